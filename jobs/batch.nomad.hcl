@@ -1,0 +1,34 @@
+# Work that ends by itself after `seconds`, as a batch or a sysbatch job.
+
+variable "type" { default = "batch" }
+variable "seconds" { default = 3600 }
+variable "stop_seconds" { default = 0 }
+
+job "batch" {
+  datacenters = ["dc1"]
+  type        = var.type
+
+  group "work" {
+    task "work" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
+          note start
+          sleep ${var.seconds} >&- 2>&- & wait $!
+          note exit
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,31 @@
+# A system job: one allocation on every node.
+
+variable "stop_seconds" { default = 0 }
+
+job "system" {
+  datacenters = ["dc1"]
+  type        = "system"
+
+  group "agent" {
+    task "agent" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
+          note start
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,60 @@
+"""drainproof tells you whether a Nomad build drains nodes correctly.
+
+The names in `__all__` are the public API. Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+    from drainproof.history.timeline import Timeline
+    from drainproof.records import Allocation
+    from drainproof.rules.base import HELD, Violation, rule
+    from drainproof.scenario.claims import premise, promise
+    from drainproof.scenario.cluster import Cluster
+    from drainproof.scenario.drain import Drain
+    from drainproof.scenario.job import Job
+    from drainproof.scenario.node import Node
+    from drainproof.scenario.waits import consistently, eventually
+
+__all__ = [
+    "HELD",
+    "Allocation",
+    "BadInput",
+    "Cluster",
+    "Drain",
+    "Inconclusive",
+    "Job",
+    "Node",
+    "NomadError",
+    "Timeline",
+    "Violation",
+    "WaitTimeout",
+    "consistently",
+    "eventually",
+    "premise",
+    "promise",
+    "rule",
+]
+
+# Imported on first use: pytest loads this package in every run, also in those that never use it.
+_HOMES = {
+    "errors": ("BadInput", "Inconclusive", "NomadError", "WaitTimeout"),
+    "history.timeline": ("Timeline",),
+    "records": ("Allocation",),
+    "rules.base": ("HELD", "Violation", "rule"),
+    "scenario.claims": ("premise", "promise"),
+    "scenario.cluster": ("Cluster",),
+    "scenario.drain": ("Drain",),
+    "scenario.job": ("Job",),
+    "scenario.node": ("Node",),
+    "scenario.waits": ("consistently", "eventually"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

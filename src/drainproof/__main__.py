@@ -1,0 +1,5 @@
+import sys
+
+from drainproof.cli import main
+
+sys.exit(main())

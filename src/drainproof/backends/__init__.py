@@ -1,0 +1,1 @@
+"""Where agents run. `base` is the interface; each backend says what it can do."""

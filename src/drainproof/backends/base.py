@@ -1,0 +1,124 @@
+"""The interface that every backend offers to a scenario."""
+
+from abc import ABC, abstractmethod
+from enum import StrEnum
+from pathlib import Path
+from typing import ClassVar
+
+from drainproof.errors import Unsupported
+from drainproof.nomad.api import Api
+from drainproof.nomad.build import Build
+from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.transport import Transport
+from drainproof.profile import Config, Profile
+from drainproof.records import AgentNote
+
+
+class Capability(StrEnum):
+    OWN_CLUSTER = "own-cluster"
+    FAULTS = "faults"
+    PARTITION = "partition"
+    LOOPBACK = "loopback"
+    CSI = "csi"
+
+    @property
+    def advice(self) -> str:
+        return {
+            "own-cluster": "needs a cluster of its own: run it without --attach",
+            "faults": "stops and starts agents: run it without --attach or --cluster dev",
+            "partition": "cuts a node off the network: run it with --backend docker",
+            "loopback": "talks to tasks on this machine: run it with --backend local",
+            "csi": "runs the test CSI plugin on this machine: run it with --backend local",
+        }[self]
+
+
+class Backend(ABC):
+    """One cluster, for the length of one scenario."""
+
+    name: ClassVar[str]
+    clock_skew: float = 0.0
+    foreign_work: bool = False
+
+    def __init__(self, build: Build, profile: Profile) -> None:
+        self.build = build
+        self.profile = profile
+        self.api = Api(Transport(self.endpoint))
+        self.servers: list[str] = []
+        self.nodes: dict[str, str] = {}  # node ids by agent name
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> frozenset[Capability]: ...
+
+    def require(self, *needs: Capability) -> None:
+        for need in needs:
+            if need not in self.capabilities:
+                raise Unsupported(need.advice)
+
+    @abstractmethod
+    def start(self, timeout: float) -> None:
+        """Returns once `profile.clients` nodes are ready. `close` is called even if this fails."""
+
+    @abstractmethod
+    def close(self, *, keep: bool) -> None: ...
+
+    @abstractmethod
+    def endpoint(self, agent: str | None = None) -> Endpoint:
+        """That agent's API, or that of a server that is up."""
+
+    @abstractmethod
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        """Fits a job to this cluster, and arranges its removal, before it is sent."""
+
+    def will_change(self, node_id: str) -> None:  # noqa: B027
+        """Called before a node is drained or its eligibility is switched."""
+
+    def owns_job(self, job_id: str) -> bool:
+        return True
+
+    def owns_node(self, node_id: str) -> bool:
+        return True
+
+    def journal(self) -> str | None:
+        """What tasks wrote about themselves, or None if it lies in their allocation folders."""
+        return None
+
+    def logs(self) -> dict[str, str]:
+        return {}
+
+    def unasked_exits(self) -> list[AgentNote]:
+        return []
+
+    def access(self) -> list[str]:
+        """Shell lines that point the `nomad` command at a kept cluster. They hold no token."""
+        return []
+
+    # What follows needs a capability; a backend that has it overrides the method.
+
+    def add_client(self, config: Config, node_id: str | None) -> str:
+        """Starts one more client and returns its name, without waiting for it."""
+        raise Unsupported(Capability.OWN_CLUSTER.advice)
+
+    def await_agent(self, agent: str, timeout: float) -> None:
+        raise Unsupported(Capability.OWN_CLUSTER.advice)
+
+    def leader(self) -> str | None:
+        raise Unsupported(Capability.OWN_CLUSTER.advice)
+
+    def signal(self, agent: str, number: int) -> None:
+        raise Unsupported(Capability.FAULTS.advice)
+
+    def exit_code(self, agent: str) -> int | None:
+        """None while it runs; negative if a signal ended it."""
+        raise Unsupported(Capability.FAULTS.advice)
+
+    def relaunch(self, agent: str, build: Build | None) -> None:
+        raise Unsupported(Capability.FAULTS.advice)
+
+    def set_connected(self, agent: str, connected: bool) -> None:
+        raise Unsupported(Capability.PARTITION.advice)
+
+    def shared_folder(self) -> Path:
+        """A folder that the harness and the tasks both see, and that goes with the cluster."""
+        raise Unsupported(Capability.LOOPBACK.advice)

@@ -1,0 +1,92 @@
+"""The process that starts a local cluster's agents, and removes them however the harness ends.
+
+It takes orders as JSON lines on standard input. When that pipe closes, as it does even if the
+harness is killed with SIGKILL, it sweeps the cluster away.
+"""
+
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from drainproof.backends import host, sweep
+from drainproof.backends.ledger import Ledger
+from drainproof.errors import DrainproofError
+
+
+class Keeper:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pids: dict[str, int] = {}
+        self.statuses: dict[int, int] = {}
+        self.kept = False
+
+    def start(self, name: str, command: list[str], environment: dict[str, str], log: str) -> None:
+        self.pids[name] = os.posix_spawn(
+            command[0],
+            command,
+            {**environment, sweep.MARK: str(self.folder)},
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+            setsigdef=[signal.SIGPIPE],
+            setpgroup=0,
+        )
+
+    def send(self, name: str, number: int) -> None:
+        if self.pids[name] not in self.statuses:
+            with suppress(ProcessLookupError):
+                os.kill(self.pids[name], number)
+
+    def exit_codes(self) -> dict[str, int]:
+        return {name: self.statuses[pid] for name, pid in self.pids.items() if pid in self.statuses}
+
+    def keep(self) -> None:
+        self.kept = True
+
+    def reap(self, *_: object) -> None:
+        with suppress(ChildProcessError):
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                self.statuses[child[0]] = os.waitstatus_to_exitcode(child[1])
+
+    def serve(self) -> None:
+        for line in sys.stdin:
+            serial, order, arguments = json.loads(line)
+            answer: dict[str, Any]
+            try:
+                answer = {"result": getattr(self, order)(*arguments)}
+            except OSError as error:
+                answer = {"error": str(error)}
+            os.write(sys.stdout.fileno(), json.dumps({"serial": serial, **answer}).encode() + b"\n")
+
+
+def main(folder: Path, ledgers: Path) -> None:
+    keeper = Keeper(folder)
+    host.adopt_orphans()
+    signal.signal(signal.SIGCHLD, keeper.reap)
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
+    ledger = Ledger.create("local", ledgers, path=str(folder))
+    folder.mkdir(mode=0o700)
+    with host.sharing_cgroup_parents():
+        try:
+            with suppress(BrokenPipeError):
+                keeper.serve()
+        finally:
+            if keeper.kept:
+                os._exit(0)
+            sweep.sweep(folder, sweep.descendants if host.LINUX else lambda: sweep.marked(folder))
+            keeper.reap()
+    ledger.settle()
+
+
+if __name__ == "__main__":
+    try:
+        main(*map(Path, sys.argv[1:]))
+    except (DrainproofError, OSError) as error:
+        sys.exit(str(error))

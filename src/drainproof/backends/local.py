@@ -1,0 +1,142 @@
+"""Agents as processes on this machine's loopback interface."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from drainproof import places
+from drainproof.backends import host, ports
+from drainproof.backends.base import Capability
+from drainproof.backends.ledger import Ledger
+from drainproof.backends.owned import Agent, OwnedBackend
+from drainproof.errors import Inconclusive
+from drainproof.nomad import agent_config
+from drainproof.nomad.agent_config import Seat
+from drainproof.nomad.build import Build
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.profile import Profile
+
+# A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
+MAX_DATA_DIR = 42
+
+
+class LocalBackend(OwnedBackend):
+    name = "local"
+
+    def __init__(self, build: Build, profile: Profile) -> None:
+        super().__init__(build, profile)
+        self._held = ExitStack()
+        self._keeper: subprocess.Popen[str] | None = None
+        self._talking = threading.Lock()
+        self._serials = itertools.count()
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        # A dev agent keeps its state in memory, so it does not survive a restart.
+        lacking = {Capability.PARTITION} | ({Capability.FAULTS} if self.profile.dev else set())
+        return frozenset(Capability) - lacking
+
+    def _open(self) -> Path:
+        folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(4).hex()}").resolve()
+        if len(os.fsencode(folder / "client-10")) > MAX_DATA_DIR:
+            folder = Path("/tmp", folder.name).resolve()
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", "drainproof.backends.keeper", folder, places.state_dir()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        self._tell("exit_codes")  # it has made the folder once it answers
+        (folder / "tmp").mkdir()
+        return folder
+
+    def _tell(self, order: str, *arguments: object) -> Any:
+        assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
+        with self._talking:
+            serial = next(self._serials)
+            try:
+                print(json.dumps([serial, order, arguments]), file=self._keeper.stdin, flush=True)
+                # Ctrl-C may have left an earlier order's answer unread.
+                while (answer := json.loads(self._keeper.stdout.readline()))["serial"] != serial:
+                    pass
+            except (OSError, ValueError):
+                why = self._keeper.stderr.read().strip() or "it was killed; run `drainproof clean`"
+                raise Inconclusive(f"the process that keeps the cluster has ended: {why}") from None
+        if "error" in answer:
+            raise Inconclusive(f"cannot start an agent: {answer['error']}")
+        return answer["result"]
+
+    def _seat(self, name: str) -> Seat:
+        block = ports.claim(self._held)
+        http, rpc, serf = block[:3]
+        return Seat(
+            name=name, data_dir=str(self._folder / name), http=http, rpc=rpc, serf=serf, task_ports=block[3:]
+        )
+
+    def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
+        name = agent.seat.name
+        if agent.node_id:
+            state = Path(agent.seat.data_dir, "client")
+            state.mkdir(parents=True, exist_ok=True)
+            (state / "client-id").write_text(agent.node_id)
+        config_file = self._folder / f"{name}.hcl"
+        config_file.write_text(config, encoding="utf-8")
+        environment = agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
+        if "docker" in self.profile.drivers and "DOCKER_HOST" in os.environ:
+            environment["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
+        command = [agent.build.path, "agent", *arguments, f"-config={config_file}"]
+        self._tell("start", name, command, environment, str(self._folder / f"{name}.log"))
+
+    def _host_and_port(self, agent: Agent) -> str:
+        return f"{agent.seat.host}:{agent.seat.http}"
+
+    def _send_signal(self, agent: Agent, number: int) -> None:
+        self._tell("send", agent.seat.name, number)
+
+    def _exit_codes(self) -> dict[str, int]:
+        return dict(self._tell("exit_codes"))
+
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        super().admit(spec, bundled=bundled)
+        # Outside the allocation's folder, a task's last words survive garbage collection.
+        spec.set_environment("DRAINPROOF_JOURNAL", str(self._folder / "journal"))
+
+    def journal(self) -> str:
+        return self._read("journal")
+
+    def logs(self) -> dict[str, str]:
+        return {name: self._read(f"{name}.log") for name in self.agents}
+
+    def _read(self, name: str) -> str:
+        path = self._folder / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def shared_folder(self) -> Path:
+        return self._folder
+
+    def close(self, *, keep: bool) -> None:
+        if keep and self._keeper:
+            self._tell("keep")
+        keeper, self._keeper = self._keeper, None
+        with self._held:
+            if keeper and (complaint := keeper.communicate()[1]) and keeper.returncode:
+                raise Inconclusive(f"the cluster was not removed: {complaint.strip()}")
+
+
+def undo(ledger: Ledger) -> str:
+    """Removes the cluster of a run that was kept, or whose keeper was killed."""
+    from drainproof.backends import sweep
+
+    folder = Path(ledger.read()[0]["path"])
+    with host.sharing_cgroup_parents():
+        sweep.sweep(folder, lambda: sweep.marked(folder))
+    return f"the local cluster in {folder}"

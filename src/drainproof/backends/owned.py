@@ -1,0 +1,245 @@
+"""What backends that start their own agents share: who starts when, and with what configuration."""
+
+import shlex
+import signal
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import tenacity
+
+from drainproof import redaction
+from drainproof.backends.base import Backend
+from drainproof.errors import Inconclusive, NomadError
+from drainproof.nomad import agent_config, agent_log
+from drainproof.nomad.agent_config import Seat
+from drainproof.nomad.api import Api
+from drainproof.nomad.build import Build
+from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.transport import Transport
+from drainproof.profile import Config, Profile, merge, refuse_reserved
+from drainproof.records import AgentNote
+
+_PORT_ATTEMPTS = 4
+
+
+@dataclass
+class Agent:
+    seat: Seat
+    build: Build
+    config: Config  # on top of the profile's
+    node_id: str | None = None
+    is_server: bool = False
+    is_client: bool = False
+    leaving: bool = False  # we have asked it to end
+    frozen: bool = False
+    started_at: float = 0.0
+
+
+class PortTaken(Inconclusive):
+    pass
+
+
+class OwnedBackend(Backend):
+    def __init__(self, build: Build, profile: Profile) -> None:
+        super().__init__(build, profile)
+        self.agents: dict[str, Agent] = {}
+        self._access = Endpoint(address="")  # the token and certificates, for any address
+        self._tls: Config = {}
+        self._datacenters: set[str] = set()
+
+    @abstractmethod
+    def _open(self) -> Path:
+        """Prepares an empty cluster, and returns a private folder on this machine that goes with it."""
+
+    @abstractmethod
+    def _seat(self, name: str) -> Seat: ...
+
+    @abstractmethod
+    def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
+        """Runs `nomad agent -config=<config as a file> <arguments>`, the first time or again."""
+
+    @abstractmethod
+    def _host_and_port(self, agent: Agent) -> str:
+        """Where the harness reaches the agent's HTTP API."""
+
+    @abstractmethod
+    def _send_signal(self, agent: Agent, number: int) -> None: ...
+
+    @abstractmethod
+    def _exit_codes(self) -> dict[str, int]:
+        """Of the agents that have ended."""
+
+    def _as_agents_see(self, path: Path) -> str:
+        """The path under which agents find a file from the cluster's folder."""
+        return str(path)
+
+    def start(self, timeout: float) -> None:
+        for attempt in tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(PortTaken),
+            stop=tenacity.stop_after_attempt(_PORT_ATTEMPTS),
+            before_sleep=lambda _: self._start_over(),
+            reraise=True,
+        ):
+            with attempt:
+                self._start(timeout)
+
+    def _start_over(self) -> None:
+        self.close(keep=False)
+        self.agents, self.nodes, self._access = {}, {}, Endpoint(address="")
+
+    def _start(self, timeout: float) -> None:
+        self._folder = self._open()
+        if self.profile.tls:
+            self._issue_certificates()
+        dev = self.profile.dev
+        self.servers = ["client-1"] if dev else [f"server-{n + 1}" for n in range(self.profile.servers)]
+        for name in self.servers:
+            self.agents[name] = Agent(self._seat(name), self.build, {}, is_server=True, is_client=dev)
+        for name in self.servers:
+            self._run(self.agents[name])
+        self._await("a leader", lambda: self._probe().leader(), timeout)
+        if self.profile.acl:
+            self._access = replace(self._access, token=redaction.protect(self.api.bootstrap_acl()))
+        # Clients and jobs that arrive before the signing key can lose 20 s to a back-off.
+        self._await("the signing key", lambda: self._probe().has_signing_key(), timeout)
+        for _ in range(self.profile.clients - dev):
+            self.add_client({}, None)
+        for name, agent in self.agents.items():
+            if agent.is_client or len(self.servers) > 1:
+                self.await_agent(name, timeout)
+        self._datacenters = {self.api.datacenter(node_id) for node_id in self.nodes.values()}
+
+    def _issue_certificates(self) -> None:
+        from drainproof.backends import certificates
+
+        files = certificates.issue(self._folder)
+        ca, agent = self._as_agents_see(files.ca), self._as_agents_see(files.agent)
+        self._tls = agent_config.tls(ca, agent, agent)
+        self._access = Endpoint(
+            address="", ca_cert=str(files.ca), client_cert=str(files.user), client_key=str(files.user)
+        )
+
+    def _run(self, agent: Agent) -> None:
+        servers = [self.agents[name].seat for name in self.servers]
+        config = merge(
+            agent_config.common(agent.seat, self.profile),
+            agent_config.server(agent.seat, servers, self.profile) if agent.is_server else {},
+            agent_config.client(agent.seat, servers, self.profile) if agent.is_client else {},
+            agent.config,
+            self._tls,
+        )
+        self._launch(agent, agent_config.render(config), ["-dev"] * (agent.is_server and self.profile.dev))
+        agent.leaving = agent.frozen = False
+        agent.started_at = time.monotonic()
+
+    def add_client(self, config: Config, node_id: str | None) -> str:
+        refuse_reserved(config)
+        name = f"client-{1 + sum(agent.is_client for agent in self.agents.values())}"
+        self.agents[name] = Agent(self._seat(name), self.build, config, node_id, is_client=True)
+        self._run(self.agents[name])
+        return name
+
+    def await_agent(self, agent: str, timeout: float) -> None:
+        # On a client before 1.6, this request also ends a sleep of up to 10 s before its first heartbeat.
+        def knows_leader() -> bool:
+            return bool(self._probe(agent).leader())
+
+        def node_id() -> str | None:
+            return self._probe().ready_nodes("raw_exec").get(agent) if knows_leader() else None
+
+        if self.agents[agent].is_client:
+            self.nodes[agent] = self._await(f"{agent} to be ready", node_id, timeout, agent)
+        else:
+            self._await(f"{agent} to find a leader", knows_leader, timeout, agent)
+            self._await(
+                f"{agent} to vote", lambda: self._probe().voters() >= len(self.servers), timeout, agent
+            )
+
+    def _probe(self, agent: str | None = None) -> Api:
+        return Api(Transport(lambda: self.endpoint(agent), patience=0))
+
+    def _await(self, what: str, probe: Callable[[], object], timeout: float, agent: str | None = None) -> str:
+        def attempt() -> object:
+            self._refuse_dead_agents()
+            with suppress(NomadError):
+                return probe()
+            return None
+
+        try:
+            found = tenacity.Retrying(
+                retry=tenacity.retry_if_result(lambda result: not result),
+                stop=tenacity.stop_after_delay(timeout),
+                wait=tenacity.wait_fixed(0.1),
+            )(attempt)
+        except tenacity.RetryError:
+            name = agent or self.servers[0]
+            tail = agent_log.last_lines(self.logs()[name])
+            raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}") from None
+        return str(found)
+
+    def _refuse_dead_agents(self) -> None:
+        for note in self.unasked_exits():
+            error = PortTaken if "address already in use" in note.text else Inconclusive
+            raise error(f"{note.agent} did not start: {note.text}")
+
+    def unasked_exits(self) -> list[AgentNote]:
+        return [
+            AgentNote(
+                at=time.time(),
+                agent=name,
+                what="exit",
+                text=f"exit status {code}. Its log ends:\n{agent_log.last_lines(self.logs()[name])}",
+            )
+            for name, code in self._exit_codes().items()
+            if not self.agents[name].leaving
+        ]
+
+    def endpoint(self, agent: str | None = None) -> Endpoint:
+        agent = agent or (self._servers_up() or self.servers)[0]
+        scheme = "https" if self.profile.tls else "http"
+        return replace(self._access, address=f"{scheme}://{self._host_and_port(self.agents[agent])}")
+
+    def _servers_up(self) -> list[str]:
+        """Those that have run longest come first: a restarted one may not have caught up."""
+        up = [name for name in self.servers if not (self.agents[name].leaving or self.agents[name].frozen)]
+        return sorted(up, key=lambda name: self.agents[name].started_at)
+
+    def leader(self) -> str | None:
+        try:
+            address = self._probe().leader()
+        except NomadError:
+            return None
+        seats = (self.agents[name].seat for name in self._servers_up())
+        return next((seat.name for seat in seats if address == f"{seat.host}:{seat.rpc}"), None)
+
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        spec.move_to(datacenters=self._datacenters)
+
+    def signal(self, agent: str, number: int) -> None:
+        target = self.agents[agent]
+        if number in (signal.SIGSTOP, signal.SIGCONT):
+            target.frozen = number == signal.SIGSTOP
+        elif number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
+            target.leaving = True
+        self._send_signal(target, number)
+
+    def exit_code(self, agent: str) -> int | None:
+        return self._exit_codes().get(agent)
+
+    def relaunch(self, agent: str, build: Build | None) -> None:
+        self.agents[agent].build = build or self.agents[agent].build
+        self._run(self.agents[agent])
+
+    def access(self) -> list[str]:
+        variables = self.endpoint().variables()
+        token = variables.pop("NOMAD_TOKEN", None)
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        if token:
+            (self._folder / "token").write_text(token)
+            lines.append(f'export NOMAD_TOKEN="$(cat {shlex.quote(str(self._folder / "token"))})"')
+        return [*lines, f"{shlex.quote(self.build.path)} node status"]

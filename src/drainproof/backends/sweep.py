@@ -1,0 +1,76 @@
+"""Removes all that a local cluster left: processes, mounts, cgroups and its folder."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from drainproof.backends import host
+from drainproof.errors import Inconclusive
+
+# Set for every agent, and inherited by what it starts. It finds a cluster whose keeper is gone.
+MARK = "DRAINPROOF_CLUSTER"
+
+
+def descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+def marked(folder: Path) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(MARK) == str(folder):
+                found += [process, *process.children(recursive=True)]
+    return found
+
+
+def sweep(folder: Path, find: Callable[[], list[psutil.Process]]) -> None:
+    cgroups = {allocation.name for allocation in folder.glob("*/alloc/*")} | _kill(find)
+    if os.geteuid() == 0:
+        host.unmount_under(folder)
+        host.remove_cgroups(cgroups)
+    if mounts := host.mounts_under(folder):
+        # Deleting through a mount could reach files that are not ours.
+        raise Inconclusive(f"cannot unmount {mounts[0]}, so {folder} stays")
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        _delete_read_only(folder)
+
+
+def _kill(find: Callable[[], list[psutil.Process]]) -> set[str]:
+    """Goes on until none is left, since they may fork meanwhile. Returns the cgroups they were in."""
+    cgroups: set[str] = set()
+    give_up = time.monotonic() + 20
+    while living := [process for process in find() if _lives(process)]:
+        if time.monotonic() > give_up:
+            raise Inconclusive(f"cannot end the processes {[process.pid for process in living]}")
+        for process in living:
+            cgroups |= host.nomad_cgroups_of(process.pid)
+            with suppress(psutil.Error):
+                process.kill()
+        host.thaw_cgroups(cgroups)
+        time.sleep(0.03)
+    return cgroups
+
+
+def _lives(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    return False
+
+
+def _delete_read_only(folder: Path) -> None:
+    for parent, children, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in children):
+            if not child.is_symlink():
+                with suppress(OSError):
+                    child.chmod(0o700)
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        raise Inconclusive(f"cannot remove {folder}: {error}") from None

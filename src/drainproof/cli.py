@@ -1,0 +1,56 @@
+"""The `drainproof` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from drainproof import redaction
+from drainproof.commands import Exit
+from drainproof.errors import BadInput, DrainproofError, unknown
+
+COMMANDS = {
+    "run": "run the bundled suites in parallel; takes pytest's arguments",
+    "check": "judge recorded histories again, offline",
+    "clean": "undo what a kept or killed run left behind",
+    "doctor": "say what this machine can run, and why not",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *arguments = list(sys.argv[1:] if argv is None else argv) or [""]
+    if name not in COMMANDS:
+        return _usage(name)
+    try:
+        module = import_module(f"drainproof.commands.{name.replace('-', '_')}")
+        return int(module.main(arguments))
+    except DrainproofError as error:
+        print(f"drainproof: {redaction.scrub(str(error))}", file=sys.stderr)
+        return Exit.USAGE if isinstance(error, BadInput) else Exit.INCONCLUSIVE
+    except KeyboardInterrupt:
+        print("drainproof: interrupted", file=sys.stderr)
+        return 2 if name == "run" else Exit.INCONCLUSIVE  # 2 is pytest's code for it
+    except BrokenPipeError:
+        sys.stderr.close()  # or Python complains again at exit
+        return 128 + signal.SIGPIPE
+
+
+def _usage(word: str) -> int:
+    parser = argparse.ArgumentParser(
+        prog="drainproof",
+        usage="drainproof COMMAND [arguments]",
+        description="Tells you whether a Nomad build drains nodes correctly.\n\ncommands:\n"
+        + "\n".join(f"  {name:<14}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="show drainproof's version and exit")
+    if word == "--version":
+        from importlib.metadata import version
+
+        print(f"drainproof {version('drainproof')}")
+    elif word in ("-h", "--help", ""):
+        parser.print_help(sys.stdout if word else sys.stderr)
+    else:
+        parser.error(unknown("command", word, COMMANDS))
+    return Exit.GOOD if word else Exit.USAGE

@@ -1,0 +1,59 @@
+"""Judges recorded histories again, offline."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from textwrap import indent
+
+from drainproof.commands import Exit, add_judging_options, parser_for
+from drainproof.errors import BadInput
+from drainproof.findings import OUTCOMES
+from drainproof.history import file
+from drainproof.history.file import History
+from drainproof.history.timeline import Timeline
+from drainproof.judge import Judge
+from drainproof.report import terminal
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("check", __doc__)
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a history, or a folder to search"
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="show each rule's verdict")
+    add_judging_options(parser)
+    given = parser.parse_args(arguments)
+    judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
+
+    counts: Counter[str] = Counter()
+    for path in [history for place in given.paths for history in _histories(place)]:
+        try:
+            timeline = Timeline(History.load(path))
+            judgement = judge(timeline)
+        except BadInput as error:
+            print(f"drainproof: {error}", file=sys.stderr)
+            counts["unreadable"] += 1
+            continue
+        counts[judgement.outcome] += 1
+        header = timeline.header
+        print(f"{judgement.outcome}: {header.scenario} on Nomad {header.nomad_version} ({path})")
+        if judgement.outcome not in ("passed", "skipped"):
+            print(indent(terminal.explain(judgement, timeline), "  "))
+        if given.verbose:
+            print(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items()), sep="\n")
+
+    print(", ".join(f"{counts[name]} {name}" for name in dict.fromkeys([*OUTCOMES, *counts])))
+    if counts["unreadable"]:
+        return Exit.USAGE
+    if counts["failed"]:
+        return Exit.BROKEN
+    return (
+        Exit.INCONCLUSIVE if counts["inconclusive"] or not counts["passed"] + counts["known"] else Exit.GOOD
+    )
+
+
+def _histories(path: Path) -> list[Path]:
+    found = sorted(path.rglob(file.NAME)) if path.is_dir() else [path]
+    if not found:
+        raise BadInput(f"there is no {file.NAME} in or below {path}")
+    return found

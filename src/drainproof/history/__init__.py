@@ -1,0 +1,1 @@
+"""Recording a history, storing it, and reading it as a timeline."""

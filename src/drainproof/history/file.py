@@ -1,0 +1,68 @@
+"""history.jsonl: a header line, one line for each record in order of time, and an end line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from drainproof import redaction
+from drainproof.errors import BadInput
+from drainproof.records import AnyRecord, End, Header, Record
+
+VERSION = 1
+NAME = "history.jsonl"
+
+_decoder = msgspec.json.Decoder(AnyRecord)
+
+
+@dataclass(frozen=True)
+class History:
+    header: Header
+    records: Sequence[Record]
+    end: End
+
+    def save(self, path: Path) -> None:
+        lines = msgspec.json.Encoder().encode_lines([self.header, *self.records, self.end])
+        path.write_text(redaction.scrub(lines.decode()), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "History":
+        records = _read(path)
+        if not records:
+            raise BadInput(f"{path} is empty")
+        header, end = records[0], records[-1]
+        if not isinstance(header, Header):
+            raise BadInput(f"{path} is not a history: its first line is not a header")
+        if not isinstance(end, End):
+            raise BadInput(f"{path} is truncated: its last line is not an end record")
+        if any(isinstance(record, Header | End) for record in records[1:-1]):
+            raise BadInput(f"{path} holds more than one history")
+        return cls(header, sorted(records[1:-1], key=lambda record: record.at), end)
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def _read(path: Path) -> list[Record]:
+    records: list[Record] = []
+    number, line = 0, ""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):  # noqa: B007
+                if not line.strip():
+                    continue
+                if not records and (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
+                    raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
+                records.append(_decoder.decode(line))
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not a history: it is not UTF-8 text") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = (
+            "is not a history" if not records else "is damaged" if line.endswith("\n") else "is truncated"
+        )
+        raise BadInput(f"{path} {problem}: line {number}: {error}") from None
+    return records

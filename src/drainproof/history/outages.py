@@ -1,0 +1,58 @@
+"""Which promises a fault suspends, and for how long.
+
+A fault excuses only lateness, only where it can cause it, and only until Nomad has had time to
+recover. It never excuses doing something too early or in the wrong order.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from drainproof.records import Fault, Header
+
+# An election, then up to 10 s in which clients back off before they ask a server again.
+SERVER_RECOVERY = 20.0
+# A client that is back registers, restores its tasks and reports, each after a back-off.
+CLIENT_RECOVERY = 15.0
+
+_BEGINNINGS = ("kill", "stop", "freeze", "cut-off", "pause-scheduler")
+_ENDS = ("start", "thaw", "reconnect", "resume-scheduler")
+
+Scope = Literal["servers", "scheduler", "client"]
+
+
+@dataclass(frozen=True)
+class Outage:
+    scope: Scope
+    start: float
+    end: float
+    agent: str | None = None
+
+
+def find(faults: Iterable[Fault], header: Header) -> list[Outage]:
+    outages: list[Outage] = []
+    down: dict[str | None, float] = {}
+    no_quorum_since: float | None = None
+    recovery = SERVER_RECOVERY * header.time_scale
+
+    def close(agent: str | None, start: float, end: float) -> None:
+        if agent is None:
+            outages.append(Outage("scheduler", start, end))
+        elif agent not in header.servers:
+            outages.append(Outage("client", start, end + CLIENT_RECOVERY * header.time_scale, agent))
+
+    for fault in faults:
+        if fault.name in _BEGINNINGS:
+            down.setdefault(fault.agent, fault.at)
+        elif fault.name in _ENDS and fault.agent in down:
+            close(fault.agent, down.pop(fault.agent), fault.at)
+        if fault.agent in header.servers:
+            quorum = 2 * sum(server not in down for server in header.servers) > len(header.servers)
+            if quorum:
+                outages.append(Outage("servers", no_quorum_since or fault.at, fault.at + recovery))
+            no_quorum_since = None if quorum else no_quorum_since or fault.at
+    for agent, start in down.items():
+        close(agent, start, float("inf"))
+    if no_quorum_since:
+        outages.append(Outage("servers", no_quorum_since, float("inf")))
+    return sorted(outages, key=lambda outage: outage.start)

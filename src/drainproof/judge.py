@@ -1,0 +1,123 @@
+"""From a history to one of the five outcomes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from msgspec.structs import replace
+
+from drainproof.findings import Finding, Judgement, Outcome, Verdict
+from drainproof.history.timeline import Timeline
+from drainproof.known_issues import KnownIssue
+from drainproof.known_issues import load as load_issues
+from drainproof.records import AnyRecord, Gap
+from drainproof.rules import load as load_rules
+from drainproof.rules.base import Rule, Violation
+
+# A machine that starved the harness for this long may have starved Nomad too.
+STARVED = 1.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    rules: Sequence[Rule]
+    known_issues: Sequence[KnownIssue] = ()
+    excuse_known: bool = True
+
+    @classmethod
+    def load(
+        cls, rule_files: Iterable[Path] = (), issue_files: Iterable[Path] = (), known: str = "xfail"
+    ) -> "Judge":
+        """The built-in rules and known issues, and the user's. `known` is the value of `--known-issues`."""
+        return cls(load_rules(rule_files), load_issues(issue_files), excuse_known=known != "fail")
+
+    def __call__(self, timeline: Timeline) -> Judgement:
+        doubts = [f"the history has a gap: {gap.reason}" for gap in timeline.all(Gap)]
+        has_gap = bool(doubts)
+        findings: list[Finding] = []
+        verdicts: dict[str, Verdict] = {}
+        for rule in self.rules:
+            if has_gap and rule.needs_every_event:
+                verdicts[rule.name] = "unknown"
+            else:
+                verdicts[rule.name] = _apply(rule, timeline, findings, doubts)
+        _add_scenario_ending(timeline, has_gap, findings, doubts)
+
+        scenario = timeline.header.scenario
+        issues = [issue for issue in self.known_issues if issue.affects(timeline.header.nomad_version)]
+        findings = [
+            replace(finding, known_issue=next((i.id for i in issues if i.explains(finding, scenario)), None))
+            for finding in findings
+        ]
+        outcome = self._outcome(timeline, findings, doubts)
+        seen = {finding.known_issue for finding in findings}
+        missing = [issue.id for issue in issues if issue.is_shown_by(scenario) and issue.id not in seen]
+        return Judgement(
+            outcome=outcome,
+            reason=timeline.end.message if outcome == "skipped" else "\n".join(dict.fromkeys(doubts)),
+            findings=tuple(findings),
+            verdicts=verdicts,
+            not_reproduced=tuple(missing) if timeline.end.how == "finished" and not doubts else (),
+        )
+
+    def _outcome(self, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Outcome:
+        if any(not (finding.known_issue and self.excuse_known) for finding in findings):
+            return "failed"
+        if doubts:
+            return "inconclusive"
+        if findings:
+            return "known"
+        return "skipped" if timeline.end.how == "skipped" else "passed"
+
+
+def _apply(rule: Rule, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Verdict:
+    try:
+        observations = list(rule.check(timeline))
+    except Exception as error:  # users write rules too, and their slips are not Nomad's
+        doubts.append(f"the rule {rule.name} crashed: {type(error).__name__}: {error}")
+        return "unknown"
+    violations = [seen for seen in observations if isinstance(seen, Violation)]
+    proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
+    findings += [_finding(rule, violation) for violation in proven]
+    if proven:
+        return "broken"
+    if violations:
+        doubts.append(
+            f"the machine was starved of CPU, so {rule.name} cannot be judged: {violations[0].message}"
+        )
+        return "unknown"
+    return "held" if observations else "not exercised"
+
+
+def _finding(rule: Rule, violation: Violation) -> Finding:
+    evidence = {id(record): record for record in violation.evidence if record is not None}
+    return Finding(
+        source="rule",
+        name=rule.name,
+        promise=rule.promise,
+        message=violation.message,
+        traits=dict(violation.traits),
+        evidence=tuple(cast(AnyRecord, record) for record in sorted(evidence.values(), key=lambda r: r.at)),
+    )
+
+
+def _add_scenario_ending(
+    timeline: Timeline, has_gap: bool, findings: list[Finding], doubts: list[str]
+) -> None:
+    end = timeline.end
+    if end.how == "inconclusive":
+        doubts.append(end.message)
+    elif end.how in ("assertion", "timeout"):
+        stalled = timeline.stalled(timeline.header.at, end.at)
+        if any(finding.name == end.name for finding in findings):
+            return  # the rule of that name has said the same, and said it better
+        if has_gap:
+            doubts.append(end.message)
+        elif end.how == "timeout" and stalled >= STARVED:
+            doubts.append(f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}")
+        else:
+            name = end.name or "assertion"
+            findings.append(
+                Finding(source="assertion", name=name, message=end.message, location=end.location)
+            )

@@ -1,0 +1,174 @@
+"""The calls to Nomad's HTTP API that drains, jobs and nodes need."""
+
+import time
+
+from drainproof.errors import NomadError
+from drainproof.nomad import decode
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.transport import Transport
+from drainproof.records import Allocation, NodeState, Service
+
+
+class Api:
+    def __init__(self, http: Transport) -> None:
+        self.http = http
+
+    def with_token(self, token: str) -> "Api":
+        return Api(self.http.with_token(token))
+
+    def impatient(self) -> "Api":
+        """The same API without retries."""
+        return Api(Transport(self.http.locate, patience=0))
+
+    def leader(self) -> str:
+        """The leader's RPC address."""
+        return str(self.http.get("status", "leader"))
+
+    def voters(self) -> int:
+        return sum(
+            server["Voter"] for server in self.http.get("operator", "raft", "configuration")["Servers"]
+        )
+
+    def has_signing_key(self) -> bool:
+        try:
+            return bool(self.http.get("operator", "keyring", "keys"))
+        except NomadError as error:
+            if error.status == 404:  # no keyring before 1.4
+                return True
+            raise
+
+    def bootstrap_acl(self) -> str:
+        return str(self.http.put("acl", "bootstrap")["SecretID"])
+
+    def ready_nodes(self, driver: str | None = None) -> dict[str, str]:
+        """The ids of the nodes that can take work, by name."""
+        return {
+            stub["Name"]: stub["ID"]
+            for stub in self.http.get("nodes")
+            if stub["Status"] == "ready" and (not driver or stub["Drivers"].get(driver, {}).get("Healthy"))
+        }
+
+    def node(self, node_id: str) -> NodeState | None:
+        """None once the node has been purged or collected."""
+        try:
+            data = self.http.get("node", node_id)
+        except NomadError as error:
+            if error.status == 404:
+                return None
+            raise
+        return decode.node(data, time.time(), data["ModifyIndex"])
+
+    def datacenter(self, node_id: str) -> str:
+        return str(self.http.get("node", node_id)["Datacenter"])
+
+    def node_events(self, node_id: str) -> list[str]:
+        return [event["Message"] for event in self.http.get("node", node_id)["Events"]]
+
+    def drain(self, node_id: str, request: DrainRequest) -> None:
+        deadline = -1 if request.force else round((request.deadline or 0) * 1e9)
+        spec = {"Deadline": deadline, "IgnoreSystemJobs": request.ignore_system}
+        self.http.put("node", node_id, "drain", body={"DrainSpec": spec, "Meta": dict(request.meta)})
+
+    def cancel_drain(self, node_id: str, *, keep_ineligible: bool) -> None:
+        self.http.put("node", node_id, "drain", body={"DrainSpec": None, "MarkEligible": not keep_ineligible})
+
+    def set_eligible(self, node_id: str, eligible: bool) -> None:
+        self.http.put(
+            "node", node_id, "eligibility", body={"Eligibility": "eligible" if eligible else "ineligible"}
+        )
+
+    def purge_node(self, node_id: str) -> None:
+        self.http.put("node", node_id, "purge")
+
+    def allocations(self) -> list[Allocation]:
+        """As Nomad lists them, which is without their predecessors."""
+        stubs = self.http.get("allocations", namespace=self.http.locate().namespace or "*")
+        return [decode.allocation(stub, time.time(), stub["ModifyIndex"]) for stub in stubs]
+
+    def read_file(self, allocation: Allocation, path: str) -> bytes:
+        return self.http.read(
+            "client", "fs", "cat", allocation.id, path=path, namespace=allocation.namespace
+        ).content
+
+    def list_files(self, allocation: Allocation, folder: str) -> list[str]:
+        """The paths of all files below `folder`, relative to it."""
+        paths = []
+        for entry in self.http.get(
+            "client", "fs", "ls", allocation.id, path=folder, namespace=allocation.namespace
+        ):
+            name = entry["Name"]
+            below = self.list_files(allocation, f"{folder}/{name}") if entry["IsDir"] else None
+            paths += [name] if below is None else [f"{name}/{path}" for path in below]
+        return sorted(paths)
+
+    def services(self, name: str, namespace: str) -> list[Service]:
+        found = self.http.get("service", name, namespace=namespace) or []
+        return [decode.service(data, time.time(), data["ModifyIndex"]) for data in found]
+
+    def register(self, spec: JobSpec) -> int:
+        """Returns the Raft index of the job's latest change."""
+        answer = self.http.put("jobs", body={"Job": spec.data}, namespace=spec.namespace)
+        return int(answer["JobModifyIndex"])
+
+    def deregister(self, job_id: str, namespace: str, *, purge: bool) -> None:
+        self.http.delete("job", job_id, namespace=namespace, purge=str(purge).lower())
+
+    def scale(self, job_id: str, namespace: str, group: str, count: int) -> None:
+        self.http.put(
+            "job", job_id, "scale", body={"Count": count, "Target": {"Group": group}}, namespace=namespace
+        )
+
+    def launch_child(self, parent: JobSpec) -> str:
+        """Dispatches a parameterized job, or forces a periodic one. Returns the child's id."""
+        if parent.periodic:
+            launch = self.http.put("job", parent.id, "periodic", "force", namespace=parent.namespace)
+            return str(self.http.get("evaluation", launch["EvalID"], namespace=parent.namespace)["JobID"])
+        return str(
+            self.http.put("job", parent.id, "dispatch", body={}, namespace=parent.namespace)[
+                "DispatchedJobID"
+            ]
+        )
+
+    def placement_failures(self, job_id: str, namespace: str) -> list[str]:
+        """Why the scheduler last failed to place the job, if it is still waiting for room."""
+        evaluations = self.http.get("job", job_id, "evaluations", namespace=namespace)
+        failed = [e for e in evaluations if e.get("FailedTGAllocs")]
+        waiting = any(e["Status"] == "blocked" or e["Type"] == "system" for e in evaluations)
+        if not (failed and waiting):
+            return []
+        latest = max(failed, key=lambda e: e["ModifyIndex"])
+        return [
+            f"group {group}: {_why_unplaced(metrics)}" for group, metrics in latest["FailedTGAllocs"].items()
+        ]
+
+    def task_messages(self, allocation: Allocation) -> list[str]:
+        """The last thing that the client said about each task."""
+        states = (
+            self.http.get("allocation", allocation.id, namespace=allocation.namespace).get("TaskStates") or {}
+        )
+        return [
+            f"{task}: {'; '.join(e.get('DisplayMessage') or e['Type'] for e in state['Events'][-3:])}"
+            for task, state in states.items()
+            if state.get("Events")
+        ]
+
+    def create_namespace(self, name: str) -> None:
+        self.http.put("namespace", name, body={"Name": name})
+
+    def pause_scheduler(self, paused: bool) -> None:
+        config = self.http.get("operator", "scheduler", "configuration")["SchedulerConfig"]
+        self.http.put("operator", "scheduler", "configuration", body={**config, "PauseEvalBroker": paused})
+
+    def collect_garbage(self) -> None:
+        self.http.put("system", "gc")
+
+
+def _why_unplaced(metrics: decode.Json) -> str:
+    reasons = [
+        f"{what} ruled out {n} node(s)" for what, n in (metrics.get("ConstraintFiltered") or {}).items()
+    ]
+    reasons += [
+        f"{what} is exhausted on {n} node(s)" for what, n in (metrics.get("DimensionExhausted") or {}).items()
+    ]
+    return "; ".join(reasons) or "no node is ready and eligible"

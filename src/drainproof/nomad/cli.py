@@ -1,0 +1,84 @@
+"""Nomad's own command line."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from drainproof import durations, redaction
+from drainproof.errors import NomadError
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.endpoint import quiet_environment
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int
+    output: str
+
+
+class Command:
+    """A running `nomad` process."""
+
+    def __init__(
+        self, binary: str, args: Sequence[str], variables: Mapping[str, str], cwd: Path | None = None
+    ):
+        self._words = " ".join(["nomad", *args])
+        self._process = subprocess.Popen(
+            [binary, *args],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**quiet_environment(), **variables},
+            cwd=cwd,
+            text=True,
+            errors="replace",
+        )
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def wait(self, timeout: float = 60) -> CommandResult:
+        try:
+            output, _ = self._process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            output, _ = self._process.communicate()
+            raise NomadError(
+                redaction.scrub(f"`{self._words}` still ran after {timeout:g} s:\n{output}")
+            ) from None
+        return CommandResult(self._process.returncode, redaction.scrub(output))
+
+    def check(self, timeout: float = 60) -> str:
+        result = self.wait(timeout)
+        if result.exit_code:
+            raise NomadError(f"`{self._words}` exited with {result.exit_code}: {result.output.strip()}")
+        return result.output
+
+    def abandon(self) -> None:
+        if self.running:
+            self._process.kill()
+            self._process.communicate()
+
+
+def drain_arguments(node_id: str, request: DrainRequest) -> list[str]:
+    if request.force:
+        timing = ["-force"]
+    elif request.deadline is None:
+        timing = ["-no-deadline"]
+    else:
+        timing = [f"-deadline={durations.for_nomad(request.deadline)}"]
+    flags = ["-ignore-system"] * request.ignore_system + [f"-meta={k}={v}" for k, v in request.meta.items()]
+    return ["node", "drain", "-enable", "-yes", "-detach", *timing, *flags, node_id]
+
+
+def cancel_arguments(node_id: str, *, keep_ineligible: bool) -> list[str]:
+    return ["node", "drain", "-disable", "-yes", *["-keep-ineligible"] * keep_ineligible, node_id]
+
+
+def eligibility_arguments(node_id: str, eligible: bool) -> list[str]:
+    return ["node", "eligibility", "-enable" if eligible else "-disable", node_id]

@@ -1,0 +1,167 @@
+"""Turns Nomad's JSON into records. Any field that is false or empty may be absent or null."""
+
+from datetime import datetime
+from typing import Any
+
+from drainproof.records import (
+    Allocation,
+    Deployment,
+    DrainSpec,
+    Event,
+    GroupSpec,
+    JobState,
+    LastDrain,
+    NodeState,
+    Service,
+    TaskSpec,
+    TaskState,
+)
+
+Json = dict[str, Any]
+
+_SIGKILL = 9
+
+
+def event(raw: Json, at: float) -> Event | None:
+    """One entry of the event stream, or None for a kind that histories do not hold."""
+    index, payload, kind = raw["Index"], raw.get("Payload") or {}, raw.get("Type", "")
+    if data := payload.get("Allocation"):
+        return allocation(data, at, index)
+    if data := payload.get("Node"):
+        return node(data, at, index, purged=kind == "NodeDeregistration")
+    if data := payload.get("Job"):
+        # A purge repeats the job as it last was; a plain stop shows it stopped.
+        return job(data, at, index, purged=kind.endswith("Deregistered") and data["ModifyIndex"] != index)
+    if data := payload.get("Deployment"):
+        return Deployment(
+            at=at,
+            index=index,
+            id=data["ID"],
+            job_id=data["JobID"],
+            job_version=data.get("JobVersion", 0),
+            status=data["Status"],
+        )
+    if data := payload.get("Service"):
+        return service(data, at, index, registered=kind == "ServiceRegistration")
+    return None
+
+
+def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
+    strategy, last = data.get("DrainStrategy"), data.get("LastDrain")
+    drain_events = [e for e in data.get("Events") or () if e.get("Subsystem") == "Drain"]
+    return NodeState(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["Name"],
+        status="purged" if purged else data["Status"],
+        eligible=data["SchedulingEligibility"] == "eligible",
+        drain=None if strategy is None else _drain(strategy),
+        last_drain=last
+        and LastDrain(
+            status=last["Status"], accessor_id=last.get("AccessorID", ""), meta=last.get("Meta") or {}
+        ),
+        deadline_reached=bool(drain_events) and "deadline_reached" in (drain_events[-1].get("Details") or {}),
+    )
+
+
+def _drain(strategy: Json) -> DrainSpec:
+    spec = strategy.get("DrainSpec") or strategy
+    deadline = spec.get("Deadline", 0)
+    return DrainSpec(
+        deadline_at=datetime.fromisoformat(strategy["ForceDeadline"]).timestamp() if deadline > 0 else None,
+        force=deadline < 0,
+        ignore_system=spec.get("IgnoreSystemJobs", False),
+    )
+
+
+def allocation(data: Json, at: float, index: int) -> Allocation:
+    deployment = data.get("DeploymentStatus") or {}
+    return Allocation(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["Name"],
+        namespace=data["Namespace"],
+        job_id=data["JobID"],
+        group=data["TaskGroup"],
+        node_id=data["NodeID"],
+        desired=data["DesiredStatus"],
+        status=data["ClientStatus"],
+        modified_at=_seconds(data.get("ModifyTime")),
+        previous_id=data.get("PreviousAllocation") or None,
+        marked=bool((data.get("DesiredTransition") or {}).get("Migrate")),
+        healthy=deployment.get("Healthy"),
+        canary=deployment.get("Canary", False),
+        reschedules=len((data.get("RescheduleTracker") or {}).get("Events") or ()),
+        tasks={name: _task(state) for name, state in (data.get("TaskStates") or {}).items()},
+    )
+
+
+def _task(state: Json) -> TaskState:
+    events = state.get("Events") or []
+    starts = [position for position, e in enumerate(events) if e["Type"] == "Started"]
+    latest_run = events[starts[-1] :] if starts else []
+    first = {e["Type"]: e for e in reversed(latest_run)}
+    times = {kind: _seconds(e["Time"]) for kind, e in first.items()}
+    end = first.get("Terminated", {})
+    return TaskState(
+        state=state["State"],
+        started_at=times.get("Started"),
+        killing_at=times.get("Killing"),
+        exited_at=times.get("Terminated") or times.get("Killed"),
+        killed=end.get("Signal") == _SIGKILL or end.get("ExitCode") == 128 + _SIGKILL,
+        restarts=state.get("Restarts", 0),
+    )
+
+
+def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
+    groups = data.get("TaskGroups") or []
+    return JobState(
+        at=at,
+        index=index,
+        id=data["ID"],
+        namespace=data["Namespace"],
+        type=data["Type"],
+        version=data.get("Version", 0),
+        stopped=purged or data.get("Stop", False),
+        purged=purged,
+        plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
+        groups={group["Name"]: _group(group) for group in groups},
+    )
+
+
+def _group(group: Json) -> GroupSpec:
+    return GroupSpec(
+        count=group.get("Count", 0),
+        max_parallel=group["Migrate"].get("MaxParallel", 0) if group.get("Migrate") else None,
+        shutdown_delay=_seconds(group.get("ShutdownDelay")),
+        has_services=bool(group.get("Services")),
+        deploys=bool((group.get("Update") or {}).get("MaxParallel")),
+        tasks={
+            task["Name"]: TaskSpec(
+                kill_timeout=_seconds(task.get("KillTimeout")),
+                shutdown_delay=_seconds(task.get("ShutdownDelay")),
+                hook=(task.get("Lifecycle") or {}).get("Hook"),
+                sidecar=(task.get("Lifecycle") or {}).get("Sidecar", False),
+            )
+            for task in group["Tasks"]
+        },
+    )
+
+
+def service(data: Json, at: float, index: int, registered: bool = True) -> Service:
+    return Service(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["ServiceName"],
+        job_id=data["JobID"],
+        allocation_id=data["AllocID"],
+        address=f"{data.get('Address', '')}:{data.get('Port', 0)}",
+        registered=registered,
+    )
+
+
+def _seconds(nanoseconds: int | None) -> float:
+    return (nanoseconds or 0) / 1e9

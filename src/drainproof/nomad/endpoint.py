@@ -1,0 +1,65 @@
+"""How to reach one agent's HTTP API."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+
+from drainproof import redaction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endpoint:
+    address: str
+    token: str = field(default="", repr=False)
+    namespace: str = ""
+    region: str = ""
+    ca_cert: str = ""
+    ca_path: str = ""
+    client_cert: str = ""
+    client_key: str = ""
+    server_name: str = ""
+    skip_verify: bool = False
+
+    def __post_init__(self) -> None:
+        redaction.protect(self.token)
+
+    def variables(self) -> dict[str, str]:
+        """The environment variables that point Nomad's CLI here."""
+        values = {
+            "NOMAD_ADDR": self.address,
+            "NOMAD_TOKEN": self.token,
+            "NOMAD_NAMESPACE": self.namespace,
+            "NOMAD_REGION": self.region,
+            "NOMAD_CACERT": self.ca_cert,
+            "NOMAD_CAPATH": self.ca_path,
+            "NOMAD_CLIENT_CERT": self.client_cert,
+            "NOMAD_CLIENT_KEY": self.client_key,
+            "NOMAD_TLS_SERVER_NAME": self.server_name,
+            "NOMAD_SKIP_VERIFY": "true" if self.skip_verify else "",
+        }
+        return {name: value for name, value in values.items() if value}
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if not self.address.startswith("https:"):
+            return None
+        context = ssl.create_default_context(cafile=self.ca_cert or None)
+        if self.ca_path and not self.ca_cert:
+            # Nomad reads every file in the folder, where OpenSSL wants them named by hash.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            for entry in os.scandir(self.ca_path):
+                if entry.is_file():
+                    context.load_verify_locations(entry.path)
+        # Python 3.13 is stricter than Go about extensions, and would refuse certificates that Nomad takes.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self.client_cert:
+            context.load_cert_chain(self.client_cert, self.client_key or None)
+        if self.skip_verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
+
+
+def quiet_environment() -> dict[str, str]:
+    """For any Nomad process: no inherited address, token or proxy, and no call to an update server."""
+    inherited = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ") if name in os.environ}
+    return {"PATH": os.defpath, **inherited, "CHECKPOINT_DISABLE": "1", "NOMAD_CLI_NO_COLOR": "1"}

@@ -1,0 +1,120 @@
+"""HTTP requests to Nomad through python-nomad, without its habits.
+
+Its client reads NOMAD_* variables over explicit settings and does not verify TLS, so we use only
+its `Requester`, and hand it everything.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+
+import requests
+import tenacity
+from nomad.api.base import Requester
+from nomad.api.exceptions import BaseNomadException
+from requests.adapters import HTTPAdapter
+
+from drainproof import redaction
+from drainproof.errors import NomadError
+from drainproof.nomad.endpoint import Endpoint
+
+TIMEOUT = 20.0
+
+
+class Transport:
+    """`locate` is asked before each request, since the server to use changes when one fails."""
+
+    def __init__(self, locate: Callable[[], Endpoint], patience: float = 15.0) -> None:
+        self.locate = locate
+        self.patience = patience
+
+    def with_token(self, token: str) -> "Transport":
+        return Transport(lambda: replace(self.locate(), token=token), self.patience)
+
+    def get(self, *path: str, **params: Any) -> Any:
+        return self.read(*path, **params).json()
+
+    def read(self, *path: str, **params: Any) -> requests.Response:
+        """Reads are retried while Nomad is unreachable or between leaders. Writes never are."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=tenacity.stop_after_delay(self.patience),
+            wait=tenacity.wait_exponential(0.05, max=1),
+            reraise=True,
+        )
+        return retrying(self._request, "get", path, params)
+
+    def put(self, *path: str, body: Any = None, **params: Any) -> Any:
+        response = self._request("put", path, params, body)
+        return response.json() if response.content else None
+
+    def delete(self, *path: str, **params: Any) -> None:
+        self._request("delete", path, params)
+
+    def _request(
+        self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any = None
+    ) -> requests.Response:
+        endpoint = self.locate()
+        params = {"namespace": endpoint.namespace or None, **params}
+        first, *rest = (quote(part, safe="") for part in path)
+        requester = Requester(
+            address=endpoint.address,
+            token=endpoint.token,
+            region=endpoint.region,
+            timeout=TIMEOUT,
+            verify=not endpoint.skip_verify,
+            session=_session(endpoint),
+        )
+        requester.ENDPOINT = first
+        try:
+            response: requests.Response = requester.request(*rest, method=method, params=params, json=body)
+        except BaseNomadException as error:
+            request = f"{method.upper()} /v1/{'/'.join(path)}"
+            raise _explain(request, endpoint, error.nomad_resp) from None
+        return response
+
+
+def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseException) -> NomadError:
+    if isinstance(cause, requests.Response):
+        answer = redaction.scrub(cause.text.strip()[:2000])
+        return NomadError(f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code)
+    while deeper := cause.__cause__ or cause.__context__:
+        cause = deeper
+    return NomadError(
+        redaction.scrub(f"{request}: no answer from {endpoint.address}: {cause}"), unreachable=True
+    )
+
+
+def _may_pass(error: BaseException) -> bool:
+    if not isinstance(error, NomadError):
+        return False
+    final = ("Permission denied", "token not found", "token expired", "CERTIFICATE_VERIFY_FAILED")
+    return (error.status is None or error.status >= 500) and not any(text in str(error) for text in final)
+
+
+class _TlsAdapter(HTTPAdapter):
+    """Trusts exactly what the endpoint's own TLS context trusts."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._tls: dict[str, Any] = {
+            "ssl_context": endpoint.tls_context(),
+            "server_hostname": endpoint.server_name or None,
+        }
+        super().__init__()
+
+    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+        super().init_poolmanager(*args, **(kwargs | self._tls))
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        """Left alone, requests would add its bundle of public authorities to our context."""
+
+
+@lru_cache(maxsize=32)
+def _session(endpoint: Endpoint) -> requests.Session:
+    session = requests.Session()
+    session.trust_env = False
+    if endpoint.address.startswith("https:"):
+        session.mount("https://", _TlsAdapter(endpoint))
+    return session

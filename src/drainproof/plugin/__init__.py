@@ -1,0 +1,98 @@
+"""The pytest plugin. It does nothing, and imports next to nothing, until a test asks for `cluster`.
+
+PYTEST_DONT_REWRITE: the `drainproof` command imports it before pytest starts.
+"""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from drainproof.plugin import options
+
+if TYPE_CHECKING:
+    from drainproof.plugin.harness import Harness
+    from drainproof.scenario.cluster import Cluster
+
+
+def _harness(config: pytest.Config) -> "Harness":
+    from drainproof.plugin.harness import Harness
+
+    return Harness.of(config)
+
+
+def _is_scenario(item: object) -> bool:
+    return "_drainproof_variant" in getattr(item, "fixturenames", ())
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add(parser)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "nomad(clients=2, ...): what a drainproof scenario needs of its cluster"
+    )
+    config.addinivalue_line("markers", "core: the headline case of one of drainproof's six core suites")
+    config.addinivalue_line(
+        "markers", "opt_in: a drainproof scenario that runs only when -m or its path names it"
+    )
+    if not options.is_worker(config):
+        from drainproof.plugin.collector import Collector
+
+        config.pluginmanager.register(Collector(config), "drainproof-collector")
+        if options.any_given(config) and not config.option.help:
+            _harness(config).prepare()
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    return _harness(config).header() if options.any_given(config) else []
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput[options.ARTIFACTS] = str(options.artifacts(node.config))
+    if options.any_given(node.config):
+        node.workerinput[options.BUILDS] = _harness(node.config).share_builds()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if _is_scenario(metafunc):
+        from drainproof.plugin import selection
+
+        selection.multiply(metafunc)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if scenarios := [item for item in items if _is_scenario(item)]:
+        from drainproof.plugin import selection
+
+        selection.arrange(config, items, scenarios)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if _is_scenario(item):
+        from drainproof.plugin import verdict
+
+        verdict.apply(item, call, report)
+    return report
+
+
+@pytest.fixture
+def _drainproof_variant() -> None:
+    """Parametrized when there are several builds or attempts. It also tells our `cluster` from others."""
+
+
+@pytest.fixture
+def cluster(request: pytest.FixtureRequest, _drainproof_variant: object) -> "Cluster":
+    """A Nomad cluster for this test alone. What happens on it is recorded, and judged by every rule."""
+    trial = _harness(request.config).trial_for(request.node)
+    request.addfinalizer(trial.close)
+    return trial.start()

@@ -1,0 +1,119 @@
+"""What one pytest process knows of the run: its settings, builds and judge."""
+
+import hashlib
+import os
+import re
+import signal
+import threading
+from functools import cached_property, partial
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from drainproof.backends import host
+from drainproof.errors import BadInput, DrainproofError, Unsupported
+from drainproof.judge import Judge
+from drainproof.nomad import build
+from drainproof.nomad.build import Build
+from drainproof.plugin import options, selection
+from drainproof.profile import Profile
+from drainproof.settings import Settings
+from drainproof.trial import Trial
+
+TRIAL = pytest.StashKey[Trial]()
+_HARNESS = pytest.StashKey["Harness"]()
+
+
+class Harness:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        _interrupt_on_sigterm(config)
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Harness":
+        if _HARNESS not in config.stash:
+            config.stash[_HARNESS] = cls(config)
+        return config.stash[_HARNESS]
+
+    def prepare(self) -> None:
+        """Reads everything that the user gave, so that a mistake stops the run before it starts."""
+        try:
+            _ = self.settings, self.judge
+            if not self._config.option.collectonly:
+                _ = self.builds
+                _check_writable(options.artifacts(self._config))
+        except DrainproofError as error:
+            raise pytest.UsageError(str(error)) from None
+
+    @cached_property
+    def settings(self) -> Settings:
+        config = self._config
+        return Settings(
+            backend=options.get(config, "backend") or "local",
+            profile=Profile.load(options.get(config, "cluster") or "default"),
+            time_scale=options.get(config, "time_scale") or 1.0,
+            keep=options.keep(config),
+        )
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge.load(
+            map(Path, options.get(self._config, "rules") or ()),
+            map(Path, options.get(self._config, "known_issues_file") or ()),
+            options.get(self._config, "known_issues") or "xfail",
+        )
+
+    @cached_property
+    def builds(self) -> dict[str, Build]:
+        """By the text that was given to `--nomad`."""
+        if shared := getattr(self._config, "workerinput", {}).get(options.BUILDS):
+            return msgspec.json.decode(shared, type=dict[str, Build])
+        return {spec: build.resolve(spec) for spec in options.specs(self._config)}
+
+    def share_builds(self) -> bytes:
+        return msgspec.json.encode(self.builds)
+
+    def header(self) -> list[str]:
+        return [] if self._config.option.collectonly else [str(build) for build in self.builds.values()]
+
+    def build_of(self, item: pytest.Item) -> Build:
+        try:
+            return self.builds[selection.variant_of(item).spec]
+        except BadInput as error:
+            pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+
+    def trial_for(self, item: pytest.Item) -> Trial:
+        try:
+            trial = Trial(
+                selection.scenario_id(item),
+                self.settings,
+                self.build_of(item),
+                selection.needs_of(item),
+                options.artifacts(self._config)
+                / _folder_name(selection.scenario_id(item) + selection.variant_of(item).tag),
+            )
+        except Unsupported as reason:
+            pytest.skip(str(reason))
+        item.stash[TRIAL] = trial
+        return trial
+
+
+def _folder_name(test: str) -> str:
+    readable = re.sub(r"[^\w.@-]+", "-", test.rpartition(".py::")[2], flags=re.ASCII).strip("-.")
+    return f"{readable[:120]}-{hashlib.sha256(test.encode()).hexdigest()[:6]}"
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise BadInput(f"cannot write artifacts to {folder}: choose another folder with --artifacts")
+
+
+def _interrupt_on_sigterm(config: pytest.Config) -> None:
+    """So that a cancelled CI job saves what it has and tears down, as Ctrl-C does."""
+    if threading.current_thread() is threading.main_thread():
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config.add_cleanup(partial(signal.signal, signal.SIGTERM, before))  # type: ignore[arg-type]
+        if options.is_worker(config):
+            host.end_with_parent()

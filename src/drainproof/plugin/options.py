@@ -1,0 +1,108 @@
+"""The options that `drainproof run` and `pytest` both take."""
+
+import argparse
+import math
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+# Keys of what the controller hands to each xdist worker.
+ARTIFACTS = "drainproof_artifacts"
+BUILDS = "drainproof_builds"
+
+_PREFIX = "drainproof_"
+_artifacts = pytest.StashKey[Path]()
+
+
+def add(parser: pytest.Parser) -> None:
+    group = parser.getgroup("drainproof", "Nomad drain scenarios")
+
+    def option(name: str, help: str, **settings: Any) -> None:
+        group.addoption(name, dest=_PREFIX + name[2:].replace("-", "_"), default=None, help=help, **settings)
+
+    option(
+        "--nomad",
+        "the build under test: a path, a version from conda-forge, or hashicorp:VERSION. Repeat it for a "
+        "matrix. Default: nomad on PATH, else a pinned release",
+        metavar="VERSION|PATH",
+        action="append",
+    )
+    option("--backend", "where agents run. Default: local", choices=["local"], type=str.lower)
+    option("--cluster", "a profile: default, dev, ha, secure, or a YAML file", metavar="NAME|FILE")
+    option(
+        "--artifacts",
+        "where results, histories and logs go. Default: drainproof-artifacts/TIME",
+        metavar="DIR",
+    )
+    option(
+        "--known-issues",
+        "what a known issue counts as. Default: xfail",
+        choices=["xfail", "fail"],
+        type=str.lower,
+    )
+    option("--known-issues-file", "more known issues; may be repeated", metavar="FILE", action="append")
+    option("--rules", "a Python file with more rules; may be repeated", metavar="FILE", action="append")
+    option("--time-scale", "stretch time-outs by this factor, for a slow machine", metavar="X", type=_factor)
+    option("--repeat", "run each scenario N times", metavar="N", type=_count)
+    option("--keep", "leave the clusters up, as NOMAD_TEST_SKIPCLEANUP=1 does", action="store_true")
+    option(
+        "--scenario",
+        "run only this scenario, as results name it, and with @BUILD only on that --nomad; may be repeated",
+        metavar="ID[@BUILD]",
+        action="append",
+    )
+
+
+def get(config: pytest.Config, name: str) -> Any:
+    """None unless the option was given."""
+    return getattr(config.option, _PREFIX + name)
+
+
+def any_given(config: pytest.Config) -> bool:
+    return any(value is not None for name, value in vars(config.option).items() if name.startswith(_PREFIX))
+
+
+def specs(config: pytest.Config) -> list[str]:
+    from drainproof.nomad.build import default_spec
+
+    return list(dict.fromkeys(get(config, "nomad") or [default_spec()]))
+
+
+def announce(config: pytest.Config) -> None:
+    """For a run that will surely have scenarios: fetch Nomad first, and show it in the header."""
+    setattr(config.option, _PREFIX + "nomad", specs(config))
+
+
+def keep(config: pytest.Config) -> bool:
+    asked = os.environ.get("NOMAD_TEST_SKIPCLEANUP", "").strip().lower() in ("1", "true", "yes")
+    return asked or bool(get(config, "keep"))
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def artifacts(config: pytest.Config) -> Path:
+    if _artifacts not in config.stash:
+        chosen = getattr(config, "workerinput", {}).get(ARTIFACTS) or get(config, "artifacts")
+        fresh = f"drainproof-artifacts/{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        config.stash[_artifacts] = config.invocation_params.dir / Path(chosen or fresh).expanduser()
+    return config.stash[_artifacts]
+
+
+def _factor(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)

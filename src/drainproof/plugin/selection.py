@@ -1,0 +1,98 @@
+"""Which scenarios run, under what ids, and in what order."""
+
+import os
+from typing import NamedTuple
+
+import pytest
+
+from drainproof import known_issues, userfiles
+from drainproof.errors import BadInput
+from drainproof.plugin import options
+from drainproof.scenario.needs import Needs
+
+_FIXTURE = "_drainproof_variant"
+
+
+class Variant(NamedTuple):
+    spec: str
+    attempt: int
+    tag: str  # what it adds to the test's id
+
+
+def variants(config: pytest.Config) -> list[Variant]:
+    specs, attempts = options.specs(config), options.get(config, "repeat") or 1
+    found = []
+    for position, spec in enumerate(specs, 1):
+        plain = spec.isascii() and spec.isprintable() and os.sep not in spec
+        build = f"@{spec if plain else f'build{position}'}" * (len(specs) > 1)
+        found += [Variant(spec, n, build + f"#{n}" * (attempts > 1)) for n in range(1, attempts + 1)]
+    return found
+
+
+def multiply(metafunc: pytest.Metafunc) -> None:
+    if len(found := variants(metafunc.config)) > 1:
+        metafunc.parametrize(_FIXTURE, found, ids=[variant.tag for variant in found], indirect=True)
+
+
+def variant_of(item: pytest.Item) -> Variant:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params[_FIXTURE] if callspec and _FIXTURE in callspec.params else variants(item.config)[0]
+
+
+def scenario_id(item: pytest.Item) -> str:
+    """The test's id without the build and the attempt, so that it is the same in every run."""
+    file, _, name = item.nodeid.partition("::")
+    if not item.path.is_relative_to(item.config.rootpath):  # then pytest leaves the file out
+        file = os.path.relpath(item.path, item.config.invocation_params.dir)
+    if tag := variant_of(item).tag:
+        name = name.replace(f"-{tag}]", "]").replace(f"[{tag}]", "")
+    return f"{file}::{name}"
+
+
+def needs_of(item: pytest.Item) -> Needs:
+    """From the test's `nomad` markers and its module's; the closest wins."""
+    markers = list(item.iter_markers("nomad"))
+    try:
+        if any(marker.args for marker in markers):
+            raise BadInput("it takes only keyword arguments, such as clients=2")
+        return userfiles.convert(
+            {k: v for marker in reversed(markers) for k, v in marker.kwargs.items()}, Needs
+        )
+    except BadInput as error:
+        raise BadInput(f"@pytest.mark.nomad: {error}") from None
+
+
+def seconds_of(item: pytest.Item) -> float:
+    try:
+        return needs_of(item).seconds
+    except BadInput:
+        return 0  # reported when the test runs
+
+
+def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pytest.Item]) -> None:
+    if unwanted := {item for item in scenarios if not _is_wanted(config, item)}:
+        config.hook.pytest_deselected(items=list(unwanted))
+        items[:] = [item for item in items if item not in unwanted]
+    workers = getattr(config, "workerinput", {}).get("workercount", 0)
+    if workers and len(scenarios) - len(unwanted) == len(items):
+        items[:] = longest_first(items, workers)
+
+
+def _is_wanted(config: pytest.Config, item: pytest.Item) -> bool:
+    if patterns := options.get(config, "scenario"):
+        suffix = f"@{variant_of(item).spec}"
+        return any(
+            known_issues.covers(pattern.removesuffix(suffix), scenario_id(item)) for pattern in patterns
+        )
+    if item.get_closest_marker("opt_in"):
+        return "opt_in" in config.option.markexpr or item.session.isinitpath(item.path)
+    return True
+
+
+def longest_first(items: list[pytest.Item], workers: int) -> list[pytest.Item]:
+    """xdist deals each worker two tests to begin with, so each long one is paired with a short one."""
+    ordered = sorted(items, key=seconds_of, reverse=True)
+    if len(ordered) < 2 * workers:
+        return ordered
+    pairs = zip(ordered[:workers], reversed(ordered[-workers:]), strict=True)
+    return [item for pair in pairs for item in pair] + ordered[workers:-workers]

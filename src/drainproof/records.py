@@ -1,0 +1,223 @@
+"""The typed records of which a history is made. Their fields are the history's file format.
+
+`at` is in seconds since the epoch. For Nomad's events it is the moment we received them, and it
+rises with every Raft index, so it also gives their order.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class _Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    at: float
+
+
+class Event(Record, frozen=True, kw_only=True):
+    """The state of one of Nomad's objects after the Raft entry `index`."""
+
+    index: int
+    id: str
+
+
+class DrainSpec(_Part, frozen=True, kw_only=True):
+    deadline_at: float | None = None  # by the server's clock; None with no deadline, and with force
+    force: bool = False
+    ignore_system: bool = False
+
+
+class LastDrain(_Part, frozen=True, kw_only=True):
+    status: str
+    accessor_id: str = ""
+    meta: dict[str, str] = {}
+
+
+class NodeState(Event, frozen=True, kw_only=True, tag="node"):
+    name: str
+    status: str
+    eligible: bool
+    drain: DrainSpec | None = None
+    last_drain: LastDrain | None = None
+    deadline_reached: bool = False  # the newest drain event says so
+
+
+class TaskState(_Part, frozen=True, kw_only=True):
+    """What the client reports of a task's latest run, by the client's clock."""
+
+    state: str
+    started_at: float | None = None
+    killing_at: float | None = None
+    exited_at: float | None = None
+    killed: bool = False  # it ended by SIGKILL
+    restarts: int = 0
+
+
+class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
+    name: str
+    job_id: str
+    group: str
+    node_id: str
+    desired: str
+    status: str
+    namespace: str = "default"
+    modified_at: float = 0.0  # by the server's clock
+    previous_id: str | None = None
+    marked: bool = False  # for migration
+    healthy: bool | None = None
+    canary: bool = False
+    reschedules: int = 0
+    tasks: dict[str, TaskState] = {}
+
+    @property
+    def ended(self) -> bool:
+        """Terminal on the client."""
+        return self.status in ("complete", "failed", "lost")
+
+    @property
+    def live(self) -> bool:
+        """Nomad wants it to run, and it has not ended."""
+        return self.desired == "run" and not self.ended
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.id[:8]} {self.desired}/{self.status}>"
+
+
+class TaskSpec(_Part, frozen=True, kw_only=True):
+    kill_timeout: float
+    shutdown_delay: float = 0.0
+    hook: str | None = None
+    sidecar: bool = False
+
+
+class GroupSpec(_Part, frozen=True, kw_only=True):
+    count: int
+    max_parallel: int | None = None
+    shutdown_delay: float = 0.0
+    has_services: bool = False
+    deploys: bool = False
+    tasks: dict[str, TaskSpec] = {}
+
+
+class JobState(Event, frozen=True, kw_only=True, tag="job"):
+    type: str
+    version: int
+    namespace: str = "default"
+    stopped: bool = False
+    purged: bool = False
+    plugin: bool = False
+    groups: dict[str, GroupSpec] = {}
+
+
+class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
+    job_id: str
+    job_version: int
+    status: str
+
+
+class Service(Event, frozen=True, kw_only=True, tag="service"):
+    name: str
+    job_id: str
+    allocation_id: str
+    address: str
+    registered: bool
+
+
+class Action(Record, frozen=True, kw_only=True, tag="action"):
+    """Something the scenario asked of Nomad."""
+
+    name: str
+    target: str
+    details: dict[str, str] = {}
+
+
+FaultName = Literal[
+    "kill", "stop", "start", "freeze", "thaw", "cut-off", "reconnect", "signal",
+    "pause-scheduler", "resume-scheduler", "gc",
+]  # fmt: skip
+
+
+class Fault(Record, frozen=True, kw_only=True, tag="fault"):
+    """Something the scenario did to an agent or to the whole cluster, or the end of it."""
+
+    name: FaultName
+    agent: str | None = None
+    detail: str = ""
+
+
+class TaskNote(Record, frozen=True, kw_only=True, tag="task"):
+    """What a task wrote about itself: `start`, `signal`, `alive`, `exit`, or a word of its own."""
+
+    allocation_id: str
+    task: str
+    what: str
+    detail: str = ""
+
+
+class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):
+    """The beginning or end of a call to the CSI plugin, or the plugin's own `Start` and `Stop`."""
+
+    call: str
+    phase: Literal["begin", "end"]
+    plugin_allocation_id: str
+    node_id: str  # the node that the call is about
+    serial: int = 0  # pairs a call's beginning with its end
+    volume: str = ""
+    allocation_id: str = ""
+    error: str = ""
+
+
+class AgentNote(Record, frozen=True, kw_only=True, tag="agent"):
+    agent: str
+    what: Literal["panic", "exit", "error", "warning"]
+    text: str
+
+
+class Measurement(Record, frozen=True, kw_only=True, tag="measurement"):
+    name: str
+    value: float
+    unit: str = "s"
+
+
+class Stall(Record, frozen=True, kw_only=True, tag="stall"):
+    """The machine gave the harness no CPU for the `seconds` before `at`."""
+
+    seconds: float
+
+
+class Gap(Record, frozen=True, kw_only=True, tag="gap"):
+    """Events may be missing from here on."""
+
+    reason: str
+
+
+class Header(Record, frozen=True, kw_only=True, tag="header"):
+    version: int
+    scenario: str
+    nomad_version: str
+    nomad_sha256: str = ""
+    backend: str = "local"
+    servers: tuple[str, ...] = ()
+    time_scale: float = 1.0
+    clock_skew: float = 0.0  # how far any two hosts' clocks may differ
+    max_kill_timeout: float = 30.0
+    foreign_work: bool = False  # the nodes also run allocations that the history leaves out
+
+
+class End(Record, frozen=True, kw_only=True, tag="end"):
+    """How the scenario's own code ended. A history without it is truncated."""
+
+    how: Literal["finished", "assertion", "timeout", "inconclusive", "skipped"]
+    name: str | None = None  # of the promise that was being checked
+    message: str = ""
+    location: str = ""
+
+
+AnyRecord = (
+    NodeState | Allocation | JobState | Deployment | Service
+    | Action | Fault | TaskNote | CsiNote | AgentNote | Measurement | Stall | Gap
+    | Header | End
+)  # fmt: skip

@@ -1,0 +1,88 @@
+"""The faults that a scenario can inflict on one Nomad agent."""
+
+import signal
+
+from drainproof.backends.base import Capability
+from drainproof.durations import Duration, seconds
+from drainproof.errors import BadInput
+from drainproof.nomad.build import Build
+from drainproof.records import FaultName
+from drainproof.scenario.context import Context
+from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+
+
+class Agent:
+    def __init__(self, context: Context, name: str) -> None:
+        self._context = context
+        self._backend = context.backend
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<agent {self.name}>"
+
+    @property
+    def running(self) -> bool:
+        return self._backend.exit_code(self.name) is None
+
+    def log(self) -> str:
+        self._backend.require(Capability.OWN_CLUSTER)
+        return self._backend.logs()[self.name]
+
+    def kill(self) -> None:
+        """SIGKILL. On the local backend, a client's tasks live on."""
+        self._send("kill", signal.SIGKILL)
+        self.wait_exit()
+
+    def stop(self) -> None:
+        """SIGTERM. What the agent then does is up to its configuration."""
+        self._send("stop", signal.SIGTERM)
+
+    def freeze(self) -> None:
+        self._send("freeze", signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._send("thaw", signal.SIGCONT)
+
+    def send_signal(self, number: signal.Signals) -> None:
+        """For signals that the agent ought to survive."""
+        self._send("signal", number)
+
+    def start(self, build: Build | None = None) -> None:
+        """Starts it again on its old data, with `build` if one is given."""
+        if self.running:
+            raise BadInput(f"{self.name} is still running: stop it, and wait for its exit")
+        self._context.fault("start", self.name, build.version if build else "")
+        self._backend.relaunch(self.name, build)
+
+    def restart(self, build: Build | None = None) -> None:
+        self.stop()
+        self.wait_exit()
+        self.start(build)
+
+    def cut_off(self) -> None:
+        self._backend.require(Capability.PARTITION)
+        self._context.fault("cut-off", self.name)
+        self._backend.set_connected(self.name, False)
+
+    def reconnect(self) -> None:
+        self._backend.set_connected(self.name, True)
+        self._context.fault("reconnect", self.name)
+
+    def wait_exit(self, timeout: Duration = DEFAULT_TIMEOUT) -> int:
+        """Returns the exit status, or minus the number of the signal that ended it."""
+        wanted = f"{self.name} to exit"
+        return wait_for(
+            wanted, lambda: self._backend.exit_code(self.name), timeout, seen=lambda: "it running"
+        )
+
+    def wait_ready(self, timeout: Duration = DEFAULT_TIMEOUT) -> None:
+        self._backend.await_agent(self.name, seconds(timeout) * self._context.header.time_scale)
+
+    def _send(self, fault: FaultName, number: signal.Signals) -> None:
+        self._backend.require(Capability.FAULTS)
+        if fault in ("kill", "stop", "freeze"):
+            self._context.save_journals()
+        self._context.fault(fault, self.name, number.name)
+        self._backend.signal(self.name, number)
+        if self.name in self._backend.servers:
+            self._context.recorder.reconnect()

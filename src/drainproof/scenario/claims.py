@@ -1,0 +1,28 @@
+"""Says what a block of assertions is: the scenario's own premise, or a promise of Nomad's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from drainproof.errors import BrokenPromise, Inconclusive, NomadError
+
+
+@contextmanager
+def premise(what: str) -> Iterator[None]:
+    """If the block fails, the scenario never got to test Nomad, and is inconclusive."""
+    try:
+        yield
+    except AssertionError as error:
+        raise Inconclusive(f"the premise did not hold: {what}\n{error}".strip()) from error
+
+
+@contextmanager
+def promise(name: str) -> Iterator[None]:
+    """Names the block's assertions, so that a report and a known issue can speak of them."""
+    try:
+        yield
+    except BrokenPromise:
+        raise
+    except (AssertionError, NomadError) as error:
+        if isinstance(error, NomadError) and error.unreachable:
+            raise
+        raise BrokenPromise(str(error), name) from error

@@ -1,0 +1,142 @@
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from drainproof import places
+from drainproof.backends.base import Capability
+from drainproof.durations import Duration
+from drainproof.history.lives import Life
+from drainproof.nomad.build import Build
+from drainproof.nomad.cli import Command
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.profile import Config
+from drainproof.records import Allocation, Measurement
+from drainproof.scenario import placement
+from drainproof.scenario.agent import Agent
+from drainproof.scenario.context import Context
+from drainproof.scenario.job import Job
+from drainproof.scenario.node import Node
+from drainproof.scenario.placement import Nodes
+from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+
+
+class Cluster:
+    """The cluster of one scenario. The `cluster` fixture gives one."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._backend = context.backend
+        self._nodes = [Node(context, name, node_id) for name, node_id in self._backend.nodes.items()]
+        self.servers = tuple(Agent(context, name) for name in self._backend.servers)
+
+    def __repr__(self) -> str:
+        return f"<{self._backend.name} cluster of Nomad {self.version}>"
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes)
+
+    @property
+    def version(self) -> str:
+        return self._context.header.nomad_version
+
+    @property
+    def build(self) -> Build:
+        """The build under test, for `agent.start` and `agent.restart`."""
+        return self._context.build
+
+    def since(self, *releases: str) -> bool:
+        """Whether this Nomad has a change that came in these releases: one, and its backports."""
+        return self.build.release.includes(*releases)
+
+    def run(
+        self,
+        name_or_path: str | os.PathLike[str],
+        *,
+        on: Nodes | None = None,
+        **variables: object,
+    ) -> Job:
+        """Registers a job from `jobs/`, or any job file, under a unique id.
+
+        `on` says where it starts. It stays free to move, unless it is a system or sysbatch job.
+        """
+        path = places.bundled_or_path("job", name_or_path, places.JOBS, ".nomad.hcl")
+        bundled = path.parent == places.JOBS
+        chosen = placement.listed(on)
+        suffix = os.urandom(3).hex()
+
+        def render(changes: Mapping[str, object]) -> JobSpec:
+            spec = JobSpec.parse(self._backend.build.path, path, {**variables, **changes})
+            spec.rename(f"{re.sub(r'[^A-Za-z0-9_.-]', '-', spec.id)[:60]}-{suffix}")
+            if bundled:
+                spec.disable_logs()
+            if chosen and spec.type in ("system", "sysbatch"):
+                spec.confine_to([node.id for node in chosen])
+            self._backend.admit(spec, bundled=bundled)
+            self._context.ensure_namespace(spec.namespace)
+            return spec
+
+        job = Job(self._context, self._nodes, render, render({}))
+        job._register(chosen)
+        return job
+
+    def life_of(self, allocation: Allocation) -> Life:
+        """All that has been recorded of the allocation so far, with its tasks' own notes."""
+        return self._context.timeline().lives[allocation.id]
+
+    def lives_of(self, allocations: list[Allocation]) -> list[Life]:
+        lives = self._context.timeline().lives
+        return [lives[allocation.id] for allocation in allocations]
+
+    def read_files(self, allocation: Allocation, folder: str) -> dict[str, bytes]:
+        """The files below a folder of the allocation, such as `alloc/data`, by relative path."""
+        api = self._context.api
+        return {
+            path: api.read_file(allocation, f"{folder}/{path}") for path in api.list_files(allocation, folder)
+        }
+
+    def cli(self, *arguments: str, on: Node | None = None) -> Command:
+        """Starts the `nomad` command, against a server or against that node's own agent."""
+        if on:
+            self._backend.require(Capability.OWN_CLUSTER)
+        self._context.act("cli", " ".join(arguments))
+        return self._context.spawn(arguments, agent=on.name if on else None)
+
+    def measure(self, name: str, value: float, unit: str = "s") -> None:
+        """Puts a figure into the history and the report."""
+        self._context.recorder.add(Measurement(at=time.time(), name=name, value=value, unit=unit))
+
+    def add_node(self, config: Config | None = None, *, node_id: str | None = None) -> Node:
+        """Starts one more client, with `config` on top of the profile's, and returns it once it is ready."""
+        name = self._backend.add_client(config or {}, node_id)
+        self._context.act("add-node", name)
+        Agent(self._context, name).wait_ready()
+        self._context.catch_up_with(self._backend.nodes[name])
+        self._nodes.append(Node(self._context, name, self._backend.nodes[name]))
+        return self._nodes[-1]
+
+    def wait_leader(self, timeout: Duration = DEFAULT_TIMEOUT) -> Agent:
+        def leader() -> Agent | None:
+            name = self._backend.leader()
+            return next((server for server in self.servers if server.name == name), None)
+
+        return wait_for("a leader", leader, timeout, seen=lambda: "none", name="leader-elected")
+
+    @contextmanager
+    def scheduler_paused(self) -> Iterator[None]:
+        self._backend.require(Capability.OWN_CLUSTER)
+        self._context.fault("pause-scheduler")
+        self._context.api.pause_scheduler(True)
+        try:
+            yield
+        finally:
+            self._context.api.pause_scheduler(False)
+            self._context.fault("resume-scheduler")
+
+    def collect_garbage(self) -> None:
+        self._backend.require(Capability.OWN_CLUSTER)
+        self._context.save_journals()
+        self._context.fault("gc")
+        self._context.api.collect_garbage()

@@ -1,0 +1,123 @@
+"""What the handles of one scenario share."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Literal
+
+from drainproof.backends.base import Backend, Capability
+from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
+from drainproof.history import journal
+from drainproof.history.file import History
+from drainproof.history.recorder import Recorder
+from drainproof.history.timeline import Timeline
+from drainproof.nomad.api import Api
+from drainproof.nomad.build import Build
+from drainproof.nomad.cli import Command
+from drainproof.records import Action, Allocation, End, Fault, FaultName, Header, Record, TaskNote
+from drainproof.scenario.waits import wait_for
+
+Via = Literal["api", "cli"]
+
+_CRASH_CHECK = 1.0
+
+
+class Context:
+    def __init__(self, backend: Backend, recorder: Recorder, header: Header, build: Build) -> None:
+        self.build = build  # under test; in an upgrade, the agents start on another
+        self.backend = backend
+        self.api = backend.api
+        self.recorder = recorder
+        self.header = header
+        self.cleanup = ExitStack()
+        self.sources: list[Callable[[], Sequence[Record]]] = [self._task_notes]  # beside the recorder
+        self.disturbed = False  # until then, a time-out means that the set-up failed
+        self._checked_at = 0.0
+        self._namespaces = {"default"}
+        self._journals: dict[str, str] = {}
+
+    def act(self, name: str, target: str, **details: object) -> None:
+        texts = {key: str(value) for key, value in details.items() if value not in (None, False, "", {})}
+        self.recorder.add(Action(at=time.time(), name=name, target=target, details=texts))
+
+    def fault(self, name: FaultName, agent: str | None = None, detail: str = "") -> None:
+        self.disturbed = True
+        self.recorder.add(Fault(at=time.time(), name=name, agent=agent, detail=detail))
+
+    def spawn(
+        self, arguments: Sequence[str], *, agent: str | None = None, token: str | None = None
+    ) -> Command:
+        variables = self.backend.endpoint(agent).variables()
+        if token is not None:
+            variables["NOMAD_TOKEN"] = token
+        command = Command(self.backend.build.path, arguments, variables)
+        self.cleanup.callback(command.abandon)
+        return command
+
+    def change_node(
+        self, node_id: str, via: Via, token: str | None, call: Callable[[Api], None], arguments: Sequence[str]
+    ) -> None:
+        """Makes the same change through the API or the CLI, and returns once it has been recorded."""
+        if via not in ("api", "cli"):
+            raise BadInput(unknown("value for `via`", str(via), ("api", "cli")))
+        self.backend.will_change(node_id)
+        if via == "cli":
+            self.spawn(arguments, token=token).check()
+        else:
+            call(self.api if token is None else self.api.with_token(token))
+        self.catch_up_with(node_id)
+
+    def ensure_namespace(self, name: str) -> None:
+        if name not in self._namespaces and Capability.OWN_CLUSTER in self.backend.capabilities:
+            self._namespaces.add(name)
+            self.api.create_namespace(name)
+            self.recorder.reconnect()
+
+    def catch_up_with(self, node_id: str) -> None:
+        if state := self.api.node(node_id):
+            self.await_recorded(f"a change to {state.name}", lambda: not self.recorder.lacks([state]))
+
+    def await_recorded(self, what: str, recorded: Callable[[], object]) -> None:
+        try:
+            wait_for(what, lambda: recorded() or None, 20, seen=str)
+        except AssertionError:
+            self.recorder.note_gap(f"{what} never came through the event stream")
+            raise Inconclusive(f"the history has a gap: {what} never came through the event stream") from None
+
+    def pause(self, seconds: float) -> None:
+        """Sleeps until the next event at the latest. Raises if no wait can succeed any more."""
+        self.recorder.changed.wait(seconds)
+        self.recorder.changed.clear()
+        if self.recorder.gap:
+            raise Inconclusive(f"the history has a gap: {self.recorder.gap.reason}")
+        if time.monotonic() - self._checked_at > _CRASH_CHECK:
+            self._checked_at = time.monotonic()
+            for note in self.backend.unasked_exits():
+                raise Inconclusive(f"{note.agent} is gone: {note.text}")
+
+    def history(self, end: End, extra: Sequence[Record] = ()) -> History:
+        records = [
+            *self.recorder.records(),
+            *(record for source in self.sources for record in source()),
+            *extra,
+        ]
+        so_far = (record for record in records if record.at <= end.at)
+        return History(self.header, sorted(so_far, key=lambda record: record.at), end)
+
+    def timeline(self) -> Timeline:
+        return Timeline(self.history(End(at=time.time(), how="finished")))
+
+    def save_journals(self) -> None:
+        """Where tasks write into their allocation's folder: reads that while it is still there."""
+        if self.backend.journal() is None:
+            api = self.api.impatient()
+            for allocation in self.recorder.latest(Allocation).values():
+                if allocation.tasks and allocation.status not in ("lost", "unknown"):
+                    with suppress(NomadError):
+                        text = api.read_file(allocation, journal.PATH_IN_ALLOCATION)
+                        self._journals[allocation.id] = text.decode(errors="replace")
+
+    def _task_notes(self) -> list[TaskNote]:
+        self.save_journals()
+        texts = [self.backend.journal() or "", *self._journals.values()]
+        return [note for text in texts for note in journal.notes(text)]

@@ -1,0 +1,126 @@
+import time
+
+from drainproof.durations import Duration
+from drainproof.errors import BrokenPromise, WaitTimeout
+from drainproof.history import drains
+from drainproof.history.drains import DrainSpan
+from drainproof.nomad import cli
+from drainproof.records import Allocation, Fault, JobState, NodeState
+from drainproof.scenario.context import Context, Via
+from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
+
+# After this long a wait is hopeless. Each is a little more than the rule of that name allows.
+_EMPTY = ("drain-finishes", 5.0)
+_OVERDUE = ("deadline-honoured", 10.0)
+
+
+class Drain:
+    """One drain of one node. Its times are seconds since the epoch."""
+
+    def __init__(self, context: Context, node_name: str, node_id: str) -> None:
+        self._context = context
+        self._node_name = node_name
+        self._node_id = node_id
+        self._position = sum(span.end is not None for span in self._spans())
+
+    def __repr__(self) -> str:
+        return f"<drain of {self._node_name}>"
+
+    def _spans(self) -> list[DrainSpan]:
+        return drains.find(
+            state for state in self._context.recorder.all(NodeState) if state.id == self._node_id
+        )
+
+    def _find(self) -> DrainSpan | None:
+        return next(iter(self._spans()[self._position :]), None)
+
+    @property
+    def _span(self) -> DrainSpan:
+        if span := self._find():
+            return span
+        raise BrokenPromise(f"{self._node_name} never began to drain", "drain-starts")
+
+    @property
+    def running(self) -> bool:
+        return (span := self._find()) is not None and span.end is None
+
+    @property
+    def started_at(self) -> float:
+        return self._span.start.at
+
+    @property
+    def deadline_at(self) -> float | None:
+        return self._span.spec.deadline_at
+
+    @property
+    def completed_at(self) -> float | None:
+        return self._span.ended_at if self._span.completed else None
+
+    @property
+    def deadline_reached(self) -> bool:
+        """Whether its deadline or force ended it."""
+        return self._span.deadline_reached
+
+    def cancel(self, *, keep_ineligible: bool = False, via: Via = "api", token: str | None = None) -> None:
+        self._context.act("cancel-drain", self._node_name, keep_ineligible=keep_ineligible, via=via)
+        self._context.change_node(
+            self._node_id,
+            via,
+            token,
+            lambda api: api.cancel_drain(self._node_id, keep_ineligible=keep_ineligible),
+            cli.cancel_arguments(self._node_id, keep_ineligible=keep_ineligible),
+        )
+
+    def wait_started(self, timeout: Duration = 10) -> "Drain":
+        wanted = f"{self._node_name} to begin draining"
+        wait_for(wanted, self._find, timeout, seen=lambda: "no drain", name="drain-starts")
+        return self
+
+    def wait_complete(self, timeout: Duration = DEFAULT_TIMEOUT) -> "Drain":
+        self.wait_started()
+        wanted = f"the drain of {self._node_name} to complete"
+
+        def completed() -> bool | None:
+            span = self._span
+            if span.cancelled:
+                raise WaitTimeout(f"waited for {wanted}, but it was cancelled", "drain-completes")
+            if not span.completed and (broken := self._hopeless(span)):
+                raise WaitTimeout(f"gave up waiting for {wanted}, and last saw {self._describe()}", broken)
+            return span.completed or None
+
+        wait_for(wanted, completed, timeout, seen=self._describe, name="drain-completes")
+        return self
+
+    def _awaited(self) -> list[Allocation]:
+        jobs = self._context.recorder.latest(JobState)
+        last = {job.id for job in jobs.values() if job.type == "system" or job.plugin}
+        latest = self._context.recorder.latest(Allocation).values()
+        return [a for a in latest if a.node_id == self._node_id and a.job_id not in last]
+
+    def _hopeless(self, span: DrainSpan) -> str | None:
+        """The promise that is broken for good, if any. After a fault of the servers only time can tell."""
+        header, allocations = self._context.header, self._awaited()
+        if any(fault.agent in header.servers for fault in self._context.recorder.all(Fault)):
+            return None
+        moments = {_OVERDUE: drains.due_at(span.updates[-1]) + header.clock_skew}
+        if all(allocation.ended for allocation in allocations) and not header.foreign_work:
+            moments[_EMPTY] = max([span.start.at, *(allocation.at for allocation in allocations)])
+        now = time.time()
+        return next(
+            (name for (name, wait), since in moments.items() if now > since + wait * header.time_scale), None
+        )
+
+    def _describe(self) -> str:
+        remaining = [allocation for allocation in self._awaited() if not allocation.ended]
+        if not remaining:
+            return "it draining with nothing left to wait for"
+        api = self._context.api.impatient()
+        lines = [f"it waiting for {len(remaining)} allocation(s):"]
+        for allocation in remaining[:10]:
+            lines.append(
+                f"  {allocation!r}, {'marked' if allocation.marked else 'not yet marked'} for migration"
+            )
+        for job_id, namespace in {(allocation.job_id, allocation.namespace) for allocation in remaining}:
+            reasons = if_reachable(lambda: api.placement_failures(job_id, namespace))  # noqa: B023
+            lines += [f"  Nomad cannot place {job_id}: {reason}" for reason in reasons]
+        return "\n".join(lines)

@@ -1,0 +1,208 @@
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from drainproof.durations import Duration
+from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.records import Allocation, Deployment, JobState, Service
+from drainproof.scenario import placement
+from drainproof.scenario.context import Context
+from drainproof.scenario.node import Node
+from drainproof.scenario.placement import Nodes
+from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
+
+Render = Callable[[Mapping[str, object]], JobSpec]
+
+
+class Job:
+    """A registered job. `cluster.run` makes one."""
+
+    def __init__(
+        self,
+        context: Context,
+        nodes: Sequence[Node],
+        render: Render,
+        spec: JobSpec,
+        job_id: str | None = None,
+    ) -> None:
+        self._context = context
+        self._nodes = nodes
+        self._render = render
+        self._spec = spec
+        self._changes: dict[str, object] = {}
+        self.id = job_id or spec.id
+        self.namespace = spec.namespace
+
+    def __repr__(self) -> str:
+        return f"<job {self.id}>"
+
+    @property
+    def _state(self) -> JobState:
+        return self._context.recorder.latest(JobState)[self.id]
+
+    @property
+    def deployment_status(self) -> str | None:
+        """Of the current version's deployment: `running`, `successful`, `failed` and so on."""
+        deployments = self._context.recorder.latest(Deployment).values()
+        ours = [d for d in deployments if (d.job_id, d.job_version) == (self.id, self._state.version)]
+        return ours[-1].status if ours else None
+
+    def allocations(self, on: Nodes | None = None) -> list[Allocation]:
+        """Every allocation that it has had, oldest first."""
+        node_ids = {node.id for node in placement.listed(on)}
+        latest = self._context.recorder.latest(Allocation).values()
+        return [a for a in latest if a.job_id == self.id and (not node_ids or a.node_id in node_ids)]
+
+    def running(self, on: Nodes | None = None) -> list[Allocation]:
+        """The allocations that run and that Nomad wants to keep running."""
+        return [a for a in self.allocations(on) if a.live and a.status == "running" and not a.marked]
+
+    def services(self) -> list[Service]:
+        """Its current registrations in Nomad's service discovery."""
+        latest = self._context.recorder.latest(Service).values()
+        return [service for service in latest if service.job_id == self.id and service.registered]
+
+    def blocked(self) -> list[str]:
+        """Why the scheduler cannot place it. Empty unless it is waiting for room."""
+        return self._context.api.placement_failures(self.id, self.namespace)
+
+    def update(self, *, on: Nodes | None = None, **variables: object) -> None:
+        """Registers it again with some variables changed. `on` is where the first new allocations go."""
+        self._changes |= variables
+        self._spec = self._render(self._changes)
+        self._register(placement.listed(on))
+
+    def scale(self, count: int, group: str | None = None) -> None:
+        self._context.act("scale", self.id, count=str(count))
+        group = group or next(iter(self._state.groups))
+        self._context.api.scale(self.id, self.namespace, group, count)
+        self._await_recorded(lambda job: job.groups[group].count == count)
+
+    def stop(self, *, purge: bool = False) -> None:
+        self._context.act("purge" if purge else "stop", self.id)
+        self._context.save_journals()
+        self._context.api.deregister(self.id, self.namespace, purge=purge)
+        self._await_recorded(lambda job: job.stopped)
+
+    def launch(self, *, on: Nodes | None = None) -> "Job":
+        """Dispatches a parameterized job, or runs a periodic one now. Returns the child."""
+        if not self._spec.is_template:
+            raise BadInput(f"{self.id} is neither periodic nor parameterized")
+        self._context.act("launch", self.id)
+        chosen = placement.listed(on)
+        with placement.only_eligible(chosen, self._nodes):
+            child = Job(
+                self._context,
+                self._nodes,
+                self._render,
+                self._spec,
+                self._context.api.launch_child(self._spec),
+            )
+            child._await_recorded(lambda _: True)
+            child._await_placement(chosen, set())
+        return child
+
+    def wait_healthy(
+        self, *, on: Nodes | None = None, count: int | None = None, timeout: Duration = DEFAULT_TIMEOUT
+    ) -> list[Allocation]:
+        """Waits until its allocations run, a service's are healthy, and its deployment has succeeded.
+
+        With `on`, they must be on those nodes. With `count`, so many will do, whatever the others and
+        the deployment are doing. Returns them by name.
+        """
+
+        def healthy() -> list[Allocation] | None:
+            job = self._state
+            if not self._context.disturbed and any(a.status == "failed" for a in self.allocations()):
+                raise WaitTimeout(f"{self.id} failed to start; it left {self._describe()}", "job-healthy")
+            found = [a for a in self.running(on) if a.healthy or job.type != "service"]
+            if count is None and job.type == "service" and any(g.deploys for g in job.groups.values()):
+                if self.deployment_status == "failed":
+                    raise WaitTimeout(
+                        f"the deployment of {self.id} failed; it left {self._describe()}", "job-healthy"
+                    )
+                if self.deployment_status != "successful":
+                    return None
+            enough = len(found) == self._wanted(on) if count is None else len(found) >= count
+            return sorted(found, key=lambda a: (a.name, self._node_name(a))) if enough else None
+
+        where = f" on {', '.join(node.name for node in placement.listed(on))}" if on else ""
+        wanted = f"{count or self._wanted(on)} healthy allocation(s) of {self.id}{where}"
+        return wait_for(wanted, healthy, timeout, seen=self._describe, name="job-healthy")
+
+    def wait_ended(self, *, on: Nodes | None = None, timeout: Duration = DEFAULT_TIMEOUT) -> list[Allocation]:
+        """Waits until it has allocations and all have ended on their clients. Returns them."""
+
+        def ended() -> list[Allocation] | None:
+            allocations = self.allocations(on)
+            return allocations if allocations and all(a.ended for a in allocations) else None
+
+        return wait_for(
+            f"the allocations of {self.id} to end", ended, timeout, seen=self._describe, name="job-ends"
+        )
+
+    def _wanted(self, on: Nodes | None) -> int:
+        job = self._state
+        if job.type not in ("system", "sysbatch"):
+            return sum(group.count for group in job.groups.values())
+        open_nodes = [
+            n for n in self._nodes if n.eligible and n.status == "ready" and self._spec.allows(n.id)
+        ]
+        return len(job.groups) * len(placement.listed(on) or open_nodes)
+
+    def _register(self, chosen: list[Node]) -> None:
+        self._context.act("run", self.id, on=", ".join(node.name for node in chosen))
+        before = {allocation.id for allocation in self.allocations()}
+        if self._spec.is_template and chosen:
+            raise BadInput(f"{self.id} runs nothing itself: give `on` to `launch` instead")
+        pinned = self._spec.type in ("system", "sysbatch")
+        with placement.only_eligible([] if pinned else chosen, self._nodes):
+            try:
+                index = self._context.api.register(self._spec)
+            except NomadError as error:
+                if error.unreachable or "No cluster leader" in str(error):
+                    raise
+                raise BadInput(f"Nomad refused the job {self.id}: {error}") from None
+            self._await_recorded(lambda job: job.index >= index)
+            self._await_placement(chosen, before)
+
+    def _await_recorded(self, test: Callable[[JobState], bool]) -> None:
+        def recorded() -> bool:
+            job = self._context.recorder.latest(JobState).get(self.id)
+            return job is not None and test(job)
+
+        self._context.await_recorded(f"a change to the job {self.id}", recorded)
+
+    def _await_placement(self, chosen: list[Node], before: set[str]) -> None:
+        """A plan places all of a job's allocations at once, so the first new one means all."""
+        began = time.monotonic()
+        names = ", ".join(node.name for node in chosen)
+
+        def placed() -> list[Allocation] | None:
+            new = [allocation for allocation in self.allocations() if allocation.id not in before]
+            if not new and time.monotonic() - began > 1 and (reasons := self.blocked()):
+                raise Inconclusive(f"Nomad cannot place {self.id} on {names}: {'; '.join(reasons)}")
+            return new or None
+
+        if chosen:
+            new = wait_for(f"{self.id} to be placed on {names}", placed, 20, seen=self._describe)
+            if len({allocation.node_id for allocation in new}) < min(len(new), len(chosen)):
+                raise Inconclusive(f"Nomad did not spread {self.id} over {names}; it made {self._describe()}")
+
+    def _node_name(self, allocation: Allocation) -> str:
+        return next(
+            (node.name for node in self._nodes if node.id == allocation.node_id), allocation.node_id[:8]
+        )
+
+    def _describe(self) -> str:
+        api, allocations = self._context.api.impatient(), self.allocations()
+        lines = [f"{len(allocations)} allocation(s)"]
+        for allocation in allocations[-10:]:
+            health = {None: "health not set", True: "healthy", False: "unhealthy"}[allocation.healthy]
+            lines.append(f"  {allocation!r} on {self._node_name(allocation)}, {health}")
+            if allocation.status in ("pending", "failed") or allocation.healthy is False:
+                lines += [f"    {said}" for said in if_reachable(lambda: api.task_messages(allocation))]  # noqa: B023
+        if self.deployment_status:
+            lines.append(f"  its deployment is {self.deployment_status}")
+        reasons = if_reachable(lambda: api.placement_failures(self.id, self.namespace))
+        return "\n".join(lines + [f"  Nomad cannot place {reason}" for reason in reasons])

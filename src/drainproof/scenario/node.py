@@ -1,0 +1,112 @@
+from collections.abc import Mapping
+
+from drainproof.backends.base import Capability
+from drainproof.durations import Duration, seconds
+from drainproof.errors import BadInput
+from drainproof.nomad import cli
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.records import Allocation, LastDrain, NodeState
+from drainproof.scenario.agent import Agent
+from drainproof.scenario.context import Context, Via
+from drainproof.scenario.drain import Drain
+from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+
+
+class Node:
+    """One client node. Its properties give its state as of the latest event."""
+
+    def __init__(self, context: Context, name: str, node_id: str) -> None:
+        self._context = context
+        self.name = name
+        self.id = node_id
+        self.agent = Agent(context, name)
+
+    def __repr__(self) -> str:
+        return f"<node {self.name}>"
+
+    @property
+    def _state(self) -> NodeState:
+        return self._context.recorder.latest(NodeState)[self.id]
+
+    @property
+    def status(self) -> str:
+        return self._state.status
+
+    @property
+    def eligible(self) -> bool:
+        return self._state.eligible
+
+    @property
+    def draining(self) -> bool:
+        return self._state.drain is not None
+
+    @property
+    def last_drain(self) -> LastDrain | None:
+        return self._state.last_drain
+
+    @property
+    def registered(self) -> bool:
+        """Asks the servers, since a purge or a collection may leave no event."""
+        return self._context.api.node(self.id) is not None
+
+    def events(self) -> list[str]:
+        """The messages of the node's events, oldest first."""
+        return self._context.api.node_events(self.id)
+
+    def allocations(self) -> list[Allocation]:
+        """The scenario's allocations here that have not ended."""
+        latest = self._context.recorder.latest(Allocation).values()
+        return [allocation for allocation in latest if allocation.node_id == self.id and not allocation.ended]
+
+    def drain(
+        self,
+        deadline: Duration | None = "1h",
+        *,
+        force: bool = False,
+        ignore_system: bool = False,
+        meta: Mapping[str, str] | None = None,
+        via: Via = "api",
+        token: str | None = None,
+    ) -> Drain:
+        """Starts a drain, or changes the one that is running. `deadline=None` means no deadline."""
+        limit = None if deadline is None or force else seconds(deadline)
+        if limit == 0:
+            raise BadInput("a deadline must be above zero: use force=True for now, or None for no deadline")
+        request = DrainRequest(deadline=limit, force=force, ignore_system=ignore_system, meta=meta or {})
+        drain = self.next_drain()
+        self._context.act(
+            "drain", self.name, deadline=limit, force=force, ignore_system=ignore_system, via=via
+        )
+        arguments = cli.drain_arguments(self.id, request)
+        self._context.change_node(self.id, via, token, lambda api: api.drain(self.id, request), arguments)
+        return drain
+
+    def next_drain(self) -> Drain:
+        """The drain that is running or else the next to start, for one that `drain` does not start."""
+        self._context.backend.will_change(self.id)
+        self._context.disturbed = True
+        return Drain(self._context, self.name, self.id)
+
+    def set_eligible(self, eligible: bool, *, via: Via = "api", token: str | None = None) -> None:
+        self._context.act("make-eligible" if eligible else "make-ineligible", self.name, via=via)
+        arguments = cli.eligibility_arguments(self.id, eligible)
+        self._context.change_node(
+            self.id, via, token, lambda api: api.set_eligible(self.id, eligible), arguments
+        )
+
+    def purge(self) -> None:
+        self._context.backend.require(Capability.OWN_CLUSTER)
+        self._context.act("purge", self.name)
+        self._context.api.purge_node(self.id)
+
+    def wait_status(self, status: str, timeout: Duration = DEFAULT_TIMEOUT) -> None:
+        """Waits for `ready`, `down` or `disconnected`."""
+        wanted = f"{self.name} to be {status}"
+        wait_for(wanted, lambda: self.status == status or None, timeout, seen=lambda: f"it {self.status}")
+
+    def wait_empty(self, timeout: Duration = DEFAULT_TIMEOUT) -> None:
+        """Waits until every allocation here has ended, which can be later than a drain completes."""
+        wanted = f"every allocation on {self.name} to end"
+        wait_for(
+            wanted, lambda: not self.allocations() or None, timeout, seen=lambda: str(self.allocations())
+        )

@@ -1,0 +1,99 @@
+"""Waiting for an outcome, and saying what was seen instead."""
+
+import inspect
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import NamedTuple, TypeVar
+
+import tenacity
+
+from drainproof.durations import Duration, seconds
+from drainproof.errors import NomadError, WaitTimeout
+
+DEFAULT_TIMEOUT = 60.0
+_POLL = 0.1
+
+T = TypeVar("T")
+
+
+class Pace(NamedTuple):
+    """How the running scenario waits."""
+
+    time_scale: float = 1.0
+    pause: Callable[[float], None] = time.sleep  # may return early, or raise if waiting is pointless
+
+
+PACE = ContextVar("pace", default=Pace())  # noqa: B039 (it is immutable)
+
+
+def wait_for(
+    wanted: str,
+    probe: Callable[[], T | None],
+    timeout: Duration,
+    *,
+    seen: Callable[[], str],
+    name: str | None = None,
+) -> T:
+    """The first result of `probe` that is not None. To give up early, `probe` raises."""
+    pace = PACE.get()
+    limit = seconds(timeout) * pace.time_scale
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda result: result is None),
+        stop=tenacity.stop_after_delay(limit),
+        wait=tenacity.wait_fixed(_POLL),
+        sleep=pace.pause,
+    )
+    try:
+        return retrying(probe)  # type: ignore[return-value]
+    except tenacity.RetryError:
+        raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name) from None
+
+
+def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | None = None) -> T:
+    """Waits until `check` returns something true, and returns that. A failed `assert` in it means not yet."""
+    last = "nothing"
+
+    def probe() -> T | None:
+        nonlocal last
+        try:
+            result = check()
+        except AssertionError as error:
+            last = str(error)
+            return None
+        last = repr(result)
+        return result or None
+
+    return wait_for(what or _describe(check), probe, timeout, seen=lambda: last)
+
+
+def consistently(check: Callable[[], object], *, duration: Duration, what: str | None = None) -> None:
+    """Fails as soon as `check` returns something false. The time scale does not stretch `duration`."""
+    length, start = seconds(duration), time.monotonic()
+    while True:
+        elapsed = time.monotonic() - start
+        if not (result := check()):
+            wanted = what or _describe(check)
+            raise AssertionError(
+                f"wanted {wanted} for {length:g} s, but saw {result!r} after {elapsed:.1f} s"
+            )
+        if elapsed >= length:
+            return
+        PACE.get().pause(min(_POLL, length - elapsed))
+
+
+def _describe(check: Callable[[], object]) -> str:
+    if (name := getattr(check, "__name__", "<lambda>")) != "<lambda>":
+        return name.replace("_", " ")
+    with suppress(OSError, TypeError):
+        return f"`{' '.join(inspect.getsource(check).split())}`"
+    return "a condition"
+
+
+def if_reachable(ask: Callable[[], list[str]]) -> list[str]:
+    """An explanation is a courtesy: failing to get one must not hide the time-out."""
+    try:
+        return ask()
+    except NomadError:
+        return []
