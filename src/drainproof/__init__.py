@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from drainproof.scenario.cluster import Cluster
     from drainproof.scenario.drain import Drain
     from drainproof.scenario.job import Job
+    from drainproof.scenario.lifecycle import managed_nodes
     from drainproof.scenario.node import Node
     from drainproof.scenario.waits import consistently, eventually
 
@@ -33,6 +34,7 @@ __all__ = [
     "WaitTimeout",
     "consistently",
     "eventually",
+    "managed_nodes",
     "premise",
     "promise",
     "rule",
@@ -48,6 +50,7 @@ _HOMES = {
     "scenario.cluster": ("Cluster",),
     "scenario.drain": ("Drain",),
     "scenario.job": ("Job",),
+    "scenario.lifecycle": ("managed_nodes",),
     "scenario.node": ("Node",),
     "scenario.waits": ("consistently", "eventually"),
 }

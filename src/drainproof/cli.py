@@ -13,6 +13,10 @@ from drainproof.errors import BadInput, DrainproofError, unknown
 COMMANDS = {
     "run": "run the bundled suites in parallel; takes pytest's arguments",
     "check": "judge recorded histories again, offline",
+    "gate": "say whether a build may ship",
+    "report": "merge runs, from any machines, into one report",
+    "track-record": "prove each known bug red on a release that has it, and green on one that does not",
+    "explore": "run random drain schedules under the same rules",
     "clean": "undo what a kept or killed run left behind",
     "doctor": "say what this machine can run, and why not",
 }

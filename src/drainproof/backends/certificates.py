@@ -8,7 +8,7 @@ import trustme
 
 class Files(NamedTuple):
     ca: Path
-    agent: Path  # each of these two holds a key and its certificate
+    agent: Path  # each of these two holds a certificate and its key
     user: Path
 
 
@@ -18,6 +18,7 @@ def issue(folder: Path) -> Files:
     user = authority.issue_cert("cli.global.nomad")
     files = Files(folder / "ca.pem", folder / "agent.pem", folder / "user.pem")
     authority.cert_pem.write_to_path(files.ca)
-    agent.private_key_and_cert_chain_pem.write_to_path(files.agent)
-    user.private_key_and_cert_chain_pem.write_to_path(files.user)
+    for leaf, path in (agent, files.agent), (user, files.user):
+        # In this order: Nomad takes a file's first block for the certificate.
+        path.write_bytes(leaf.cert_chain_pems[0].bytes() + leaf.private_key_pem.bytes())
     return files

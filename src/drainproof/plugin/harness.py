@@ -66,10 +66,11 @@ class Harness:
 
     @cached_property
     def builds(self) -> dict[str, Build]:
-        """By the text that was given to `--nomad`."""
+        """By the text that was given to `--nomad` or `--upgrade-from`."""
         if shared := getattr(self._config, "workerinput", {}).get(options.BUILDS):
             return msgspec.json.decode(shared, type=dict[str, Build])
-        return {spec: build.resolve(spec) for spec in options.specs(self._config)}
+        specs = [*options.specs(self._config), options.get(self._config, "upgrade_from")]
+        return {spec: build.resolve(spec) for spec in specs if spec}
 
     def share_builds(self) -> bytes:
         return msgspec.json.encode(self.builds)
@@ -84,14 +85,18 @@ class Harness:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
 
     def trial_for(self, item: pytest.Item) -> Trial:
+        needs, old = selection.needs_of(item), options.get(self._config, "upgrade_from")
         try:
+            if needs.upgrade and not old:
+                raise Unsupported("needs an older build to start on: give --upgrade-from")
             trial = Trial(
                 selection.scenario_id(item),
                 self.settings,
                 self.build_of(item),
-                selection.needs_of(item),
+                needs,
                 options.artifacts(self._config)
                 / _folder_name(selection.scenario_id(item) + selection.variant_of(item).tag),
+                first_build=self.builds[old] if needs.upgrade else None,
             )
         except Unsupported as reason:
             pytest.skip(str(reason))

@@ -47,6 +47,7 @@ def add(parser: pytest.Parser) -> None:
     option("--rules", "a Python file with more rules; may be repeated", metavar="FILE", action="append")
     option("--time-scale", "stretch time-outs by this factor, for a slow machine", metavar="X", type=_factor)
     option("--repeat", "run each scenario N times", metavar="N", type=_count)
+    option("--upgrade-from", "the build on which the upgrade scenarios start", metavar="VERSION|PATH")
     option("--keep", "leave the clusters up, as NOMAD_TEST_SKIPCLEANUP=1 does", action="store_true")
     option(
         "--scenario",

@@ -15,6 +15,7 @@ class Needs(Struct, frozen=True, kw_only=True):
     client_config: Config = {}
     needs: tuple[Capability, ...] = ()
     since: tuple[str, ...] = ()  # the release that it needs, and the backports of what it needs
+    upgrade: bool = False  # its agents start on the build that --upgrade-from names
     seconds: float = 8.0  # about how long it takes, so that long ones can start first
 
     def shape(self, base: Profile) -> Profile:
