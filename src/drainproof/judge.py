@@ -45,7 +45,8 @@ class Judge:
         _add_scenario_ending(timeline, has_gap, findings, doubts)
 
         scenario = timeline.header.scenario
-        issues = [issue for issue in self.known_issues if issue.affects(timeline.header.nomad_version)]
+        versions = [timeline.header.nomad_version, timeline.header.upgraded_from]
+        issues = [issue for issue in self.known_issues if any(map(issue.affects, filter(None, versions)))]
         findings = [
             replace(finding, known_issue=next((i.id for i in issues if i.explains(finding, scenario)), None))
             for finding in findings

@@ -40,7 +40,7 @@ class KnownIssue(Struct, frozen=True, kw_only=True):
     summary: str
     signatures: tuple[Signature, ...]
     link: str | None = None
-    introduced: str | None = None  # without it, every release before the fix
+    introduced: tuple[str, ...] = ()  # the first release with it, and backports; else all before the fix
     fixed: tuple[str, ...] = ()  # the release with the fix, and its backports
     shown_by: str | None = None  # the scenario that is written to show it,
     red: str | None = None  # a release on which it does,
@@ -49,7 +49,7 @@ class KnownIssue(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         try:
-            for version in filter(None, (self.introduced, *self.fixed, self.red, self.green)):
+            for version in filter(None, (*self.introduced, *self.fixed, self.red, self.green)):
                 Release.of(version)
             if not self.signatures:
                 raise BadInput("it has no signature")
@@ -63,7 +63,7 @@ class KnownIssue(Struct, frozen=True, kw_only=True):
     def affects(self, version: str) -> bool:
         release = Release.of(version)
         return not release.includes(*self.fixed) and (
-            not self.introduced or release.includes(self.introduced)
+            not self.introduced or release.includes(*self.introduced)
         )
 
     def explains(self, finding: Finding, scenario: str) -> bool:

@@ -199,6 +199,7 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     scenario: str
     nomad_version: str
     nomad_sha256: str = ""
+    upgraded_from: str = ""  # the version on which the agents started, if it was another
     backend: str = "local"
     servers: tuple[str, ...] = ()
     time_scale: float = 1.0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from drainproof.records import Allocation, GroupSpec, JobState, TaskNote, TaskState
+from drainproof.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskState
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Life:
     notes: list[TaskNote] = field(default_factory=list)
     job_states: list[JobState] = field(default_factory=list)
     clock_skew: float = 0.0
+    deregistered: Service | None = None  # the event that first took one of its services out of discovery
 
     def first(self, test: Callable[[Allocation], object]) -> Allocation | None:
         return next((state for state in self.states if test(state)), None)

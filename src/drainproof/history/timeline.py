@@ -8,7 +8,7 @@ from drainproof.history import drains, outages
 from drainproof.history.drains import DrainSpan
 from drainproof.history.file import History
 from drainproof.history.lives import Life
-from drainproof.records import Allocation, Fault, JobState, NodeState, Record, Stall, TaskNote
+from drainproof.records import Allocation, Fault, JobState, NodeState, Record, Service, Stall, TaskNote
 
 R = TypeVar("R", bound=Record)
 
@@ -38,6 +38,9 @@ class Timeline:
         for note in self.all(TaskNote):
             if note.allocation_id in self.lives:
                 self.lives[note.allocation_id].notes.append(note)
+        for service in reversed(self.all(Service)):
+            if service.allocation_id in self.lives and not service.registered:
+                self.lives[service.allocation_id].deregistered = service
 
         self.drains = drains.find(self.all(NodeState))
         self.outages = outages.find(self.all(Fault), self.header)

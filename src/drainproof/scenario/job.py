@@ -1,6 +1,8 @@
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
+from drainproof.backends.base import Capability
 from drainproof.durations import Duration
 from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
 from drainproof.nomad.jobspec import JobSpec
@@ -9,6 +11,7 @@ from drainproof.scenario import placement
 from drainproof.scenario.context import Context
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
+from drainproof.scenario.traffic import Traffic
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
 
 Render = Callable[[Mapping[str, object]], JobSpec]
@@ -61,6 +64,18 @@ class Job:
         """Its current registrations in Nomad's service discovery."""
         latest = self._context.recorder.latest(Service).values()
         return [service for service in latest if service.job_id == self.id and service.registered]
+
+    @contextmanager
+    def traffic(self) -> Iterator[Traffic]:
+        """Sends HTTP requests to the job's services, from their first answer until the block ends."""
+        self._context.backend.require(Capability.LOOPBACK)
+        traffic = Traffic(self.services)
+        traffic._start()
+        try:
+            wait_for(f"{self.id} to answer", lambda: traffic.successes or None, 30, seen=lambda: "no answer")
+            yield traffic
+        finally:
+            traffic._stop()
 
     def blocked(self) -> list[str]:
         """Why the scheduler cannot place it. Empty unless it is waiting for room."""
@@ -126,9 +141,28 @@ class Job:
             enough = len(found) == self._wanted(on) if count is None else len(found) >= count
             return sorted(found, key=lambda a: (a.name, self._node_name(a))) if enough else None
 
-        where = f" on {', '.join(node.name for node in placement.listed(on))}" if on else ""
-        wanted = f"{count or self._wanted(on)} healthy allocation(s) of {self.id}{where}"
+        wanted = f"{count or self._wanted(on)} healthy allocation(s) of {self.id}{_where(on)}"
         return wait_for(wanted, healthy, timeout, seen=self._describe, name="job-healthy")
+
+    def wait_running(
+        self, *, on: Nodes | None = None, count: int = 1, timeout: Duration = DEFAULT_TIMEOUT
+    ) -> list[Allocation]:
+        """Waits until at least `count` allocations run, healthy or not. Returns them."""
+
+        def running() -> list[Allocation] | None:
+            return found if len(found := self.running(on)) >= count else None
+
+        wanted = f"{count} running allocation(s) of {self.id}{_where(on)}"
+        return wait_for(wanted, running, timeout, seen=self._describe, name="job-runs")
+
+    def wait_stopping(self, *, on: Nodes | None = None, timeout: Duration = DEFAULT_TIMEOUT) -> Allocation:
+        """Waits until the servers have told one of its allocations to stop. Returns that one."""
+
+        def stopping() -> Allocation | None:
+            return next((a for a in self.allocations(on) if a.desired != "run"), None)
+
+        wanted = f"an allocation of {self.id}{_where(on)} to be stopped"
+        return wait_for(wanted, stopping, timeout, seen=self._describe, name="job-stops")
 
     def wait_ended(self, *, on: Nodes | None = None, timeout: Duration = DEFAULT_TIMEOUT) -> list[Allocation]:
         """Waits until it has allocations and all have ended on their clients. Returns them."""
@@ -206,3 +240,7 @@ class Job:
             lines.append(f"  its deployment is {self.deployment_status}")
         reasons = if_reachable(lambda: api.placement_failures(self.id, self.namespace))
         return "\n".join(lines + [f"  Nomad cannot place {reason}" for reason in reasons])
+
+
+def _where(on: Nodes | None) -> str:
+    return f" on {', '.join(node.name for node in placement.listed(on))}" if on else ""

@@ -1,0 +1,59 @@
+# A service in Nomad's service discovery. It and its `shutdown_delay` are both at `level`: group or task.
+
+variable "level" { default = "group" }
+variable "shutdown_delay" { default = "0s" }
+
+job "discoverable" {
+  datacenters = ["dc1"]
+
+  group "app" {
+    shutdown_delay = var.level == "group" ? var.shutdown_delay : "0s"
+
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      max_parallel     = 1
+      min_healthy_time = "0s"
+    }
+
+    dynamic "service" {
+      for_each = var.level == "group" ? [1] : []
+      content {
+        name     = "discoverable"
+        provider = "nomad"
+      }
+    }
+
+    task "app" {
+      driver         = "raw_exec"
+      shutdown_delay = var.level == "task" ? var.shutdown_delay : "0s"
+
+      dynamic "service" {
+        for_each = var.level == "task" ? [1] : []
+        content {
+          name     = "discoverable"
+          provider = "nomad"
+        }
+      }
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; note exit; exit 0' TERM INT
+          note start
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,45 @@
+# A periodic or parameterized batch job. Each child works for `seconds`.
+
+variable "kind" { default = "periodic" }
+variable "seconds" { default = 3 }
+
+job "parent" {
+  datacenters = ["dc1"]
+  type        = "batch"
+
+  dynamic "periodic" {
+    for_each = var.kind == "periodic" ? [1] : []
+    content {
+      cron = "0 0 29 2 *" # launched by hand
+    }
+  }
+
+  dynamic "parameterized" {
+    for_each = var.kind == "parameterized" ? [1] : []
+    content {}
+  }
+
+  group "work" {
+    task "work" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; note exit; exit 0' TERM INT
+          note start
+          sleep ${var.seconds} >&- 2>&- & wait $!
+          note exit
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,45 @@
+# A service in a node pool, with a sticky disk if asked. Needs Nomad 1.6.
+
+variable "pool" { default = "default" }
+variable "sticky" { default = false }
+
+job "pooled" {
+  datacenters = ["dc1"]
+  node_pool   = var.pool
+
+  group "app" {
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      max_parallel     = 1
+      min_healthy_time = "0s"
+    }
+
+    ephemeral_disk {
+      sticky = var.sticky
+    }
+
+    task "app" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; note exit; exit 0' TERM INT
+          note start
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

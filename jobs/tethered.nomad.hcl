@@ -1,0 +1,46 @@
+# A service that Nomad does not give up on when its client disconnects. Needs Nomad 1.8.
+
+variable "count" { default = 1 }
+variable "min_healthy_time" { default = "0s" }
+
+job "tethered" {
+  datacenters = ["dc1"]
+
+  group "app" {
+    count = var.count
+
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      max_parallel     = 1
+      min_healthy_time = var.min_healthy_time
+    }
+
+    disconnect {
+      lost_after = "1h"
+    }
+
+    task "app" {
+      driver = "raw_exec"
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; note exit; exit 0' TERM INT
+          note start
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

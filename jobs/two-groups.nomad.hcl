@@ -1,0 +1,44 @@
+# A service with two groups of two: `slow` migrates with a long wait, `quick` with none.
+
+job "two-groups" {
+  datacenters = ["dc1"]
+
+  dynamic "group" {
+    for_each = { slow = "2m", quick = "0s" }
+    labels   = [group.key]
+
+    content {
+      count = 2
+
+      update {
+        min_healthy_time = "0s"
+      }
+
+      migrate {
+        max_parallel     = 1
+        min_healthy_time = group.value
+      }
+
+      task "app" {
+        driver = "raw_exec"
+
+        config {
+          command = "/bin/sh"
+          args = ["-c", <<-SH
+            [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+            note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+            trap 'note signal; note exit; exit 0' TERM INT
+            note start
+            while :; do sleep 3600 >&- 2>&- & wait $!; done
+          SH
+          ]
+        }
+
+        resources {
+          cpu    = 20
+          memory = 32
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,73 @@
+# An HTTP server in Nomad's service discovery. With `checked` (Nomad 1.4 and later) it has a health
+# check, which fails for as long as the file `sick_while` exists.
+
+variable "count" { default = 3 }
+variable "python" { default = "python3" }
+variable "checked" { default = false }
+variable "sick_while" { default = "" }
+variable "min_healthy_time" { default = "1s" }
+variable "shutdown_delay" { default = "1s" }
+
+job "web" {
+  datacenters = ["dc1"]
+
+  group "app" {
+    count          = var.count
+    shutdown_delay = var.shutdown_delay
+
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      min_healthy_time = var.min_healthy_time
+    }
+
+    network {
+      port "http" {}
+    }
+
+    service {
+      name     = "web"
+      provider = "nomad"
+      port     = "http"
+
+      dynamic "check" {
+        for_each = var.checked ? [1] : []
+        content {
+          type     = "http"
+          path     = "/health"
+          interval = "1s"
+          timeout  = "1s"
+        }
+      }
+    }
+
+    task "app" {
+      driver = "raw_exec"
+
+      env {
+        SICK_WHILE = var.sick_while
+      }
+
+      config {
+        command = var.python
+        args = ["-I", "-S", "-c", <<-PYTHON
+          import os, socket
+
+          server = socket.create_server((os.environ["NOMAD_IP_http"], int(os.environ["NOMAD_PORT_http"])))
+          while True:
+              with server.accept()[0] as client:
+                  sick = b"/health" in client.recv(4096) and os.path.exists(os.environ["SICK_WHILE"])
+                  client.sendall(b"HTTP/1.0 503 Sick\r\n\r\n" if sick else b"HTTP/1.0 200 OK\r\n\r\n")
+        PYTHON
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 64
+      }
+    }
+  }
+}
