@@ -23,7 +23,7 @@ job "fragile" {
     }
 
     restart {
-      attempts = 100
+      attempts = 10
       delay    = "1m"
     }
 

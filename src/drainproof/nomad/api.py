@@ -25,6 +25,11 @@ class Api:
         """The leader's RPC address."""
         return str(self.http.get("status", "leader"))
 
+    def agent_version(self) -> str:
+        info = self.http.get("agent", "self")["config"]["Version"]
+        prerelease, metadata = info.get("VersionPrerelease"), info.get("VersionMetadata")
+        return str(info["Version"]) + f"-{prerelease}" * bool(prerelease) + f"+{metadata}" * bool(metadata)
+
     def voters(self) -> int:
         return sum(
             server["Voter"] for server in self.http.get("operator", "raft", "configuration")["Servers"]
@@ -92,14 +97,16 @@ class Api:
         ).content
 
     def list_files(self, allocation: Allocation, folder: str) -> list[str]:
-        """The paths of all files below `folder`, relative to it."""
+        """The paths of all regular files below `folder`, relative to it."""
         paths = []
         for entry in self.http.get(
             "client", "fs", "ls", allocation.id, path=folder, namespace=allocation.namespace
         ):
             name = entry["Name"]
-            below = self.list_files(allocation, f"{folder}/{name}") if entry["IsDir"] else None
-            paths += [name] if below is None else [f"{name}/{path}" for path in below]
+            if entry["IsDir"]:
+                paths += [f"{name}/{path}" for path in self.list_files(allocation, f"{folder}/{name}")]
+            elif entry["FileMode"].startswith("-"):  # reading a log's pipe would hang
+                paths.append(name)
         return sorted(paths)
 
     def services(self, name: str, namespace: str) -> list[Service]:

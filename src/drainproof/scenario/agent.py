@@ -5,7 +5,9 @@ import signal
 from drainproof.backends.base import Capability
 from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput
+from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
+from drainproof.nomad.transport import Transport
 from drainproof.records import FaultName
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
@@ -23,6 +25,12 @@ class Agent:
     @property
     def running(self) -> bool:
         return self._backend.exit_code(self.name) is None
+
+    @property
+    def version(self) -> str:
+        """As the running agent itself reports it."""
+        self._backend.require(Capability.OWN_CLUSTER)
+        return Api(Transport(lambda: self._backend.endpoint(self.name))).agent_version()
 
     def log(self) -> str:
         self._backend.require(Capability.OWN_CLUSTER)

@@ -1,0 +1,84 @@
+"""A running drain can be given other terms, or be cancelled and started again."""
+
+import time
+
+import pytest
+
+from drainproof import NomadError, consistently, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1)
+
+
+@pytest.fixture
+def node(cluster):
+    return cluster.nodes[0]
+
+
+@pytest.fixture
+def work(cluster, node):
+    """Batch work that keeps any drain of the node running until its deadline."""
+    job = cluster.run("batch", on=node)
+    job.wait_healthy()
+    return job
+
+
+def test_a_new_deadline_replaces_the_old_one(cluster, node, work):
+    drain = node.drain(deadline="1h")
+
+    node.drain(deadline=2)
+
+    with promise("new-deadline-counts"):
+        drain.wait_complete(timeout=15)
+        (stopped,) = work.wait_ended()
+        assert drain.deadline_reached
+        assert cluster.life_of(stopped).task.ran_until(drain.deadline_at)
+
+
+@pytest.mark.nomad(seconds=11)
+@pytest.mark.parametrize("later", ["1h", None], ids=["a-later-one", "none"])
+def test_a_deadline_that_was_lifted_does_not_fire(node, work, later):
+    drain = node.drain(deadline=4)
+    first_deadline = drain.deadline_at
+
+    node.drain(deadline=later)
+
+    with premise("the first deadline had not passed"):
+        assert time.time() < first_deadline
+    with promise("lifted-deadline-is-gone"):
+        consistently(lambda: drain.running and work.running(), duration=6)
+
+
+@pytest.mark.nomad(seconds=13)
+def test_a_cancelled_drain_leaves_no_deadline_behind_and_can_start_again(node, work):
+    first = node.drain(deadline=4)
+    first.cancel()
+    with premise("the drain was cancelled before its deadline"):
+        assert time.time() < first.deadline_at
+
+    second = node.drain(deadline="1h")
+
+    with promise("lifted-deadline-is-gone"):
+        consistently(lambda: second.running and work.running(), duration=6)
+    node.drain(force=True)
+    second.wait_complete()
+    work.wait_ended()
+
+
+@pytest.mark.parametrize("via", ["cli", "api"])
+def test_a_draining_node_cannot_be_made_eligible(node, work, via):
+    drain = node.drain()
+
+    with promise("eligibility-is-refused"):
+        with pytest.raises(NomadError, match="while it is draining"):
+            node.set_eligible(True, via=via)
+        assert drain.running
+        assert not node.eligible
+
+
+@pytest.mark.nomad(seconds=4)
+def test_an_empty_node_completes_at_once_and_stays_ineligible(node):
+    drain = node.drain().wait_complete()
+
+    with promise("empty-node-completes"):
+        assert not drain.deadline_reached
+        assert not node.eligible

@@ -1,0 +1,81 @@
+"""With `drain_on_shutdown`, a client that is told to stop drains itself first."""
+
+import signal
+
+import pytest
+
+from drainproof import premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1, needs=["faults"], since="1.5.4", seconds=11)
+
+PACED = {"count": 3, "max_parallel": 1, "min_healthy_time": "2m"}
+
+
+def self_draining_node(cluster, **settings):
+    return cluster.add_node({"leave_on_terminate": True, "client": {"drain_on_shutdown": settings}})
+
+
+def shut_down(node):
+    drain = node.next_drain()
+    node.agent.stop()
+    return drain.wait_started()
+
+
+@pytest.mark.parametrize("ignore_system", [False, True], ids=["stopping-system-jobs", "ignoring-system-jobs"])
+def test_a_client_drains_itself_before_it_exits(cluster, ignore_system):
+    (spare,) = cluster.nodes
+    leaving = self_draining_node(cluster, deadline="1h", ignore_system_jobs=ignore_system)
+    system, service = cluster.run("system", on=leaving), cluster.run("service", on=leaving)
+    system.wait_healthy(on=leaving)
+    service.wait_healthy(on=leaving)
+
+    drain = shut_down(leaving)
+
+    with promise("drains-then-exits"):
+        assert leaving.agent.wait_exit() == 0
+        drain.wait_complete()
+        service.wait_healthy(on=spare)
+    with promise("ignore-system-jobs-counts"):
+        assert [allocation.marked for allocation in system.allocations()] == [not ignore_system]
+
+
+def test_the_deadline_ends_a_self_drain(cluster):
+    leaving = self_draining_node(cluster, deadline="3s")
+    job = cluster.run("service", on=leaving, **PACED)
+    old = job.wait_healthy(on=leaving)
+
+    drain = shut_down(leaving)
+
+    with promise("self-drain-keeps-its-deadline"):
+        assert drain.wait_complete(timeout=20).deadline_reached
+        _first, *held = sorted(life.marked.at for life in cluster.lives_of(old))
+        assert min(held) >= drain.deadline_at
+        leaving.agent.wait_exit()
+
+
+def test_force_stops_everything_at_once(cluster):
+    leaving = self_draining_node(cluster, deadline="1h", force=True)
+    job = cluster.run("service", on=leaving, **PACED)
+    job.wait_healthy(on=leaving)
+
+    drain = shut_down(leaving)
+
+    with promise("self-drain-is-forced"):
+        drain.wait_complete(timeout=6)
+        assert job.running(on=leaving) == []
+
+
+def test_a_sigpipe_does_not_cut_the_self_drain_short(cluster):
+    """systemd's journal sends one when it restarts, as it may while the host shuts down."""
+    leaving = self_draining_node(cluster, deadline="1h")
+    job = cluster.run("service", on=leaving, stop_seconds=3)
+    job.wait_healthy(on=leaving)
+    drain = shut_down(leaving)
+
+    leaving.agent.send_signal(signal.SIGPIPE)
+
+    with premise("the signal came during the drain"):
+        assert drain.running
+    with promise("self-drain-survives-sigpipe"):
+        assert leaving.agent.wait_exit() == 0
+        drain.wait_complete()

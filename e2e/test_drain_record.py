@@ -1,0 +1,40 @@
+"""A node keeps a record of its last drain, and an event for each step."""
+
+import pytest
+
+from drainproof import eventually, promise
+
+pytestmark = pytest.mark.nomad(clients=1, seconds=6)
+
+
+def test_a_completed_drain_is_recorded_with_its_message_and_meta(cluster):
+    (node,) = cluster.nodes
+    cluster.run("service", on=node).wait_healthy()
+    drain = node.next_drain()
+
+    flags = ["-m", "kernel update", "-meta", "ticket=OPS 7=b", "-meta", "by=ci"]
+    cluster.cli("node", "drain", "-enable", "-yes", "-detach", *flags, node.id).check()
+
+    drain.wait_complete()
+    with promise("drain-is-recorded"):
+        assert node.last_drain.status == "complete"
+        assert node.last_drain.meta == {"message": "kernel update", "ticket": "OPS 7=b", "by": "ci"}
+        events = [message for message in node.events() if "drain" in message]
+        assert list(dict.fromkeys(reversed(events)))[:2] == ["Node drain complete", "Node drain strategy set"]
+
+
+def test_a_changed_and_cancelled_drain_is_recorded(cluster):
+    (node,) = cluster.nodes
+    cluster.run("batch", on=node).wait_healthy()
+
+    node.drain(meta={"message": "kernel update"})
+    with promise("drain-is-recorded"):
+        assert node.last_drain.status == "draining"
+    node.drain(deadline="2h")
+    cluster.cli("node", "drain", "-disable", "-yes", "-m", "wrong node", node.id).check()
+
+    with promise("drain-is-recorded"):
+        eventually(lambda: node.last_drain.status == "canceled")
+        assert node.last_drain.meta == {"message": "kernel update", "cancel_message": "wrong node"}
+        events = [message for message in node.events() if "drain" in message]
+        assert [message.split()[-1] for message in events[-3:]] == ["set", "updated", "disabled"]

@@ -1,0 +1,60 @@
+"""Drains of different nodes do not get in each other's way."""
+
+import pytest
+
+from drainproof import premise
+
+
+@pytest.mark.nomad(clients=4, seconds=10)
+def test_three_nodes_drain_at_once(cluster):
+    *sources, spare = cluster.nodes
+    job = cluster.run("service", on=sources, count=3, max_parallel=3)
+    job.wait_healthy(on=sources)
+    for node in sources:
+        node.set_eligible(False)
+
+    drains = [node.drain() for node in sources]
+
+    for drain in drains:
+        drain.wait_complete()
+    job.wait_healthy(on=spare)
+
+
+@pytest.mark.nomad(clients=2, seconds=14)
+def test_a_drain_that_starts_as_another_finishes_does_not_strand_it(cluster):
+    """The first node's task ends while the drainer is busy with the second node. That is a race."""
+    first, second = cluster.nodes
+    for _ in range(3):
+        jobs = [cluster.run("service", on=node, stop_seconds=0.4) for node in (first, second)]
+        for job in jobs:
+            job.wait_healthy()
+        second.set_eligible(False)
+
+        drains = [first.drain()]
+        jobs[0].wait_stopping()
+        drains.append(second.drain())
+
+        for drain, job in zip(drains, jobs, strict=True):
+            drain.wait_complete()
+            job.stop()
+        for node in first, second:
+            node.set_eligible(True)
+
+
+@pytest.mark.nomad(clients=2, seconds=20)
+def test_force_does_not_wait_for_another_nodes_deadline(cluster):
+    """Nomad picks the next deadline in the order of a hash map, so this tries often."""
+    patient, forced = cluster.nodes
+    cluster.run("batch", on=patient).wait_healthy()
+    long_drain = patient.drain(deadline="1h")
+
+    for _ in range(12):
+        job = cluster.run("batch", on=forced)
+        job.wait_healthy()
+        forced.drain(force=True).wait_complete()
+        job.wait_ended()
+        job.stop()
+        forced.set_eligible(True)
+
+    with premise("the long drain ran throughout"):
+        assert long_drain.running

@@ -1,0 +1,63 @@
+"""A rolling upgrade, as operators do it: servers first, then drain, swap and re-enable each client."""
+
+import sys
+
+import pytest
+
+from drainproof import eventually, premise, promise
+
+
+def data_of(cluster, allocation):
+    eventually(lambda: cluster.life_of(allocation).task.noted("written"), what="the task to write its data")
+    return cluster.read_files(allocation, "alloc/data")
+
+
+def swap(cluster, agent):
+    agent.restart(cluster.build)
+    agent.wait_ready()
+    with premise(f"{agent.name} runs the new build"):
+        assert agent.version == cluster.version
+
+
+@pytest.mark.nomad(clients=3, profile="ha", upgrade=True, needs=["faults", "loopback"], seconds=90)
+def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
+    first, second, third = cluster.nodes
+    web = cluster.run("web", on=first, count=3, shutdown_delay="3s", python=sys.executable)
+    stateful = cluster.run("stateful", on=first)
+    web.wait_healthy(on=first)
+    data = data_of(cluster, *stateful.wait_healthy(on=first))
+
+    def check_moved(drain, target):
+        nonlocal data
+        drain.wait_complete(timeout=180)
+        web.wait_healthy()
+        inherited, data = data, data_of(cluster, *stateful.wait_healthy(on=target))
+        with promise("data-follows"):
+            assert [path for path, content in inherited.items() if data.get(path) != content] == []
+
+    def move(source, target):
+        target.set_eligible(True)
+        check_moved(source.drain(), target)
+
+    with web.traffic() as traffic:
+        third.set_eligible(False)
+        drain = first.drain()
+        with premise("the servers are swapped during a drain"):
+            web.wait_stopping()
+            assert drain.running
+        for server in cluster.servers:
+            swap(cluster, server)
+        check_moved(drain, second)
+
+        swap(cluster, first.agent)
+        move(second, first)  # from an old client to a new one
+        swap(cluster, second.agent)
+        move(first, third)  # from a new client to an old one
+        move(third, second)
+        swap(cluster, third.agent)
+        for node in cluster.nodes:
+            node.set_eligible(True)
+
+    with promise("no-request-fails"):
+        assert traffic.failures == []
+    cluster.measure("requests", traffic.successes, unit="")
