@@ -3,6 +3,7 @@
 variable "type" { default = "batch" }
 variable "seconds" { default = 3600 }
 variable "stop_seconds" { default = 0 }
+variable "kill_timeout" { default = "20s" }
 
 job "batch" {
   datacenters = ["dc1"]
@@ -10,7 +11,8 @@ job "batch" {
 
   group "work" {
     task "work" {
-      driver = "raw_exec"
+      driver       = "raw_exec"
+      kill_timeout = var.kill_timeout
 
       config {
         command = "/bin/sh"

@@ -1,6 +1,7 @@
 # A system job: one allocation on every node.
 
 variable "stop_seconds" { default = 0 }
+variable "kill_timeout" { default = "20s" }
 
 job "system" {
   datacenters = ["dc1"]
@@ -8,7 +9,8 @@ job "system" {
 
   group "agent" {
     task "agent" {
-      driver = "raw_exec"
+      driver       = "raw_exec"
+      kill_timeout = var.kill_timeout
 
       config {
         command = "/bin/sh"

@@ -1,0 +1,161 @@
+"""Runs random drain schedules under the same rules as the suites, and shrinks what they find."""
+
+import argparse
+import itertools
+import os
+import shlex
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from textwrap import indent
+
+from drainproof import durations
+from drainproof.commands import Exit, add_judging_options, parser_for
+from drainproof.errors import BadInput
+from drainproof.explore.generate import generate
+from drainproof.explore.lab import Lab
+from drainproof.explore.notebook import Discovery, Notebook
+from drainproof.explore.schedule import Schedule
+from drainproof.explore.shrink import shrink
+from drainproof.judge import Judge
+from drainproof.nomad import build
+from drainproof.plugin import launch
+from drainproof.report import terminal
+from drainproof.settings import Settings
+
+_PROGRESS_EVERY = 15.0
+
+
+def main(arguments: list[str]) -> int:
+    given = _parser().parse_args(arguments)
+    duration, shrink_time = durations.seconds(given.duration), durations.seconds(given.shrink_time)
+    if min(given.workers, given.repeat, given.time_scale) <= 0:
+        raise BadInput("--workers, --repeat and --time-scale must be above zero")
+    schedule = Schedule.load(given.replay) if given.replay else None
+    judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
+    nomad = build.resolve(given.nomad or build.default_spec())
+    lab = Lab(Settings(time_scale=given.time_scale), nomad, judge, given.workers)
+    notebook = Notebook(_artifacts(given.artifacts), judge.excuse_known)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _say(str(nomad))
+
+    try:
+        if schedule:
+            _replay(lab, notebook, schedule, given.repeat)
+        else:
+            _explore(lab, notebook, given.seed, duration, given.faults)
+            for discovery in notebook.new if shrink_time else ():
+                _shrink(lab, discovery, shrink_time, given.repeat)
+    except KeyboardInterrupt:
+        _say("Interrupted. What was found is kept.")
+    _summarize(notebook, nomad.spec)
+    conclusive = notebook.outcomes["passed"] + notebook.outcomes["known"]
+    if notebook.new:
+        return Exit.BROKEN
+    return Exit.GOOD if conclusive > notebook.outcomes.total() / 2 else Exit.INCONCLUSIVE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = parser_for("explore", __doc__)
+    add = parser.add_argument
+    add("--nomad", metavar="VERSION|PATH", help="the build under test (default: as for `run`)")
+    add("--seed", type=int, default=int(time.time()), help="the same seed gives the same schedules")
+    add("--duration", default="10m", help="for how long to start new schedules (default: 10m)")
+    add("--shrink-time", default="2m", help="the budget for shrinking each new finding (default: 2m)")
+    add("--faults", action="store_true", help="also restart and freeze agents, and pause the scheduler")
+    add("--replay", type=Path, metavar="FILE", help="run this schedule instead")
+    add(
+        "--repeat",
+        type=int,
+        default=5,
+        metavar="N",
+        help="runs of a replayed or shrunk schedule (default: 5)",
+    )
+    add("--workers", type=int, default=launch.workers_for([1] * 1000), metavar="N", help="clusters at once")
+    add("--time-scale", type=float, default=1.0, metavar="X", help="stretch the rules' allowances")
+    add(
+        "--artifacts", type=Path, metavar="DIR", help="where findings go (default: drainproof-artifacts/TIME)"
+    )
+    add_judging_options(parser)
+    return parser
+
+
+def _artifacts(chosen: Path | None) -> Path:
+    folder = chosen or Path("drainproof-artifacts", f"explore-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write artifacts to {folder}: {error.strerror}") from None
+    return folder
+
+
+def _explore(lab: Lab, notebook: Notebook, seed: int, duration: float, faults: bool) -> None:
+    _say(f"Exploring seed {seed} for {duration:g} s on {lab.workers} clusters at once")
+    began = reported = time.monotonic()
+    numbers = itertools.takewhile(lambda _: time.monotonic() - began < duration, itertools.count())
+    with closing(lab.run(generate(seed, number, faults=faults) for number in numbers)) as attempts:
+        for attempt in attempts:
+            now = time.monotonic()
+            for discovery in notebook.add(attempt):
+                _say(f"[{now - began:4.0f} s] {_title(discovery)}")
+            if now - reported > _PROGRESS_EVERY:
+                reported = now
+                _say(f"[{now - began:4.0f} s] {_counts(notebook)}")
+
+
+def _shrink(lab: Lab, discovery: Discovery, budget: float, tries: int) -> None:
+    signature = discovery.finding.signature
+
+    def reproduce(schedules: Iterable[Schedule]) -> Iterator[Schedule]:
+        with closing(lab.run(schedules)) as attempts:
+            for attempt in attempts:
+                if attempt.shows(signature):
+                    if len(attempt.schedule.steps) < len(discovery.schedule.steps):
+                        discovery.keep(attempt)
+                    yield attempt.schedule
+
+    _say(f"Shrinking {signature} from {len(discovery.schedule.steps)} steps")
+    for shorter in shrink(discovery.schedule, reproduce, budget):
+        _say(f"  {len(shorter.steps)} steps")
+    discovery.note_rate(len(list(reproduce([discovery.schedule] * tries))), tries)
+
+
+def _replay(lab: Lab, notebook: Notebook, schedule: Schedule, tries: int) -> None:
+    with closing(lab.run([schedule] * tries)) as attempts:
+        for attempt in attempts:
+            if notebook.add(attempt):
+                _say(indent(terminal.explain(attempt.judgement, attempt.timeline), "  "))
+    if schedule.finding:
+        discovery = notebook.discoveries.get(schedule.finding)
+        _say(f"{schedule.finding} reproduced in {discovery.sightings if discovery else 0} of {tries} runs")
+
+
+def _summarize(notebook: Notebook, spec: str) -> None:
+    _say(f"\n{_counts(notebook)}")
+    for discovery in sorted(notebook.discoveries.values(), key=lambda discovery: discovery.is_new):
+        schedule = discovery.schedule
+        rate = f", reproduced {schedule.reproduced}" if schedule.reproduced else ""
+        _say(f"{_title(discovery)}\n  {discovery.finding.message}")
+        _say(f"  seen in {discovery.sightings} run(s); {len(schedule.steps)} steps{rate}")
+        _say(f"  {shlex.join(['drainproof', 'explore', '--nomad', spec, '--replay', str(discovery.path)])}")
+    for kind, path in notebook.doubts.items():
+        _say(f"inconclusive: {kind}\n  {path}")
+
+
+def _title(discovery: Discovery) -> str:
+    issue = discovery.finding.known_issue
+    return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}" + f" [{issue}]" * bool(
+        issue
+    )
+
+
+def _counts(notebook: Notebook) -> str:
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(notebook.outcomes.items()))
+    new, known = len(notebook.new), len(notebook.discoveries) - len(notebook.new)
+    return f"{notebook.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)

@@ -1,0 +1,109 @@
+"""Proves each known bug red on a release that has it, and green on one that does not."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from drainproof import known_issues
+from drainproof.commands import Exit, parser_for
+from drainproof.errors import BadInput, unknown
+from drainproof.known_issues import KnownIssue
+from drainproof.plugin import launch
+from drainproof.report.results import Result, Run
+
+
+class Proof(NamedTuple):
+    exit: Exit
+    words: str
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("track-record", __doc__)
+    parser.add_argument("ids", nargs="*", metavar="ID", help="only these known issues")
+    parser.add_argument("--artifacts", type=Path, metavar="DIR", help="where histories and logs go")
+    parser.add_argument("--time-scale", default="1", metavar="X", help="stretch time-outs")
+    parser.add_argument("--known-issues-file", action="append", default=[], type=Path, metavar="FILE")
+    given = parser.parse_args(arguments)
+    issues = _chosen(known_issues.load(given.known_issues_file), given.ids)
+    folder = given.artifacts or _fresh_folder()
+
+    runs = [(issue.shown_by, version) for issue in issues for version in (issue.red, issue.green) if version]
+    status = launch.run(
+        [
+            *("-q", "--tb=no", f"--artifacts={folder}", f"--time-scale={given.time_scale}"),
+            *(f"--known-issues-file={path}" for path in given.known_issues_file),
+            *dict.fromkeys(f"--nomad={version}" for _, version in runs),
+            *(f"--scenario={scenario}@{version}" for scenario, version in runs),
+        ]
+    )
+    if status not in (0, 1):  # it did not run to the end, and has said why
+        return Exit.USAGE if status == 4 else Exit.INCONCLUSIVE
+    return report(issues, Run.load(folder).results)
+
+
+def report(issues: list[KnownIssue], results: list[Result]) -> Exit:
+    width, exits, both_ways, shown = max(len(issue.id) for issue in issues), [], 0, 0
+    print("\nTrack record")
+    for issue in issues:
+        proofs = [_red(issue, _runs(issue, issue.red, results))]
+        if issue.green:
+            proofs.append(_green(issue, _runs(issue, issue.green, results)))
+        exits += [proof.exit for proof in proofs]
+        proven = not any(proof.exit for proof in proofs)
+        both_ways += proven and bool(issue.green)
+        shown += proven and not issue.green
+        print(
+            f"{'ok ' if proven else 'NO '} {issue.id:<{width}}  {'; '.join(proof.words for proof in proofs)}"
+        )
+    unproven = len(issues) - both_ways - shown
+    print(f"{both_ways} proven both ways, {shown} shown and still open, {unproven} not proven")
+    return Exit.BROKEN if Exit.BROKEN in exits else max(exits)
+
+
+def _chosen(issues: list[KnownIssue], ids: list[str]) -> list[KnownIssue]:
+    provable = {issue.id: issue for issue in issues if issue.shown_by and issue.red}
+    for name in ids:
+        if name not in provable:
+            raise BadInput(unknown("known issue with `shown_by` and `red`", name, provable))
+    return [provable[name] for name in dict.fromkeys(ids or provable)]
+
+
+def _fresh_folder() -> Path:
+    try:
+        Path("drainproof-artifacts").mkdir(exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix="track-record-", dir="drainproof-artifacts"))
+    except OSError as error:
+        raise BadInput(f"cannot write artifacts here ({error.strerror}): use --artifacts") from None
+
+
+def _runs(issue: KnownIssue, version: str | None, results: list[Result]) -> list[Result]:
+    return [
+        result for result in results if result.build.spec == version and issue.is_shown_by(result.scenario)
+    ]
+
+
+def _red(issue: KnownIssue, runs: list[Result]) -> Proof:
+    """Only the entry's own signature is a catch, in a run with no other failure and no doubt."""
+    if doubt := _doubt(issue.red, runs):
+        return doubt
+    if any(run.judgement.outcome == "failed" for run in runs):
+        return Proof(Exit.BROKEN, f"{issue.red} failed in another way")
+    if not any(issue.explains(finding, run.scenario) for run in runs for finding in run.judgement.findings):
+        return Proof(Exit.BROKEN, f"{issue.red} did not show it")
+    return Proof(Exit.GOOD, f"red on {issue.red}")
+
+
+def _green(issue: KnownIssue, runs: list[Result]) -> Proof:
+    if doubt := _doubt(issue.green, runs):
+        return doubt
+    if any(run.judgement.outcome != "passed" for run in runs):
+        return Proof(Exit.BROKEN, f"{issue.green} did not pass")
+    return Proof(Exit.GOOD, f"green on {issue.green}")
+
+
+def _doubt(version: str | None, runs: list[Result]) -> Proof | None:
+    for run in runs:
+        if run.judgement.outcome in ("skipped", "inconclusive"):
+            reason = run.judgement.reason.partition("\n")[0]
+            return Proof(Exit.INCONCLUSIVE, f"{version} was {run.judgement.outcome}: {reason}")
+    return None if runs else Proof(Exit.INCONCLUSIVE, f"its scenario did not run on {version}")
