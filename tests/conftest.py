@@ -1,0 +1,50 @@
+"""What all of the harness's own tests share."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from drainproof.nomad import build
+
+
+@pytest.fixture(autouse=True)
+def state_dir(tmp_path_factory, monkeypatch):
+    """A private folder for ledgers, so that a test's `drainproof clean` touches only its own clusters."""
+    folder = tmp_path_factory.mktemp("ledgers")
+    monkeypatch.setenv("DRAINPROOF_STATE_DIR", str(folder))
+    for name in [name for name in os.environ if name.startswith(("NOMAD_", "PYTEST_XDIST_"))]:
+        monkeypatch.delenv(name)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def nomad():
+    """The pinned release, from the user's cache. It is fetched if it is not there."""
+    return build.resolve(build.PINNED)
+
+
+@pytest.fixture
+def drainproof(tmp_path):
+    """Runs the command in `tmp_path`: `drainproof("check", path, env={...})`.
+
+    Returns a CompletedProcess whose `output` is both streams. A crash fails the test.
+    """
+
+    def run(*arguments, env=None, cwd=tmp_path, timeout=180):
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "drainproof", *map(str, arguments)],
+            cwd=cwd,
+            env={**os.environ, "COLUMNS": "200", **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        done.output = done.stdout + done.stderr
+        assert "Traceback (most recent call last)" not in done.stderr, done.output
+        assert "INTERNALERROR" not in done.output, done.output
+        return done
+
+    return run
