@@ -107,6 +107,7 @@ class Trial:
             scenario=self._scenario,
             nomad_version=self._build.version,
             nomad_sha256=self._build.sha256,
+            upgraded_from=backend.build.version if backend.build != self._build else "",
             backend=backend.name,
             servers=tuple(backend.servers),
             time_scale=self._settings.time_scale,

@@ -37,7 +37,12 @@ class Agent:
     is_client: bool = False
     leaving: bool = False  # we have asked it to end
     frozen: bool = False
+    cut_off: bool = False
     started_at: float = 0.0
+
+    @property
+    def up(self) -> bool:
+        return not (self.leaving or self.frozen or self.cut_off)
 
 
 class PortTaken(Inconclusive):
@@ -206,7 +211,7 @@ class OwnedBackend(Backend):
 
     def _servers_up(self) -> list[str]:
         """Those that have run longest come first: a restarted one may not have caught up."""
-        up = [name for name in self.servers if not (self.agents[name].leaving or self.agents[name].frozen)]
+        up = [name for name in self.servers if self.agents[name].up]
         return sorted(up, key=lambda name: self.agents[name].started_at)
 
     def leader(self) -> str | None:

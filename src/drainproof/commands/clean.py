@@ -7,7 +7,7 @@ from drainproof.backends.ledger import Ledger
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import BadInput, DrainproofError
 
-_BACKENDS = ("local",)
+_UNDOERS = {"local": "local", "docker": "docker_keeper"}  # by backend, the module with its `undo`
 
 
 def main(arguments: list[str]) -> int:
@@ -21,9 +21,9 @@ def main(arguments: list[str]) -> int:
 def _settle(ledger: Ledger) -> Exit:
     try:
         backend = ledger.read()[0].get("backend")
-        if backend not in _BACKENDS:
+        if backend not in _UNDOERS:
             raise BadInput(f"{ledger.path} is for the backend {backend!r}: clean it with a newer drainproof")
-        undone = import_module(f"drainproof.backends.{backend}").undo(ledger)
+        undone = import_module(f"drainproof.backends.{_UNDOERS[backend]}").undo(ledger)
     except DrainproofError as error:
         print(f"drainproof: {error}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, BadInput) else Exit.INCONCLUSIVE

@@ -18,7 +18,7 @@ from drainproof.nomad import build
 from drainproof.nomad.build import Build
 from drainproof.plugin import options, selection
 from drainproof.profile import Profile
-from drainproof.settings import Settings
+from drainproof.settings import Settings, default_docker_base
 from drainproof.trial import Trial
 
 TRIAL = pytest.StashKey[Trial]()
@@ -43,6 +43,8 @@ class Harness:
             if not self._config.option.collectonly:
                 _ = self.builds
                 _check_writable(options.artifacts(self._config))
+                if not options.is_worker(self._config):
+                    self.settings.check(self.builds.values())
         except DrainproofError as error:
             raise pytest.UsageError(str(error)) from None
 
@@ -54,6 +56,7 @@ class Harness:
             profile=Profile.load(options.get(config, "cluster") or "default"),
             time_scale=options.get(config, "time_scale") or 1.0,
             keep=options.keep(config),
+            docker_base=options.get(config, "docker_base") or default_docker_base(),
         )
 
     @cached_property

@@ -1,0 +1,212 @@
+"""A container for each agent, on a private network.
+
+The agent is not its container's main process, so that, as on a real machine, its tasks outlive it.
+"""
+
+import ipaddress
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import tenacity
+from docker.types import IPAMConfig, IPAMPool
+
+from drainproof import places
+from drainproof.backends import docker_engine, ports
+from drainproof.backends.base import Capability
+from drainproof.backends.docker_engine import BINARY, FOLDER, LABEL, NOBODY, explained
+from drainproof.backends.owned import Agent, OwnedBackend
+from drainproof.errors import Inconclusive, Unsupported
+from drainproof.nomad import agent_config
+from drainproof.nomad.agent_config import Seat
+from drainproof.nomad.build import Build
+from drainproof.nomad.jobspec import JobSpec
+from drainproof.profile import Profile
+
+# Only in a subnet of our own choosing can a container keep its address. This range is set aside for tests.
+_SUBNETS = ipaddress.IPv4Network("198.18.0.0/15")
+_HTTP, _RPC, _SERF = 4646, 4647, 4648
+
+_LAUNCH = """
+home=$1 node_id=$2; shift 2
+echo $$ >"$home.pid"
+[ -z "$node_id" ] || { mkdir -p "$home/client" && printf %s "$node_id" >"$home/client/client-id"; }
+exec "$@" -config="$home.hcl" >>"$home.log" 2>&1
+"""
+
+
+class DockerBackend(OwnedBackend):
+    name = "docker"
+
+    def __init__(self, build: Build, profile: Profile, base: str) -> None:
+        super().__init__(build, profile)
+        self._base = base
+        self._held = ExitStack()
+        self._keeper: subprocess.Popen[str] | None = None
+        self._containers: dict[str, Any] = {}
+        self._ports: dict[str, int] = {}  # on this machine's loopback
+        self._runs: dict[str, str] = {}  # the `exec` in which each agent last ran
+        self._copied: set[str] = set()  # the builds beside the image's own
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        faults = () if self.profile.dev else (Capability.FAULTS, Capability.PARTITION)
+        return frozenset((Capability.OWN_CLUSTER, *faults))
+
+    def _open(self) -> Path:
+        if others := set(self.profile.drivers) - {"raw_exec"}:
+            raise Unsupported(f"needs the {min(others)} driver: run it with --backend local")
+        self._engine = docker_engine.connect()
+        self._docker = self._engine.client
+        self._held.callback(self._docker.close)
+        self._image = docker_engine.image(self._engine, self.build, self._base)
+        folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(6).hex()}").resolve()
+        self._cluster, self._labels = folder.name, {LABEL: folder.name}
+        with explained("make a network and a volume"):
+            self._start_keeper(folder, self._docker.info()["ID"])
+            self._docker.volumes.create(self._cluster, labels=self._labels)
+            self._make_network()
+        return folder
+
+    def _start_keeper(self, folder: Path, engine: str) -> None:
+        module = "drainproof.backends.docker_keeper"
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, folder, places.state_dir(), engine],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        assert self._keeper.stdout
+        if (said := self._keeper.stdout.readline().strip()) != "ready":
+            raise Inconclusive(f"the process that keeps the cluster has ended: {said}")
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: "overlap" in str(error)),
+        stop=tenacity.stop_after_attempt(10),
+        reraise=True,
+    )
+    def _make_network(self) -> None:
+        subnet = random.SystemRandom().choice(list(_SUBNETS.subnets(new_prefix=25)))
+        self._addresses = map(str, subnet.hosts())
+        self._network = self._docker.networks.create(
+            self._cluster,
+            labels=self._labels,
+            ipam=IPAMConfig(pool_configs=[IPAMPool(subnet=str(subnet), gateway=next(self._addresses))]),
+            # No way out. An `internal` network would publish no ports either.
+            options={"com.docker.network.bridge.enable_ip_masquerade": "false"},
+        )
+
+    def _seat(self, name: str) -> Seat:
+        self._ports[name] = ports.claim(self._held)[0]
+        return Seat(
+            name=name,
+            data_dir=f"{FOLDER}/{name}",
+            http=_HTTP,
+            rpc=_RPC,
+            serf=_SERF,
+            task_ports=range(20_000, 32_000),
+            host=next(self._addresses),
+            bind="0.0.0.0",
+            interface="eth0",
+        )
+
+    def _as_agents_see(self, path: Path) -> str:
+        return f"{FOLDER}/{path.name}"
+
+    def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
+        seat, binary = agent.seat, BINARY
+        files: dict[str, bytes | Path] = {f"{seat.name}.hcl": config.encode()}
+        if not self._containers:
+            files |= {path.name: path for path in self._folder.glob("*.pem")}
+        if agent.build != self.build:
+            binary = f"{FOLDER}/nomad-{agent.build.sha256[:12]}"
+            if binary not in self._copied:
+                self._copied.add(binary)
+                files[Path(binary).name] = Path(agent.build.path)
+        environment = agent_config.environment(self.profile) | {"HOME": FOLDER}
+        del environment["PATH"]  # the image's own
+        command = ["sh", "-c", _LAUNCH, "-", seat.data_dir, agent.node_id or "", binary, "agent", *arguments]
+        with explained(f"start {seat.name}"):
+            if seat.name not in self._containers:
+                self._containers[seat.name] = self._start_container(seat)
+            container = self._containers[seat.name]
+            with docker_engine.archive(files) as archive:
+                container.put_archive(FOLDER, archive)
+            run = self._docker.api.exec_create(container.id, command, environment=environment)["Id"]
+            self._docker.api.exec_start(run, detach=True)
+        self._runs[seat.name] = run
+
+    def _start_container(self, seat: Seat) -> Any:
+        return self._engine.run(
+            self._image,
+            entrypoint=["sleep", "2147483647"],
+            detach=True,
+            init=True,
+            name=f"{self._cluster}-{seat.name}",
+            hostname=seat.name,
+            labels=self._labels,
+            user=f"{NOBODY}:{NOBODY}",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            volumes={self._cluster: {"bind": FOLDER, "mode": "rw"}},
+            network=self._cluster,
+            networking_config={
+                self._cluster: self._docker.api.create_endpoint_config(ipv4_address=seat.host)
+            },
+            ports={f"{_HTTP}/tcp": ("127.0.0.1", self._ports[seat.name])},
+        )
+
+    def _host_and_port(self, agent: Agent) -> str:
+        return f"127.0.0.1:{self._ports[agent.seat.name]}"
+
+    def _send_signal(self, agent: Agent, number: int) -> None:
+        seat = agent.seat
+        if seat.name not in self._exit_codes():
+            with explained(f"signal {seat.name}"):
+                script = f'read -r pid <{seat.data_dir}.pid; kill -{int(number)} "$pid"'
+                self._containers[seat.name].exec_run(["sh", "-c", script])
+
+    def _exit_codes(self) -> dict[str, int]:
+        with explained("say which agents run"):
+            runs = {name: self._docker.api.exec_inspect(run) for name, run in self._runs.items()}
+        codes = {name: run["ExitCode"] for name, run in runs.items() if not run["Running"]}
+        return {name: 128 - code if code > 128 else code for name, code in codes.items() if code is not None}
+
+    def set_connected(self, agent: str, connected: bool) -> None:
+        self.require(Capability.PARTITION)
+        self.agents[agent].cut_off = not connected
+        with explained(f"{'reconnect' if connected else 'cut off'} {agent}"):
+            if connected:
+                self._network.connect(self._containers[agent], ipv4_address=self.agents[agent].seat.host)
+            else:
+                self._network.disconnect(self._containers[agent])
+
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        super().admit(spec, bundled=bundled)
+        # On the shared volume, a task's last words can be read even while its node is cut off.
+        spec.set_environment("DRAINPROOF_JOURNAL", f"{FOLDER}/journal")
+
+    def journal(self) -> str:
+        return self._read("journal")
+
+    def logs(self) -> dict[str, str]:
+        return {name: self._read(f"{name}.log") for name in self._runs}
+
+    def _read(self, name: str) -> str:
+        with explained(f"read {name}"):
+            result = next(iter(self._containers.values())).exec_run(["cat", f"{FOLDER}/{name}"], stderr=False)
+        return str(result.output.decode(errors="replace"))
+
+    def close(self, *, keep: bool) -> None:
+        keeper, self._keeper = self._keeper, None
+        self._containers, self._runs = {}, {}
+        with self._held:
+            if keeper and (complaint := keeper.communicate("keep" * keep)[0]) and keeper.returncode:
+                raise Inconclusive(f"the cluster was not removed: {complaint.strip()}")

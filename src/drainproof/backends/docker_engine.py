@@ -1,0 +1,124 @@
+"""The Docker engine: reaching it, the image that agents run in, and removing a cluster by its label."""
+
+import hashlib
+import io
+import logging
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tenacity
+from docker import errors
+from testcontainers.core.docker_client import DockerClient
+
+from drainproof import places
+from drainproof.errors import BadInput, Inconclusive
+from drainproof.nomad.build import Build
+
+LABEL = "drainproof.cluster"
+NOBODY = 65534
+FOLDER = "/cluster"  # a volume that all of a cluster's containers share
+BINARY = "/usr/local/bin/nomad"
+
+_DOCKERFILE = f"""\
+FROM {{base}}
+COPY nomad {BINARY}
+COPY --chown={NOBODY}:{NOBODY} cluster {FOLDER}
+LABEL drainproof.image=nomad
+"""
+
+
+def connect() -> Any:
+    """testcontainers' client, which finds the engine and labels what it starts. `.client` is Docker's own."""
+    logging.getLogger("testcontainers.core.docker_client").setLevel(logging.WARNING)
+    try:
+        return DockerClient(timeout=120)
+    except (errors.DockerException, OSError) as error:
+        raise Inconclusive(
+            f"no Docker engine answers ({_cause(error)}): start one, set DOCKER_HOST, or use --backend local"
+        ) from None
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (errors.DockerException, OSError) as error:
+        raise Inconclusive(f"Docker could not {doing}: {_cause(error)}") from None
+
+
+def _cause(error: BaseException) -> str:
+    while not isinstance(error, errors.APIError) and (deeper := error.__cause__ or error.__context__):
+        error = deeper
+    return str(getattr(error, "explanation", None) or error)
+
+
+def base_image(engine: Any, name: str) -> str:
+    """Its id. It is pulled if the engine lacks it."""
+    try:
+        with suppress(errors.ImageNotFound):
+            return str(engine.client.images.get(name).id)
+        return str(engine.client.images.pull(name).id)
+    except (errors.DockerException, OSError) as error:
+        raise BadInput(
+            f"cannot get the image {name!r} ({_cause(error)}): name another with --docker-base"
+        ) from None
+
+
+def image(engine: Any, build: Build, base: str) -> str:
+    """The tag of `base` with this build in it. The same content gives the same tag, and is built once."""
+    with Path(build.path).open("rb") as binary:
+        if binary.read(4) != b"\x7fELF":
+            raise BadInput(f"{build.path} is not a Linux binary, so it cannot run in a container")
+    dockerfile = _DOCKERFILE.format(base=base_image(engine, base))
+    tag = f"drainproof-nomad:{hashlib.sha256((dockerfile + build.sha256).encode()).hexdigest()[:24]}"
+    lock = filelock.FileLock(places.cache_dir() / f"{tag.replace(':', '-')}.lock")
+    with lock, explained(f"build an image on {base}"):
+        if not engine.client.images.list(tag):
+            files = {"Dockerfile": dockerfile.encode(), "nomad": Path(build.path), "cluster/journal": b""}
+            with archive(files) as context:
+                engine.client.images.build(fileobj=context, custom_context=True, tag=tag, forcerm=True)
+    return tag
+
+
+@contextmanager
+def archive(files: dict[str, bytes | Path]) -> Iterator[Any]:
+    """A tar file of these, by name, owned by the user that agents run as."""
+    with tempfile.TemporaryFile() as spool:
+        with tarfile.open(fileobj=spool, mode="w") as tar:
+            for name, content in files.items():
+                with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as source:
+                    entry = tarfile.TarInfo(name)
+                    entry.size, entry.mode = source.seek(0, io.SEEK_END), 0o755
+                    entry.uid = entry.gid = NOBODY
+                    source.seek(0)
+                    tar.addfile(entry, source)
+        spool.seek(0)
+        yield spool
+
+
+def remove(engine: Any, cluster: str) -> None:
+    """Goes on until nothing is left: the engine may still be making what a killed harness asked for."""
+    api, ours = engine.client.api, {"label": f"{LABEL}={cluster}"}
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(errors.APIError) | tenacity.retry_if_result(bool),
+        stop=tenacity.stop_after_delay(60),
+        wait=tenacity.wait_fixed(0.2),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+    def sweep() -> bool:
+        for container in (containers := api.containers(all=True, filters=ours)):
+            api.remove_container(container["Id"], force=True, v=True)
+        for network in (networks := api.networks(filters=ours)):
+            api.remove_network(network["Id"])
+        for volume in (volumes := api.volumes(filters=ours)["Volumes"] or []):
+            api.remove_volume(volume["Name"])
+        return bool(containers or networks or volumes)
+
+    with explained(f"remove the cluster {cluster}"):
+        sweep()
