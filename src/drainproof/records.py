@@ -74,8 +74,8 @@ class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
 
     @property
     def ended(self) -> bool:
-        """Terminal on the client."""
-        return self.status in ("complete", "failed", "lost")
+        """Terminal on the client, or `removed`: deleted by the servers before it was."""
+        return self.status in ("complete", "failed", "lost", "removed")
 
     @property
     def live(self) -> bool:

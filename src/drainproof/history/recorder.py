@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.stream import EventStream, Frame
-from drainproof.records import Allocation, Event, Gap, NodeState, Record, Stall
+from drainproof.records import Allocation, Event, Fault, Gap, JobState, NodeState, Record, Stall
 
 _TICK = 0.2
 _STALL = 0.5
+_COLLECTING = 0.5
 
 E = TypeVar("E", bound=Event)
 R = TypeVar("R", bound=Record)
@@ -33,6 +35,7 @@ class Recorder:
         self._stopping = threading.Event()
         self._stream: EventStream | None = None
         self._threads: list[threading.Thread] = []
+        self._watching_removals = False
         self._index = 0  # of the newest frame,
         self._frames_at_index = 0  # and how many frames had it
         self._at = 0.0
@@ -83,6 +86,38 @@ class Recorder:
         """Those of these states, read from the API, that the recording has not reached."""
         seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
         return [state for state in states if self._wanted(state) and not _reaches(seen.get(state.id), state)]
+
+    def watch_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        """A purge or a collection deletes allocations without an event, even those that still run.
+
+        So from the first of those on, what has not ended is compared with what Nomad lists.
+        """
+
+        def watch() -> None:
+            while not self._stopping.wait(_COLLECTING):
+                with suppress(NomadError):
+                    self._note_removals(listed)
+
+        self._note_removals(listed)
+        if not self._watching_removals:
+            self._watching_removals = True
+            threading.Thread(target=watch, daemon=True).start()
+
+    def _note_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        unfinished = {
+            allocation.id for allocation in self.latest(Allocation).values() if not allocation.ended
+        }
+        missing = unfinished - {allocation.id for allocation in listed()} if unfinished else set()
+        for allocation in self.latest(Allocation).values():
+            if allocation.id in missing and not allocation.ended:
+                causes = [job.at for job in self.all(JobState) if job.purged and job.id == allocation.job_id]
+                causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+                # A collection takes a moment, in which the allocation may have had one more event.
+                if causes := [at for at in causes if at > allocation.at - _COLLECTING]:
+                    self._keep(
+                        replace(allocation, at=max(min(causes), allocation.at + 1e-6), status="removed")
+                    )
+                    self.changed.set()
 
     def note_gap(self, reason: str) -> None:
         if not self.gap:

@@ -46,6 +46,8 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
         return "sysbatch"
     if any(job.purged and life.placed.at < job.at <= life.ended.at for job in life.job_states):
         return "job-purged"
+    if life.ended.status == "removed":
+        return "collected"
     if (
         life.stopped
         and life.stopped.at < drain.start.at + timeline.allow(0.1)

@@ -140,3 +140,4 @@ class Cluster:
         self._context.save_journals()
         self._context.fault("gc")
         self._context.api.collect_garbage()
+        self._context.recorder.watch_removals(self._context.api.allocations)

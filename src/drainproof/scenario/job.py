@@ -97,7 +97,9 @@ class Job:
         self._context.act("purge" if purge else "stop", self.id)
         self._context.save_journals()
         self._context.api.deregister(self.id, self.namespace, purge=purge)
-        self._await_recorded(lambda job: job.stopped)
+        self._await_recorded(lambda job: job.purged if purge else job.stopped)
+        if purge:
+            self._context.recorder.watch_removals(self._context.api.allocations)
 
     def launch(self, *, on: Nodes | None = None) -> "Job":
         """Dispatches a parameterized job, or runs a periodic one now. Returns the child."""
