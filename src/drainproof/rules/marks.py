@@ -2,7 +2,7 @@
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.timeline import Timeline
-from drainproof.records import Allocation
+from drainproof.records import Allocation, DrainSpec, NodeState
 from drainproof.rules.base import BATCH
 
 
@@ -20,3 +20,15 @@ def is_forced(timeline: Timeline, mark: Allocation) -> bool:
     """Whether a deadline or force may have made this mark."""
     skew = timeline.header.clock_skew
     return any(drain.forced_from(skew) <= mark.at for drain in marking_drains(timeline, mark))
+
+
+def terms_before(timeline: Timeline, event: Allocation | NodeState) -> list[DrainSpec]:
+    """The terms of the node's drain under which the drainer may have decided on this event."""
+    node_id, since = event.node_id if isinstance(event, Allocation) else event.id, event.at - window(timeline)
+    drains = timeline.drains_between(node_id, since, event.at)
+    return [
+        spec
+        for drain in drains
+        for update, spec, until in drain.terms()
+        if update.at <= event.at and until >= since
+    ]

@@ -5,7 +5,7 @@ from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.records import Allocation
 from drainproof.rules.base import HELD, Observation, Violation, rule
-from drainproof.rules.marks import is_forced, marking_drains
+from drainproof.rules.marks import is_forced, terms_before
 from drainproof.rules.waiting import awaited
 
 
@@ -33,7 +33,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
     label, node = timeline.label(life.placed.id), drain.start.name
     eviction = _eviction(life)
     if eviction and eviction.at <= drain.ended_at:
-        terms = [spec for span in marking_drains(timeline, eviction) for _, spec, _ in span.terms()]
+        terms = terms_before(timeline, eviction)
         others = awaited(timeline, drain)
         running = [other for other in others if not (other.ended and other.ended.at <= eviction.at)]
         if life.job_type == "system" and all(spec.ignore_system for spec in terms):
@@ -52,8 +52,16 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
             )
         elif others:
             yield HELD
-    elif drain.completed and (last := life.state_at(drain.ended_at)) and last.live and not life.lost:
-        if life.job_type == "system" and any(spec.ignore_system for _, spec, _ in drain.terms()):
+    elif (
+        drain.end
+        and drain.completed
+        and (last := life.state_at(drain.ended_at))
+        and last.live
+        and not life.lost
+    ):
+        if life.job_type == "system" and any(
+            spec.ignore_system for spec in terms_before(timeline, drain.end)
+        ):
             yield HELD
         else:
             message = f"the drain of {node} completed without stopping {label}"

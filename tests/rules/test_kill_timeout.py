@@ -1,0 +1,108 @@
+import pytest
+from story import Story
+
+from drainproof.records import TaskSpec
+
+RULE = "kill-timeout"
+EARLY_SIGNAL, EARLY_KILL, OVERSTAYED = (
+    [{"fault": f}] for f in ("signalled-early", "killed-early", "overstayed")
+)
+
+
+def stopped(header=None, group=None, others=None, **task):
+    tasks = {"app": TaskSpec(**{"kill_timeout": 5} | task)} | (others or {})
+    return Story(**header or {}).job("web", tasks=tasks, group=group).running("w", "web", "a").stop(10, "w")
+
+
+def killed(story, at):
+    return story.task(at + 0.1, "w", exited_at=at, killed=True).end(at + 0.1, "w")
+
+
+def test_a_task_may_exit_at_once():
+    assert stopped().note(10.01, "w", "signal").note(10.02, "w", "exit").end(10.2, "w").says(RULE) == "held"
+
+
+@pytest.mark.parametrize(
+    ("at", "verdict"), [(14.9, EARLY_KILL), (14.96, "held"), (18.9, "held"), (19.1, OVERSTAYED)]
+)
+def test_a_stubborn_task_gets_its_time_and_not_much_more(at, verdict):
+    assert killed(stopped(), at).says(RULE) == verdict
+
+
+@pytest.mark.parametrize(
+    ("at", "verdict"), [(17.9, EARLY_KILL), (18, "held"), (21.9, "held"), (22.1, OVERSTAYED)]
+)
+@pytest.mark.parametrize(
+    "delay", [{"shutdown_delay": 3}, {"group": {"shutdown_delay": 3, "has_services": True}}]
+)
+def test_the_timeout_starts_after_the_delay(delay, at, verdict):
+    assert killed(stopped(**delay), at).says(RULE) == verdict
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(14.9, EARLY_SIGNAL), (14.96, "held")])
+def test_the_signal_waits_for_the_groups_delay_and_the_tasks(at, verdict):
+    story = stopped(shutdown_delay=2, group={"shutdown_delay": 3, "has_services": True})
+    assert story.note(at, "w", "signal").end(16, "w").says(RULE) == verdict
+
+
+def test_a_group_without_services_has_no_delay():
+    assert stopped(group={"shutdown_delay": 3}).note(10.1, "w", "signal").end(11, "w").says(RULE) == "held"
+
+
+def test_the_time_counts_from_when_the_client_began():
+    assert killed(stopped().task(12, "w", killing_at=12), 16.9).says(RULE) == EARLY_KILL
+    story = stopped(shutdown_delay=2).task(12, "w", killing_at=12).note(13.9, "w", "signal").end(15, "w")
+    assert story.says(RULE) == EARLY_SIGNAL
+
+
+def test_max_kill_timeout_caps_it():
+    assert killed(stopped({"max_kill_timeout": 2}), 12).says(RULE) == "held"
+
+
+def test_clocks_may_differ_by_the_skew():
+    verdicts = [killed(stopped({"clock_skew": 1}), at).says(RULE) for at in (13.9, 14, 19.9, 20.1)]
+    assert verdicts == [EARLY_KILL, "held", "held", OVERSTAYED]
+
+
+def test_a_task_that_is_never_killed():
+    assert stopped().says(RULE, until=19.1) == OVERSTAYED
+    assert stopped().says(RULE, until=18.9) == "not exercised"
+
+
+def test_a_task_that_outlives_its_allocation():
+    assert killed(stopped(), 15).note(30, "w", "alive").says(RULE) == OVERSTAYED
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(25.9, "held"), (26.1, OVERSTAYED)])
+def test_a_task_may_wait_for_another_to_stop_first(at, verdict):
+    story = stopped(hook="prestart", sidecar=True, others={"main": TaskSpec(kill_timeout=7)})
+    story.task(10.1, "w", "main", killing_at=10.1)
+    assert killed(story, at).says(RULE) == verdict
+
+
+@pytest.mark.parametrize("at", [11, 18.9])
+def test_either_version_of_a_job_updated_in_place_will_do(at):
+    story = stopped().job("web", at=5, version=1, tasks={"app": TaskSpec(kill_timeout=1)})
+    assert killed(story, at).says(RULE) == "held"
+
+
+def test_only_a_fault_of_its_own_client_at_the_time_excuses_it():
+    assert stopped().fault(11, "freeze", "a").says(RULE) == "not exercised"
+    assert stopped().fault(11, "freeze", "b").says(RULE) == OVERSTAYED
+    assert stopped().fault(-8, "freeze", "a").fault(-6, "thaw", "a").says(RULE) == OVERSTAYED
+    assert killed(stopped(), 11).fault(12, "kill", "a").says(RULE) == EARLY_KILL
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        stopped(hook="poststop"),
+        stopped().change(11, "w", status="lost"),
+        Story().job("web").running("w", "web", "a"),
+        Story().job("web").place(0, "w", "web", "a").stop(1, "w"),
+        Story().job("web").running("w", "web", "a").end(1, "w", "failed").stop(2, "w"),
+    ],
+    ids=["poststop", "lost", "never-stopped", "never-started", "ended-first"],
+)
+def test_not_exercised(story):
+    assert story.says(RULE) == "not exercised"

@@ -1,0 +1,71 @@
+import pytest
+from story import Story
+
+RULE = "replacement-waits"
+
+
+def evicted(kind="service", **header):
+    return Story(**header).job("web", kind).running("old", "web", "a", slot=0).drain(0, "a").evict(1, "old")
+
+
+def replaced(story, at, node="b", **state):
+    return story.place(2, "new", "web", node, **{"slot": 0} | state).start(at, "new")
+
+
+def overlap(link, kind="service"):
+    return [{"link": link, "job_type": kind}]
+
+
+def test_holds_when_the_old_task_has_exited():
+    assert replaced(evicted().end(5, "old"), 5.1, previous_id="old").says(RULE) == "held"
+
+
+@pytest.mark.parametrize(("previous", "link"), [("old", "direct"), (None, "none"), ("between", "indirect")])
+def test_broken_by_any_overlap_however_the_two_are_linked(previous, link):
+    assert replaced(evicted().end(5, "old"), 4.9, previous_id=previous).says(RULE) == overlap(link)
+
+
+def test_the_tasks_own_notes_count_before_nomads_account():
+    assert replaced(evicted().end(3, "old").note(5, "old", "alive"), 4).says(RULE) == overlap("none")
+    assert replaced(evicted().end(5, "old").note(3, "old", "exit"), 4).says(RULE) == "held"
+
+
+def test_an_old_task_that_never_ends_overlaps():
+    assert replaced(evicted(), 4).says(RULE, until=6.1) == overlap("none")
+    assert replaced(evicted(), 4).says(RULE, until=5.9) == "held"
+
+
+def test_clocks_may_differ_by_the_skew():
+    assert replaced(evicted(clock_skew=1).end(5, "old"), 4.1).says(RULE) == "held"
+
+
+def test_a_successor_that_never_started_is_passed_over():
+    story = evicted().end(5, "old").place(1.5, "between", "web", "b", slot=0, previous_id="old")
+    assert replaced(story, 4, previous_id="between").says(RULE) == overlap("indirect")
+
+
+def test_a_system_allocation_is_replaced_only_on_its_own_node():
+    assert replaced(evicted("system").end(5, "old"), 4, node="a").says(RULE) == overlap("none", "system")
+    assert replaced(evicted("system").end(5, "old"), 4, node="b").says(RULE) == "not exercised"
+
+
+def test_a_link_counts_even_across_an_update():
+    story = evicted().end(5, "old").job("web", at=1.5, version=1)
+    assert replaced(story, 4, previous_id="old").says(RULE) == overlap("direct")
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        replaced(evicted(), 4, canary=True),
+        replaced(evicted(), 4, slot=1),
+        replaced(evicted().change(3, "old", status="lost"), 4),
+        replaced(evicted().job("web", at=1.5, version=1), 4),
+        replaced(evicted().job("web", at=1.4, purged=True).job("web", at=1.5), 4),
+        replaced(Story().job("web").running("old", "web", "a", slot=0).stop(1, "old"), 4),
+        replaced(Story().job("web").running("old", "web", "a", slot=0), 4).evict(9, "old"),
+    ],
+    ids=["canary", "other-name", "lost", "updated", "purged", "not-evicted", "was-there-before"],
+)
+def test_not_exercised(story):
+    assert story.says(RULE) == "not exercised"
