@@ -1,7 +1,6 @@
 """With `drain_on_shutdown`, a client that is told to stop drains itself first."""
 
 import signal
-import time
 
 import pytest
 
@@ -82,15 +81,13 @@ def test_a_sigpipe_does_not_cut_the_self_drain_short(cluster):
         drain.wait_complete()
 
 
-@pytest.mark.nomad(seconds=14)
+@pytest.mark.nomad(needs=["faults", "loopback"], seconds=16)
 def test_a_client_stays_for_as_long_as_its_drain_needs(cluster):
     leaving = self_draining_node(cluster, deadline="1h")
-    job = cluster.run("service", on=leaving, stop_seconds=6)
-    job.wait_healthy(on=leaving)
+    (work,) = cluster.run("batch", on=leaving, seconds=9).wait_healthy(on=leaving)
 
-    drain = shut_down(leaving)
+    shut_down(leaving)
 
+    leaving.agent.wait_exit()
     with promise("self-drain-gets-its-time"):
-        leaving.agent.wait_exit()
-        assert time.time() - drain.started_at > 6
-    drain.wait_complete()
+        assert cluster.life_of(work).task.exited_at

@@ -33,7 +33,8 @@ def test_broken_by_an_exit():
 
 
 def test_errors_and_warnings_are_no_panic():
-    log = "    1970-01-01T00:16:41.000Z [ERROR] client: job dont-panic failed\n    1970-01-01T00:16:42.000Z [WARN]  hm\n"
+    log = "    1970-01-01T00:16:41.000Z [ERROR] client: job dont-panic failed\n"
+    log += "    1970-01-01T00:16:42.000Z [WARN]  hm\n"
     assert len(logged(log).records) == 5
     assert logged(log).says(RULE) == "held"
 

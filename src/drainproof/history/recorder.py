@@ -43,7 +43,7 @@ class Recorder:
     def start(self, nodes: list[NodeState]) -> None:
         """Begins with the nodes as they are, and goes on with every event after them."""
         for node in nodes:
-            self._keep(node)
+            self.keep(node)
         self._index = self._baseline = max(node.index for node in nodes)
         try:
             self._stream = EventStream(self._locate(), self._index)
@@ -114,7 +114,7 @@ class Recorder:
                 causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
                 # A collection takes a moment, in which the allocation may have had one more event.
                 if causes := [at for at in causes if at > allocation.at - _COLLECTING]:
-                    self._keep(
+                    self.keep(
                         replace(allocation, at=max(min(causes), allocation.at + 1e-6), status="removed")
                     )
                     self.changed.set()
@@ -165,10 +165,11 @@ class Recorder:
         self._index = frame.index
         self._at = max(round(at, 6), round(self._at + 1e-5, 6))
         if frame.index > self._baseline:
-            self._keep(*filter(self._wanted, frame.events(self._at)))
+            self.keep(*filter(self._wanted, frame.events(self._at)))
             self.changed.set()
 
-    def _keep(self, *events: Event) -> None:
+    def keep(self, *events: Event) -> None:
+        """Makes these their objects' latest states, and records those that differ from the last."""
         with self._lock:
             for event in events:
                 latest = self._latest.setdefault(type(event), {})

@@ -2,6 +2,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from drainproof.backends.base import Capability
 from drainproof.durations import Duration
 from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
@@ -96,10 +98,12 @@ class Job:
     def stop(self, *, purge: bool = False) -> None:
         self._context.act("purge" if purge else "stop", self.id)
         self._context.save_journals()
+        asked_at = time.time()
         self._context.api.deregister(self.id, self.namespace, purge=purge)
-        self._await_recorded(lambda job: job.purged if purge else job.stopped)
-        if purge:
+        if purge:  # older releases send no event for that
+            self._context.recorder.keep(replace(self._state, at=asked_at, stopped=True, purged=True))
             self._context.recorder.watch_removals(self._context.api.allocations)
+        self._await_recorded(lambda job: job.stopped)
 
     def launch(self, *, on: Nodes | None = None) -> "Job":
         """Dispatches a parameterized job, or runs a periodic one now. Returns the child."""

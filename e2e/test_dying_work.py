@@ -1,0 +1,56 @@
+"""A drain waits for work that is ending for another reason, and completes when that has ended."""
+
+import pytest
+
+from drainproof import consistently, eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1, seconds=12)
+
+
+def own_exit(cluster, allocation):
+    """By the task's own word, since Nomad may have forgotten the allocation."""
+    return eventually(lambda: cluster.life_of(allocation).task.noted("exit"), what="the task to exit")
+
+
+def test_a_job_that_was_stopped_just_before_the_drain(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", on=node, stop_seconds=3)
+    (allocation,) = job.wait_healthy()
+    job.stop()
+    job.wait_stopping()
+
+    drain = node.drain()
+
+    with premise("the task was still stopping when the drain began"):
+        assert own_exit(cluster, allocation) > drain.started_at
+    drain.wait_complete()
+
+
+def test_a_job_that_is_purged_during_the_drain(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("batch", on=node, stop_seconds=1)
+    job.wait_healthy()
+    drain = node.drain()
+    with premise("the drain is waiting for the job"):
+        consistently(lambda: drain.running, duration=0.5)
+
+    job.stop(purge=True)
+
+    drain.wait_complete()
+
+
+@pytest.mark.nomad(needs=["loopback"])
+def test_a_job_that_was_purged_just_before_the_drain(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", on=node, stop_seconds=3)
+    (allocation,) = job.wait_healthy()
+    job.stop(purge=True)
+    eventually(lambda: cluster.life_of(allocation).task.signalled_at, what="the task to get its signal")
+
+    drain = node.drain()
+
+    with premise("the task was still stopping when the drain began"):
+        assert own_exit(cluster, allocation) > drain.started_at
+    drain.wait_complete()
+    with promise("complete-means-stopped"):
+        assert not cluster.life_of(allocation).task.ran_after(drain.completed_at)
