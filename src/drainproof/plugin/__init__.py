@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from drainproof.plugin.harness import Harness
     from drainproof.scenario.cluster import Cluster
 
+_COLLECTOR = "drainproof-collector"
+
 
 def _harness(config: pytest.Config) -> "Harness":
     from drainproof.plugin.harness import Harness
@@ -41,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not options.is_worker(config):
         from drainproof.plugin.collector import Collector
 
-        config.pluginmanager.register(Collector(config), "drainproof-collector")
+        config.pluginmanager.register(Collector(config), _COLLECTOR)
         if options.any_given(config) and not config.option.help:
             _harness(config).prepare()
 
@@ -67,10 +69,23 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if scenarios := [item for item in items if _is_scenario(item)]:
+    scenarios = [item for item in items if _is_scenario(item)]
+    if scenarios or options.get(config, "scenario"):
         from drainproof.plugin import selection
 
         selection.arrange(config, items, scenarios)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    config, scenarios = session.config, [item for item in session.items if _is_scenario(item)]
+    if scenarios and not config.option.collectonly:
+        from drainproof.plugin import plan
+
+        if collector := config.pluginmanager.get_plugin(_COLLECTOR):
+            collector.expect(plan.make(config, scenarios))
+        else:
+            plan.send(config, plan.make(config, scenarios))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,56 +1,159 @@
 """Gathers the scenarios' results in the controlling process, and writes the reports."""
 
-from typing import TYPE_CHECKING
+import shlex
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from drainproof.errors import DrainproofError
 from drainproof.plugin import options
 
 if TYPE_CHECKING:
-    from drainproof.report.results import Result
+    from drainproof.report.matrix import Matrix
+    from drainproof.report.results import Result, Run
 
 # Attributes of a test report. xdist carries them from the workers.
 RESULT = "drainproof_result"
 ACCESS = "drainproof_access"
 
+# results.json is kept this fresh, in seconds, so that even a killed run leaves what it had.
+_CHECKPOINT = 2.0
+
+
+def plan_file(config: pytest.Config, worker: dict[str, str]) -> Path:
+    return options.artifacts(config) / f".plan-{worker['testrunuid']}-{worker['workerid']}.json"
+
 
 class Collector:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._results: list[Result] = []
+        self._results: dict[str, Result] = {}
         self._kept: dict[str, list[str]] = {}
+        self._problems: list[str] = []
+        self._workers: list[dict[str, str]] = []
+        self._started_at, self._saved_at = time.time(), 0.0
+        self._matrix: Matrix | None = None
+        self._where = ""
+
+    def expect(self, plan: "dict[str, Result]") -> None:
+        self._results = plan | self._results
+        self._checkpoint()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodeready(self, node: Any) -> None:
+        self._workers.append(node.workerinput)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        self._receive_plan(node.workerinput)
+
+    def _receive_plan(self, worker: dict[str, str]) -> None:
+        if (path := plan_file(self._config, worker)).exists():
+            from drainproof.plugin import plan
+
+            self.expect(plan.receive(path))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._problems.append(f"{report.nodeid or 'a file'} could not be collected")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
+        if crashitem in self._results:
+            report.when = "setup"  # an error, as it says nothing about Nomad
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if access := getattr(report, ACCESS, None):
+            self._kept[report.nodeid] = access
         if encoded := getattr(report, RESULT, None):
             import msgspec
 
             from drainproof.report.results import Result
 
-            self._results.append(msgspec.json.decode(encoded, type=Result))
-        if access := getattr(report, ACCESS, None):
-            self._kept[report.nodeid] = access
+            self._results[report.nodeid] = msgspec.json.decode(encoded, type=Result)
+        elif report.failed and (result := self._results.get(report.nodeid)):
+            said = report.longreprtext.removeprefix("Inconclusive: ")
+            self._results[report.nodeid] = result.doubted(said)  # its tear-down failed, or its worker crashed
+        if report.when == "teardown" or report.failed:
+            self._checkpoint()
 
-    def pytest_sessionfinish(self) -> None:
-        if self._results:
-            from drainproof.report.results import Run
+    def _checkpoint(self) -> None:
+        if self._results and time.time() > self._saved_at + _CHECKPOINT:
+            with suppress(DrainproofError):  # the last save will say it
+                self._run(["the run did not finish"]).save(options.artifacts(self._config))
+            self._saved_at = time.time()
 
-            Run(results=self._results).save(options.artifacts(self._config))
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        for worker in self._workers:
+            self._receive_plan(worker)
         if not self._results:
             return
+        from drainproof.report import markdown
+        from drainproof.report.matrix import Matrix
+        from drainproof.report.publish import publish
+
+        stopped = exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        self._matrix = Matrix(self._run(["the run was interrupted"] * stopped))
+        markdown.append(markdown.render(self._matrix))
+        try:
+            self._where = f"Report: {publish(self._matrix, options.artifacts(self._config))}"
+        except DrainproofError as error:
+            self._where = f"No report: {error}"
+            session.exitstatus = exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    def _run(self, problems: list[str]) -> "Run":
+        from drainproof.plugin.harness import Harness
+        from drainproof.report.results import Issue, Run
+
+        results = sorted(self._results.values(), key=lambda r: (r.scenario, r.build.release, r.attempt))
+        named = {name for r in results for name in (*r.judgement.known_issues, *r.judgement.not_reproduced)}
+        issues = Harness.of(self._config).judge.known_issues if named else ()
+        return Run(
+            started_at=self._started_at,
+            seconds=round(time.time() - self._started_at, 2),
+            narrowed_by=_narrowing(self._config),
+            problems=tuple(dict.fromkeys([*self._problems, *problems])),
+            known_issues={
+                i.id: Issue(summary=i.summary, link=i.link, racy=i.racy) for i in issues if i.id in named
+            },
+            results=results,
+        )
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if not self._matrix:
+            return
+        from drainproof.plugin.rerun import program
         from drainproof.report import terminal
 
-        lines = []
-        for nodeid, access in self._kept.items():
-            lines += [f"The cluster of {nodeid} is still up:", *(f"  {line}" for line in access)]
-        lines += ["`drainproof clean` removes what was kept."] * bool(self._kept)
-        if not options.any_given(self._config):  # then the header could not name them
-            lines += dict.fromkeys(str(result.build) for result in self._results)
-        lines += [
-            *terminal.summary(self._results),
-            f"Artifacts: {options.artifacts(self._config)}",
-        ]
+        write = terminalreporter.line
         terminalreporter.section("drainproof")
-        for line in lines:
-            terminalreporter.line(line)
+        for nodeid, access in self._kept.items():
+            write("\n  ".join([f"The cluster of {nodeid} is still up:", *access]))
+        if self._kept:
+            write(f"`{shlex.join(program('drainproof'))} clean` removes what was kept.")
+        if not options.any_given(self._config):  # then the header could not name them
+            for column in self._matrix.columns:
+                write(str(column.build))
+        for text, colour in terminal.summary(self._matrix):
+            write(text, **({colour: True, "bold": True} if colour else {}))
+        write(f"Artifacts: {options.artifacts(self._config)}")
+        write(self._where)
+
+
+def _narrowing(config: pytest.Config) -> tuple[str, ...]:
+    given = vars(config.option)
+    flags = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
+    flags |= {"ignore_glob": "--ignore-glob", "drainproof_scenario": "--scenario"}
+    found = [
+        shlex.join([flag, value])
+        for key, flag in flags.items()
+        for value in filter(None, given[key] if isinstance(given[key], list) else [given[key]])
+    ]
+    found += [
+        flag for key, flag in {"lf": "--last-failed", "stepwise": "--stepwise"}.items() if given.get(key)
+    ]
+    return (*found, *(shlex.quote(path) for path in given["file_or_dir"] or () if path.strip("./") != "e2e"))

@@ -1,6 +1,7 @@
 """Which scenarios run, under what ids, and in what order."""
 
 import os
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import pytest
@@ -70,6 +71,7 @@ def seconds_of(item: pytest.Item) -> float:
 
 
 def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pytest.Item]) -> None:
+    _refuse_idle_patterns(config, scenarios)
     if unwanted := {item for item in scenarios if not _is_wanted(config, item)}:
         config.hook.pytest_deselected(items=list(unwanted))
         items[:] = [item for item in items if item not in unwanted]
@@ -78,12 +80,28 @@ def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pyt
         items[:] = longest_first(items, workers)
 
 
+def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -> None:
+    for pattern in options.get(config, "scenario") or ():
+        if any(_names(pattern, item) for item in scenarios):
+            continue
+        name, at, build = pattern.rpartition("@")
+        ids = sorted({scenario_id(item) for item in scenarios})
+        if at and any(known_issues.covers(name, scenario) for scenario in ids):
+            hint = f": {build} is not one of this run's --nomad builds"
+        elif close := get_close_matches(pattern, ids, n=1, cutoff=0.5):
+            hint = f": did you mean {close[0]}?"
+        else:
+            hint = ": --collect-only -q lists them"
+        raise pytest.UsageError(f"--scenario {pattern} names none of the selected scenarios{hint}")
+
+
+def _names(pattern: str, item: pytest.Item) -> bool:
+    return known_issues.covers(pattern.removesuffix(f"@{variant_of(item).spec}"), scenario_id(item))
+
+
 def _is_wanted(config: pytest.Config, item: pytest.Item) -> bool:
     if patterns := options.get(config, "scenario"):
-        suffix = f"@{variant_of(item).spec}"
-        return any(
-            known_issues.covers(pattern.removesuffix(suffix), scenario_id(item)) for pattern in patterns
-        )
+        return any(_names(pattern, item) for pattern in patterns)
     if item.get_closest_marker("opt_in"):
         return "opt_in" in config.option.markexpr or item.session.isinitpath(item.path)
     return True

@@ -6,50 +6,52 @@ import traceback
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from drainproof import redaction
 from drainproof.errors import DrainproofError, Unsupported
 from drainproof.findings import Judgement
 from drainproof.history.timeline import Timeline
-from drainproof.plugin import collector, selection
+from drainproof.plugin import collector, plan, selection
 from drainproof.plugin.harness import TRIAL, Harness
-from drainproof.report import terminal
-from drainproof.report.results import Result
+from drainproof.report import figures, terminal
 
 
 def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     error = _error_of(call)
     if call.when == "teardown":
-        if isinstance(error, DrainproofError):
-            report.longrepr = f"Inconclusive: {error}"
+        if report.failed:
+            said = error if isinstance(error, DrainproofError) else f"{error!r}\n{report.longrepr}"
+            report.longrepr = redaction.scrub(f"Inconclusive: the tear-down failed: {said}")
         return
     if call.when == "setup" and error is None:
         return
 
-    harness, trial = Harness.of(item.config), item.stash.get(TRIAL, None)
-    seconds, folder = 0.0, None
+    result, trial = replace(plan.result_for(item), ran=True), item.stash.get(TRIAL, None)
     if trial:
         timeline = Timeline(trial.finish(error, _location(item, error)))
-        judgement = harness.judge(timeline)
-        text = f"{terminal.explain(judgement, timeline)}\n\nHistory and logs: {trial.folder}"
-        seconds, folder = time.time() - timeline.header.at, trial.folder.name
-        setattr(report, collector.ACCESS, trial.access())
-    else:
-        judgement = Judgement(
-            outcome="skipped" if isinstance(error, Unsupported) else "inconclusive", reason=str(error)
+        judgement = Harness.of(item.config).judge(timeline)
+        result = replace(
+            result,
+            judgement=judgement,
+            explanation="" if judgement.outcome == "skipped" else terminal.explain(judgement, timeline),
+            started_at=timeline.header.at,
+            seconds=round(time.time() - timeline.header.at, 2),
+            figures=figures.of(timeline),
+            folder=trial.folder.name,
         )
+        setattr(report, collector.ACCESS, trial.access())
+    elif isinstance(error, Unsupported):
+        result = replace(result, judgement=Judgement(outcome="skipped", reason=str(error)))
+    else:
         text = f"Inconclusive: {error}" if isinstance(error, DrainproofError) else str(report.longrepr)
+        judgement = Judgement(outcome="inconclusive", reason=str(error))
+        result = replace(result, judgement=judgement, explanation=text)
 
-    result = Result(
-        scenario=selection.scenario_id(item),
-        build=harness.build_of(item),
-        attempt=selection.variant_of(item).attempt,
-        judgement=judgement,
-        seconds=round(seconds, 2),
-        folder=folder,
-    )
     setattr(report, collector.RESULT, redaction.scrub(msgspec.json.encode(result).decode()))
-    _restate(item, report, judgement, redaction.scrub(text))
+    where = f"History and logs: {trial.folder}\n" if trial else ""
+    text = f"{result.explanation}\n\n{where}Run it again: {result.command}"
+    _restate(item, report, result.judgement, redaction.scrub(text))
 
 
 def _error_of(call: pytest.CallInfo[None]) -> BaseException | None:

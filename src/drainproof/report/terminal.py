@@ -1,46 +1,76 @@
 """The words for a failure, and the closing summary."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from textwrap import indent
+from typing import Literal, NamedTuple
 
-from drainproof.findings import OUTCOMES, Finding, Judgement
+from drainproof.findings import Finding, Judgement
 from drainproof.history.timeline import Timeline
 from drainproof.report import words
-from drainproof.report.results import Result
+from drainproof.report.matrix import Matrix, tally
+
+SHOWN = 2  # findings with one signature
+MAX_EVENTS = 12
+
+
+class Line(NamedTuple):
+    text: str
+    colour: Literal["red", "green", "yellow"] | None = None
 
 
 def explain(judgement: Judgement, timeline: Timeline) -> str:
     """Each broken promise with the events that prove it, then whatever left the run in doubt."""
-    parts = [_explain_finding(finding, timeline) for finding in judgement.findings]
+    parts = ["\n".join(_explain_alike(group, timeline)) for group in words.alike(judgement.findings)]
     if judgement.reason:
         parts.append(f"Inconclusive: {judgement.reason}")
-    return "\n\n".join(parts)
+    text = "\n\n".join(parts)
+    readable = words.relative(text, timeline)
+    if readable != text or any(finding.evidence for finding in judgement.findings):
+        readable += f"\n\nTimes count from {words.zero_name(timeline)}."
+    return readable
 
 
-def _explain_finding(finding: Finding, timeline: Timeline) -> str:
-    known = f" [known issue {finding.known_issue}]" if finding.known_issue else ""
-    if finding.source == "assertion":
-        title = "An assertion failed" if finding.name == "assertion" else f"Nomad broke {finding.name}"
-        return f"{title}{known}\n{indent(finding.location, '  ')}\n{indent(finding.message, '  ')}"
-    zero = timeline.drains[0].start.at if timeline.drains else timeline.header.at
-    events = [f"  {r.at - zero:+8.2f} s  {words.describe(r, timeline)}" for r in finding.evidence]
-    return "\n".join(
-        [f"Nomad broke {finding.signature}: {finding.promise}{known}", f"  {finding.message}", *events]
-    )
+def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
+    known = f" [known issue {group[0].known_issue}]" if group[0].known_issue else ""
+    yield words.title(group[0]) + known
+    for finding in group[:SHOWN]:
+        yield from (indent(text, "  ") for text in (finding.location, finding.message) if text)
+        for record in finding.evidence[:MAX_EVENTS]:
+            yield f"  {record.at - words.zero(timeline):+8.2f} s  {words.describe(record, timeline)}"
+        if more := finding.evidence[MAX_EVENTS:]:
+            yield f"    and {len(more)} more event(s)"
+    if len(group) > SHOWN:
+        yield f"  and {len(group) - SHOWN} more like this"
 
 
-def summary(results: Sequence[Result]) -> list[str]:
-    counts = Counter(result.judgement.outcome for result in results)
-    known = Counter(issue for result in results for issue in result.judgement.known_issues)
-    skips = Counter(result.judgement.reason for result in results if result.judgement.outcome == "skipped")
-    return [
-        *(f"known issue {issue}: seen in {count} scenario(s)" for issue, count in known.items()),
-        *(
-            f"known issue {issue} did not reproduce on {result.build.version} in {result.scenario}"
-            for result in results
-            for issue in result.judgement.not_reproduced
-        ),
-        *(f"skipped {count}: {reason}" for reason, count in skips.items()),
-        ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES),
-    ]
+def summary(matrix: Matrix) -> Iterator[Line]:
+    """What matters most comes last, where the eye is."""
+    for reason, count in matrix.skips().most_common():
+        yield Line(f"Skipped {count}: {reason}")
+    for sighting in sorted(matrix.sightings(), key=lambda sighting: not sighting.seen):
+        fixed = not (sighting.seen or sighting.issue.racy)
+        yield Line(f"{sighting.headline}.", "green" if fixed else None if sighting.seen else "yellow")
+        if sighting.issue.summary:
+            yield Line(f"  {sighting.issue.summary}")
+    yield from _cells(matrix)
+    for problem in matrix.run.problems:
+        yield Line(f"Incomplete: {problem}", "red")
+    if len(matrix.columns) > 1:
+        width = max(len(column.label) for column in matrix.columns)
+        yield from (Line(f"{column.label:<{width}}  {tally(column.results)}") for column in matrix.columns)
+    flaky = sum(cell.status == "flaky" for cell in matrix.cells)
+    yield Line(tally(matrix.run.results) + f"; {flaky} scenario(s) flaky" * bool(flaky))
+
+
+def _cells(matrix: Matrix) -> Iterator[Line]:
+    """A line for each scenario in trouble, and a rate for each that was repeated."""
+    for status in "passed", "known", "inconclusive", "flaky", "failed":
+        for cell in matrix.cells:
+            repeated, trouble = len(cell.results) > 1, status not in ("passed", "known")
+            if cell.status != status or not (repeated or trouble) or not any(r.ran for r in cell.results):
+                continue
+            where = f" on {cell.column.label}" * (len(matrix.columns) > 1)
+            rate = f": {cell.rate}" * repeated
+            yield Line(f"{status}: {cell.scenario}{where}{rate}", "red" if trouble else None)
+            gists = dict.fromkeys(words.gist(result.judgement) for result in cell.results if trouble)
+            yield from (Line(f"  {gist}") for gist in list(filter(None, gists))[:SHOWN])

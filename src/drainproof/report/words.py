@@ -1,7 +1,61 @@
-"""One line of plain words for each record."""
+"""Plain words for records, findings and times."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 
 from drainproof import records
+from drainproof.findings import Finding, Judgement
 from drainproof.history.timeline import Timeline
+
+_EPOCH = re.compile(r"(?<![\w.])\d{10}\.\d+(?![\w.])")
+_DAY = 86400
+
+
+def zero(timeline: Timeline) -> float:
+    """The moment from which times are counted."""
+    return timeline.drains[0].start.at if timeline.drains else timeline.header.at
+
+
+def zero_name(timeline: Timeline) -> str:
+    if not timeline.drains:
+        return "the start of the scenario"
+    return f"the start of the {'first ' * (len(timeline.drains) > 1)}drain of {timeline.drains[0].start.name}"
+
+
+def relative(text: str, timeline: Timeline) -> str:
+    """Rewrites the epoch numbers that a failed `assert` prints, as in `t+1.03s`."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        offset = float(match[0]) - zero(timeline)
+        return f"t{offset:+.2f}s" if abs(offset) < _DAY else match[0]
+
+    return _EPOCH.sub(rewrite, text)
+
+
+def title(finding: Finding) -> str:
+    if finding.source == "rule":
+        return f"Nomad broke {finding.signature}: {finding.promise}"
+    return "An assertion failed" if finding.name == "assertion" else f"Nomad broke {finding.name}"
+
+
+def gist(judgement: Judgement) -> str:
+    """One line on why it did not pass. What no known issue explains comes first."""
+    if judgement.outcome not in ("failed", "known") or not judgement.findings:
+        return judgement.reason.partition("\n")[0]
+    finding = alike(judgement.findings)[0][0]
+    said = finding.message.partition("\n")[0]
+    if finding.source == "assertion" and said.startswith("assert") and finding.location:
+        said = finding.location
+    return f"{finding.signature}: {said}"
+
+
+def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """One fault often yields many findings. These are grouped by signature, the unexplained first."""
+    groups: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.signature, finding.known_issue].append(finding)
+    return sorted(groups.values(), key=lambda group: group[0].known_issue is not None)
 
 
 def describe(record: records.Record, timeline: Timeline) -> str:
@@ -21,6 +75,9 @@ def describe(record: records.Record, timeline: Timeline) -> str:
             what = said.get(record.what, f"noted {record.what} {record.detail}".strip())
             return f"task {record.task} of {timeline.label(record.allocation_id)} {what}"
         case records.CsiNote():
+            if record.call in ("Start", "Stop"):
+                did = "started" if record.call == "Start" else "stopped"
+                return f"the CSI plugin on {timeline.node_name(record.node_id)} {did}"
             step = (
                 "began" if record.phase == "begin" else f"failed: {record.error}" if record.error else "ended"
             )
@@ -29,9 +86,25 @@ def describe(record: records.Record, timeline: Timeline) -> str:
         case records.AgentNote():
             return f"{record.agent} {record.what}: {record.text.partition(chr(10))[0]}"
         case records.Fault():
-            return f"fault: {record.name} {record.agent or ''}".strip()
+            return " ".join(filter(None, ["fault:", record.name, record.agent, record.detail]))
         case records.Action():
             return f"the scenario asked: {record.name} {record.target}"
+        case records.Measurement():
+            return f"measured {record.name}: {record.value:.4g} {record.unit}".strip()
+        case records.JobState():
+            state = (
+                "purged" if record.purged else "stopped" if record.stopped else f"at version {record.version}"
+            )
+            return f"job {record.id} is {state}"
+        case records.Deployment():
+            return f"the deployment of {record.job_id}, version {record.job_version}, is {record.status}"
+        case records.Service():
+            state = "registered" if record.registered else "deregistered"
+            return f"service {record.name} of {timeline.label(record.allocation_id)} was {state}"
+        case records.Stall():
+            return f"the machine starved the harness for {record.seconds:.1f} s"
+        case records.Gap():
+            return f"the history has a gap: {record.reason}"
     return repr(record)
 
 

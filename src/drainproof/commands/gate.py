@@ -1,0 +1,134 @@
+"""Says whether a build may ship. Other arguments, such as -k and --backend, go to `drainproof run`."""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from drainproof import known_issues, redaction
+from drainproof.commands import Exit, parser_for
+from drainproof.commands.report import add_artifacts_option
+from drainproof.errors import BadInput
+from drainproof.gate.decision import Answer, Side, decide
+from drainproof.gate.policy import Policy
+from drainproof.nomad import build
+from drainproof.nomad.build import Build
+from drainproof.report import markdown, results
+from drainproof.report.matrix import Matrix
+from drainproof.report.merge import merge
+from drainproof.report.page import Banner
+from drainproof.report.publish import publish
+from drainproof.report.results import Run, judged
+
+_EXITS = {"may ship": Exit.GOOD, "blocked": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
+_STATUSES = {"may ship": "passed", "blocked": "failed", "inconclusive": "inconclusive"}
+_MAX_LINES = 25
+
+
+def main(arguments: list[str]) -> int:
+    given, rest = _parse(arguments)
+    policy, issues = Policy.load(given.policy), known_issues.load(given.known_issues_file)
+    new, old = build.resolve(given.candidate), given.baseline and build.resolve(given.baseline)
+    folder = given.artifacts.expanduser().absolute()
+    rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
+
+    start = given.upgrade_from or (old.spec if old and old.release < new.release else None)
+    first = _run("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start))
+    runs = {folder / "candidate": first}
+    candidate, baseline = Side(new.version, first), None
+    if old and old.sha256 == new.sha256:
+        print("The baseline is the same binary as the candidate, so one run serves both.")
+        baseline = candidate
+    elif old and judged(first.results) and not first.problems:
+        runs[folder / "baseline"] = _run("baseline", old, folder, rest)
+        baseline = Side(old.version, runs[folder / "baseline"])
+
+    decision = decide(candidate, baseline, policy, issues)
+    banner = Banner(
+        _STATUSES[decision.answer], _verdict(decision.answer, new, old, first), decision.sections()
+    )
+    matrix = Matrix(merge(runs, folder))
+    _announce(banner, matrix, publish(matrix, folder, banner))
+    return _EXITS[decision.answer]
+
+
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = parser_for("gate", __doc__)
+    add = parser.add_argument
+    add("--candidate", required=True, metavar="VERSION|PATH", help="the build that is to ship")
+    add("--baseline", metavar="VERSION|PATH", help="the build that it replaces")
+    add("--policy", type=Path, metavar="FILE", help="what is required (default: every scenario)")
+    add("--upgrade-from", metavar="VERSION|PATH", help="where upgrades start (default: an older baseline)")
+    add("--known-issues-file", action="append", default=[], type=Path, metavar="FILE", help="more issues")
+    add_artifacts_option(parser)
+    given, rest = parser.parse_known_args(arguments)
+    if any(argument.partition("=")[0] == "--nomad" for argument in rest):
+        raise BadInput("the gate takes --candidate and --baseline in place of --nomad")
+    return given, rest
+
+
+def _run(role: str, nomad: Build, folder: Path, arguments: list[str]) -> Run:
+    """In a child, as pytest runs once in a process."""
+    print(f"Running the {role}, Nomad {nomad.version}", flush=True)
+    started_at, folder = time.time(), folder / role
+    command = [sys.executable, "-P", "-m", "drainproof", "run", "-p", "drainproof.plugin.gating"]
+    command += [f"--nomad={nomad.spec}", f"--artifacts={folder}", *arguments]
+    environment = {name: value for name, value in os.environ.items() if name != markdown.VARIABLE}
+    code = _wait(subprocess.Popen(command, env=environment))
+    if code == pytest.ExitCode.USAGE_ERROR:
+        raise BadInput(f"the {role} was not run, for the reason above")
+
+    run = Run.load(folder) if (folder / results.NAME).exists() else None
+    if run is None or run.started_at < started_at:  # an earlier run's results say nothing of this one
+        run = Run(started_at=started_at, results=[])
+    explained = run.problems or any(r.judgement.outcome in ("failed", "inconclusive") for r in run.results)
+    if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not explained:
+        return replace(run, problems=(f"the run of the {role} exited with {code}",))
+    return run
+
+
+def _wait(child: "subprocess.Popen[bytes]") -> int:
+    """The child is left to save what it has and tear down. Ctrl-C reaches it from the terminal."""
+
+    def relay(number: int, _: object) -> None:
+        if number == signal.SIGTERM or not _is_in_foreground():
+            child.terminate()
+
+    before = {number: signal.signal(number, relay) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return child.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _is_in_foreground() -> bool:
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _verdict(answer: Answer, new: Build, old: Build | None, run: Run) -> str:
+    against = f"against {old.version} ({old.sha256[:8]})" if old else "with no baseline"
+    said = f"{answer.upper()}: Nomad {new.version} ({new.sha256[:8]}) {against}."
+    if not run.narrowed_by:
+        return said
+    count, selection = len({result.scenario for result in run.results}), " ".join(run.narrowed_by)
+    return f"{said} The run was narrowed to {count} scenarios by: {selection}"
+
+
+def _announce(banner: Banner, matrix: Matrix, page: Path) -> None:
+    lines, summary = [], [f"## {markdown.escape(banner.headline)}"]
+    for title, items in banner.sections.items():
+        more = [f"and {len(items) - _MAX_LINES} more"] * (len(items) > _MAX_LINES)
+        lines += ["", f"{title}:", *(f"  {item}" for item in items[:_MAX_LINES] + more)]
+        summary += markdown.section(title, items)
+    print(redaction.scrub("\n".join([*lines, "", f"Report: {page}", banner.headline])))
+    markdown.append("\n".join([*summary, "", markdown.render(matrix)]))

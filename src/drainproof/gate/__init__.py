@@ -1,0 +1,1 @@
+"""Whether a build may ship. The gate reads results, never a cluster."""

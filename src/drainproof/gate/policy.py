@@ -1,0 +1,69 @@
+"""What the gate requires. fixtures/gate.yaml is the default, and explains each key."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from drainproof import places, userfiles
+from drainproof.errors import BadInput
+from drainproof.known_issues import covers
+from drainproof.report.results import Result
+
+DEFAULT = places.FIXTURES / "gate.yaml"
+
+# Each has one core scenario, which no policy and no selection excuses.
+CORE_SUITES = tuple(
+    f"e2e/test_{name}.py"
+    for name in ("deadline", "ephemeral_migrate", "force", "ignore_system", "keep_ineligible", "kill_timeout")
+)
+
+
+class Excuse(Struct, frozen=True, kw_only=True):
+    scenario: str = "*"
+    reason: str = "*"
+
+
+class _File(Struct, frozen=True, kw_only=True):
+    version: int = 1
+    required: tuple[str, ...] | None = None
+    optional: tuple[str, ...] | None = None
+    may_skip: tuple[Excuse, ...] | None = None
+    notable_factor: float | None = None
+    notable_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in ("notable_factor", 1), ("notable_seconds", 0):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise BadInput(f"`{name}` must be at least {least}, not {value:g}")
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    version: int
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    may_skip: tuple[Excuse, ...]
+    notable_factor: float
+    notable_seconds: float
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Policy":
+        layers = [asdict(userfiles.load_yaml(file, _File)) for file in (DEFAULT, path) if file]
+        return cls(**{key: value for layer in layers for key, value in layer.items() if value is not None})
+
+    def excuses(self, result: Result) -> bool:
+        """Whether the gate can do without a verdict of this scenario."""
+        name, judgement = result.scenario, result.judgement
+        if result.core:
+            return False
+        if any(covers(p, name) for p in self.optional) or not any(covers(p, name) for p in self.required):
+            return True
+        return judgement.outcome == "skipped" and any(
+            covers(excuse.scenario, name) and fnmatchcase(judgement.reason.lower(), excuse.reason.lower())
+            for excuse in self.may_skip
+        )
+
+    def is_notable(self, before: float, after: float) -> bool:
+        short, long = sorted((before, after))
+        return long - short > self.notable_seconds and long > short * self.notable_factor

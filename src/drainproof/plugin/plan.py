@@ -1,0 +1,68 @@
+"""What was collected: a result for each scenario, which stands until the scenario has run."""
+
+import time
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from drainproof import redaction
+from drainproof.errors import DrainproofError
+from drainproof.findings import Judgement
+from drainproof.plugin import options, selection
+from drainproof.plugin.collector import plan_file
+from drainproof.plugin.harness import Harness
+from drainproof.plugin.rerun import Commands
+from drainproof.report import files
+from drainproof.report.results import Result
+
+Plan = dict[str, Result]  # by pytest's id
+
+_NOT_RUN = Judgement(outcome="inconclusive", reason="it was collected, but the run ended before its verdict")
+_COMMANDS = pytest.StashKey[Commands]()
+
+
+def result_for(item: pytest.Item) -> Result:
+    config, build = item.config, Harness.of(item.config).build_of(item)
+    if _COMMANDS not in config.stash:
+        config.stash[_COMMANDS] = Commands(config)
+    return Result(
+        scenario=selection.scenario_id(item),
+        build=build,
+        setup=_setup(config),
+        attempt=selection.variant_of(item).attempt,
+        core=item.get_closest_marker("core") is not None,
+        ran=False,
+        judgement=_NOT_RUN,
+        started_at=time.time(),
+        command=redaction.scrub(config.stash[_COMMANDS].of(item)),
+    )
+
+
+def make(config: pytest.Config, scenarios: list[pytest.Item]) -> Plan:
+    try:
+        _ = Harness.of(config).builds
+    except DrainproofError:
+        return {}  # the first scenario will say what is wrong
+    return {item.nodeid: result_for(item) for item in scenarios}
+
+
+def send(config: pytest.Config, plan: Plan) -> None:
+    """From an xdist worker. xdist tells the controller only the ids, so this goes through a file."""
+    path = plan_file(config, config.workerinput)  # type: ignore[attr-defined]
+    files.write(path, [msgspec.json.encode(plan).decode()])
+
+
+def receive(path: Path) -> Plan:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Plan)
+    finally:
+        path.unlink()
+
+
+def _setup(config: pytest.Config) -> str:
+    backend = (
+        "attached" if getattr(config.option, "drainproof_attach", None) else options.get(config, "backend")
+    )
+    profile = Path(options.get(config, "cluster") or "default").stem.lower()
+    return ", ".join(word for word in (backend, profile) if word not in (None, "local", "default"))

@@ -1,0 +1,54 @@
+"""junit.xml: a suite for each build, and a case for each attempt."""
+
+import re
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from drainproof.report import words
+from drainproof.report.matrix import Cell, Matrix
+from drainproof.report.results import Result
+
+NAME = "junit.xml"
+
+_TAGS = {"failed": "failure", "inconclusive": "error", "known": "skipped", "skipped": "skipped"}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def render(matrix: Matrix) -> str:
+    root = Element("testsuites", name="drainproof")
+    for column in matrix.columns:
+        suite = SubElement(root, "testsuite", name=f"Nomad {column.label}")
+        properties = SubElement(suite, "properties")
+        SubElement(properties, "property", name="nomad.version", value=column.build.version)
+        SubElement(properties, "property", name="nomad.sha256", value=column.build.sha256)
+        for _, cell in sorted(column.cells.items()):
+            suite.extend(_case(cell, result, len(matrix.columns) > 1) for result in cell.results)
+    if matrix.run.problems:
+        suite = SubElement(root, "testsuite", name="drainproof")
+        case = SubElement(suite, "testcase", classname="drainproof", name="the run is complete", time="0")
+        SubElement(case, "error", type="inconclusive", message="; ".join(matrix.run.problems))
+    for element in root, *root:
+        _count(element)
+    indent(root)
+    return _NOT_XML.sub("\ufffd", f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')
+
+
+def _case(cell: Cell, result: Result, name_build: bool) -> Element:
+    file, _, name = result.scenario.partition("::")
+    name += f"@{cell.column.label}" * name_build + f"#{result.attempt}" * (len(cell.results) > 1)
+    classname = file.removesuffix(".py").replace("/", ".")
+    case = Element("testcase", classname=classname, name=name, time=f"{result.seconds:.2f}")
+    judgement = result.judgement
+    if tag := _TAGS.get(judgement.outcome):
+        known = f"known issue {', '.join(judgement.known_issues)}: " * (judgement.outcome == "known")
+        detail = SubElement(case, tag, type=judgement.outcome, message=known + words.gist(judgement))
+        if judgement.outcome != "skipped":
+            detail.text = f"{result.explanation or judgement.reason}\n\nRun it again: {result.command}"
+    return case
+
+
+def _count(element: Element) -> None:
+    tags = Counter(inner.tag for inner in element.iter())
+    names = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    element.attrib |= {name: str(tags[tag]) for name, tag in names.items()}
+    element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.2f}")

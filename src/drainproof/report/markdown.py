@@ -1,0 +1,70 @@
+"""The summary that GitHub Actions shows on a run's page."""
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from drainproof import redaction
+from drainproof.findings import OUTCOMES
+from drainproof.report import words
+from drainproof.report.matrix import Matrix, tally
+
+VARIABLE = "GITHUB_STEP_SUMMARY"
+
+# GitHub drops a summary of more than 1 MiB.
+_MAX_ITEMS = 50
+_MAX_TEXT = 400
+
+
+def append(text: str) -> None:
+    """Other steps write to this file too. A summary that cannot be written changes no verdict."""
+    if path := os.environ.get(VARIABLE):
+        try:
+            with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+                file.write(f"{redaction.scrub(text)}\n\n")
+        except OSError as error:
+            print(f"drainproof: cannot write {VARIABLE} to {path}: {error.strerror}", file=sys.stderr)
+
+
+def escape(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~#$@!]", r"\\\g<0>", " ".join(text.split())[:_MAX_TEXT])
+
+
+def section(title: str, items: list[str]) -> list[str]:
+    more = [f"and {len(items) - _MAX_ITEMS} more"] * (len(items) > _MAX_ITEMS)
+    return ["", f"### {title}", *(f"- {escape(item)}" for item in items[:_MAX_ITEMS] + more)] if items else []
+
+
+def render(matrix: Matrix) -> str:
+    sightings = matrix.sightings()
+    lines = [f"## drainproof: {tally(matrix.run.results)}", "", *_table(matrix)]
+    lines += section("The run is incomplete", list(matrix.run.problems))
+    for status in "failed", "flaky", "inconclusive":
+        lines += section(status.capitalize(), list(_troubles(matrix, status)))
+    for title, seen in ("Did not reproduce", False), ("Known issues", True):
+        lines += section(
+            title, [f"{s.headline}. {s.issue.summary}" for s in sightings if bool(s.seen) == seen]
+        )
+    lines += section("Skipped", [f"{count}: {reason}" for reason, count in matrix.skips().most_common()])
+    lines += section("Narrowed by", list(matrix.run.narrowed_by))
+    return "\n".join(lines)
+
+
+def _table(matrix: Matrix) -> Iterator[str]:
+    yield f"| Nomad | SHA-256 | {' | '.join(OUTCOMES)} |"
+    yield "|---|---|" + "--:|" * len(OUTCOMES)
+    for column in matrix.columns:
+        counts = Counter(result.judgement.outcome for result in column.results)
+        cells = [column.label, column.build.sha256[:12], *(str(counts[outcome]) for outcome in OUTCOMES)]
+        yield f"| {' | '.join(map(escape, cells))} |"
+
+
+def _troubles(matrix: Matrix, status: str) -> Iterator[str]:
+    for cell in matrix.cells:
+        if cell.status == status:
+            gist = next(filter(None, (words.gist(result.judgement) for result in cell.results)), "")
+            rate = f" ({cell.rate})" * (len(cell.results) > 1)
+            yield f"{cell.scenario} on {cell.column.label}{rate}: {gist}"

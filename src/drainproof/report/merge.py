@@ -1,0 +1,39 @@
+"""Makes one run of several."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from drainproof.report.matrix import column_key
+from drainproof.report.results import Result, Run
+
+
+def merge(runs: dict[Path, Run], target: Path) -> Run:
+    """`runs` are by the folder that each came from, and the new one belongs in `target`."""
+    unique: dict[object, Result] = {}
+    for source, run in runs.items():
+        for result in run.results:
+            folder = result.folder and os.path.relpath((source / result.folder).resolve(), target.resolve())
+            # A run may be here twice: by itself, and as part of an earlier merge.
+            key = result.scenario, column_key(result), result.started_at or object()
+            unique.setdefault(key, replace(result, folder=folder))
+    started_at = min(run.started_at for run in runs.values())
+    return Run(
+        started_at=started_at,
+        seconds=round(max(run.started_at + run.seconds for run in runs.values()) - started_at, 2),
+        narrowed_by=tuple(dict.fromkeys(word for run in runs.values() for word in run.narrowed_by)),
+        problems=tuple(dict.fromkeys(problem for run in runs.values() for problem in run.problems)),
+        known_issues={name: issue for run in runs.values() for name, issue in run.known_issues.items()},
+        results=list(_renumbered(unique.values())),
+    )
+
+
+def _renumbered(results: Iterable[Result]) -> Iterable[Result]:
+    attempts: Counter[object] = Counter()
+    for result in results:
+        cell = result.scenario, column_key(result)
+        attempts[cell] += 1
+        yield replace(result, attempt=attempts[cell])

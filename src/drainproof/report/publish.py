@@ -1,0 +1,14 @@
+"""Writes every file of a report."""
+
+from pathlib import Path
+
+from drainproof.report import files, junit, page
+from drainproof.report.matrix import Matrix
+
+
+def publish(matrix: Matrix, folder: Path, verdict: page.Banner | None = None) -> Path:
+    """Returns the path of the page. It is the slowest to make, so it comes last."""
+    matrix.run.save(folder)
+    files.write(folder / junit.NAME, [junit.render(matrix)])
+    files.write(folder / page.NAME, page.render(matrix, folder, verdict))
+    return folder / page.NAME
