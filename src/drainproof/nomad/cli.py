@@ -10,6 +10,9 @@ from drainproof.errors import NomadError
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.endpoint import quiet_environment
 
+# Collecting garbage while it starts is a quarter of what a command costs.
+_SHORT_LIVED = {"GOGC": "800"}
+
 
 @dataclass(frozen=True)
 class CommandResult:
@@ -29,7 +32,7 @@ class Command:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**quiet_environment(), **variables},
+            env={**quiet_environment(), **_SHORT_LIVED, **variables},
             cwd=cwd,
             text=True,
             errors="replace",

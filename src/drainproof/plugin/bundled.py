@@ -10,13 +10,14 @@ from drainproof.plugin import options
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    options.announce(config)
+    if not (config.option.collectonly or config.option.markers):
+        options.announce(config)
     named = config.args_source is pytest.Config.ArgsSource.ARGS
     config.args = [_locate(argument) for argument in config.args] if named else [str(places.SUITES)]
 
 
 def _locate(argument: str) -> str:
-    """`e2e/test_force.py` is the bundled file from any folder, as that is how results name it."""
+    """`e2e/test_force.py` is the bundled file, as results name it, unless the user has such a file."""
     path = Path(argument.partition("::")[0])
-    bundled = path.parts[:1] == ("e2e",) and (places.BUNDLE / path).exists()
+    bundled = path.parts[:1] == ("e2e",) and not path.exists() and (places.BUNDLE / path).exists()
     return f"{places.BUNDLE}/{argument}" if bundled else argument

@@ -1,21 +1,30 @@
 """Runs pytest on the bundled suites, whatever the current folder holds, with a fitting number of workers."""
 
+import gc
 import os
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 
+import msgspec
 import psutil
 import pytest
 
 from drainproof import places
 from drainproof.backends import host
-from drainproof.plugin import selection
+from drainproof.plugin import selection, warm
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
 SCENARIOS_PER_CORE = 6
 BYTES_PER_SCENARIO = 400 * 2**20
+
+_EVERY_WORKER_NEEDS = ("drainproof.plugin.verdict", "drainproof.backends.local", "drainproof.rules")
+
+
+class _Plan(msgspec.Struct):
+    workers: int = 0
+    idle_files: list[str] = []  # none of their tests is selected, so no worker need read them
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -28,11 +37,14 @@ def run(arguments: Sequence[str]) -> int:
         *("-o", f"cache_dir={places.cache_dir() / 'pytest'}"),
         *("-p", "xdist.plugin", "-p", "drainproof.plugin", "-p", "drainproof.plugin.bundled"),
     ]
-    serial = r"-n.*|--numprocesses.*|--pdb|-s|--co|--collect-only|-h|--help|--version|--fixtures|--markers"
-    if not any(re.fullmatch(serial, argument) for argument in arguments):
-        workers = workers_for(_costs([*fixed, *arguments]))
-        fixed += [f"--numprocesses={workers}", "--maxschedchunk=1"] * (workers > 1)
-    return int(pytest.main([*fixed, *arguments]))
+    runs_nothing = {"--co", "--collect-only", "-h", "--help", "-V", "--version", "--fixtures", "--markers"}
+    plan = _Plan() if runs_nothing.intersection(arguments) else _make_plan([*fixed, *arguments])
+    if plan.workers:
+        fixed += [f"--numprocesses={plan.workers}", "--maxschedchunk=1"]
+        fixed += [f"--ignore={path}" for path in plan.idle_files]
+    gc.freeze()  # or each fork would copy the memory of every module to collect garbage in it
+    with warm.workers(plan.workers if host.LINUX else 0):
+        return int(pytest.main([*fixed, *arguments]))
 
 
 def workers_for(seconds: Sequence[float]) -> int:
@@ -42,28 +54,48 @@ def workers_for(seconds: Sequence[float]) -> int:
     return max(1, min(useful, SCENARIOS_PER_CORE * host.usable_cores(), by_memory))
 
 
-def _costs(arguments: list[str]) -> list[float]:
-    """How long each selected scenario takes. A child collects them, as pytest runs once in a process."""
+def _make_plan(arguments: list[str]) -> _Plan:
+    """A child collects the tests, as pytest runs once in a process. Meanwhile we import for the workers."""
     sys.stdout.flush()
     readable, writable = os.pipe()
     if (child := os.fork()) == 0:
         with suppress(BaseException):  # the real run will meet any error again, and report it
             for stream in 1, 2:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-            pytest.main([*arguments, "--collect-only"], plugins=[_CostReporter(writable)])
+            pytest.main(["--collect-only", "--assert=plain", *arguments], plugins=[_Planner(writable)])
         os._exit(0)
     os.close(writable)
-    with os.fdopen(readable) as pipe:
-        costs = [float(word) for word in pipe.read().split()]
+    for module in _EVERY_WORKER_NEEDS:
+        import_module(module)
+    with os.fdopen(readable, "rb") as pipe:
+        answer = pipe.read()
     os.waitpid(child, 0)
-    return costs
+    return msgspec.json.decode(answer or b"{}", type=_Plan)
 
 
-class _CostReporter:
+class _Planner:
     def __init__(self, pipe: int) -> None:
         self._pipe = pipe
+        self._files: set[str] = set()
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._files.add(str(item.path))
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        with os.fdopen(self._pipe, "w") as pipe:
-            print(*map(selection.seconds_of, session.items), file=pipe)
+        # An error in collecting is reported once by a lone process, and many times by workers.
+        plan = _Plan() if session.testsfailed else _Plan(_workers(session))
+        plan.idle_files = sorted(self._files - {str(item.path) for item in session.items})
+        with os.fdopen(self._pipe, "wb") as pipe:
+            pipe.write(msgspec.json.encode(plan))
         os._exit(0)
+
+
+def _workers(session: pytest.Session) -> int:
+    option = session.config.option
+    if option.numprocesses is not None:
+        return int(option.numprocesses)
+    if option.usepdb or option.trace or option.capture == "no":
+        return 0
+    fitting = workers_for([selection.seconds_of(item) for item in session.items])
+    return fitting if fitting > 1 else 0
