@@ -38,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         sys.stderr.close()  # or Python complains again at exit
         return 128 + signal.SIGPIPE
+    except OSError as error:  # a full disk, say. Python would exit with 1, which means a broken promise.
+        print(f"drainproof: {redaction.scrub(str(error))}", file=sys.stderr)
+        return Exit.INCONCLUSIVE
 
 
 def _usage(word: str) -> int:

@@ -15,13 +15,18 @@ JOBS = BUNDLE / "jobs"
 FIXTURES = BUNDLE / "fixtures"
 
 
+def expand(path: str | os.PathLike[str]) -> Path:
+    """With `~` filled in, as a shell does not do that after `--option=`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
 def bundled_or_path(kind: str, name: str | os.PathLike[str], folder: Path, suffix: str) -> Path:
     """A bare name means a bundled file, whatever lies in the current folder. The rest are paths."""
     bundled = {path.name.removesuffix(suffix): path for path in sorted(folder.glob(f"*{suffix}"))}
     if isinstance(name, str) and name.lower() in bundled:
         return bundled[name.lower()]
-    path = Path(name).expanduser()
-    if path.is_file():
+    path = expand(name)
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
         return path.resolve()
     if path.suffix or len(path.parts) > 1:
         raise BadInput(f"there is no {kind} file at {path}")

@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -67,9 +69,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# Left to YAML, version 1.10 would become the number 1.1, and a date-like name a date.
-for _tag in ("float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+def _number_or_text(_: yaml.SafeLoader, node: yaml.ScalarNode) -> Any:
+    """Left to YAML, version 1.10 would become 1.1, the id 0123 would be 83, and a date-like name a date."""
+    for kind in int, float:
+        with suppress(ValueError, TypeError):
+            if repr(kind(node.value)) == node.value:
+                return kind(node.value)
+    return node.value
+
+
+for _tag in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _number_or_text)
 
 
 def _parse(text: str) -> Any:
@@ -83,26 +93,44 @@ def _parse(text: str) -> Any:
         raise BadInput(f"not valid YAML: {error}") from None
 
 
+@dataclass
+class _Size:
+    values: int = 1
+    characters: int = 0
+    depth: int = 0
+
+    def take_in(self, child: "_Size") -> None:
+        self.values += child.values
+        self.characters += child.characters
+        self.depth = max(self.depth, child.depth + 1)
+        if self.values > MAX_VALUES:
+            raise BadInput(f"it holds more than the limit of {MAX_VALUES} values")
+        if self.characters > MAX_BYTES:
+            raise BadInput(f"its aliases make it larger than the limit of {MAX_BYTES // 1024} KiB")
+
+
 def _check_size(text: str) -> None:
     """Measures the document as it will be once aliases are expanded, without expanding them."""
-    anchors: dict[str | None, int] = {}
-    parents: list[tuple[str | None, int]] = []
-    values = 0
+    anchors: dict[str | None, _Size] = {}
+    parents = [_Size()]
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
-            parents.append((event.anchor, values))
+            parents.append(anchors.setdefault(event.anchor, _Size()) if event.anchor else _Size())
+            size = None
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = parents.pop()
-            anchors[anchor] = values - before
+            size = parents.pop()
+        elif isinstance(event, yaml.ScalarEvent):
+            size = anchors[event.anchor] = _Size(characters=len(event.value))
         elif isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in parents):
+            size = anchors.get(event.anchor, _Size())
+            if any(size is parent for parent in parents):
                 raise BadInput(f"the alias *{event.anchor} contains itself")
-            values += anchors.get(event.anchor, 0)
-        values += 1
-        if len(parents) > MAX_DEPTH:
+        else:
+            continue
+        if len(parents) - 1 + (size.depth if size else 0) > MAX_DEPTH:
             raise BadInput(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-        if values > MAX_VALUES:
-            raise BadInput(f"it holds more than the limit of {MAX_VALUES} values")
+        if size:
+            parents[-1].take_in(size)
 
 
 def _fold(key: object) -> str:
@@ -120,7 +148,7 @@ def _tidy(value: Any, shape: types.Type) -> Any:
         case types.ListType() | types.VarTupleType() | types.FrozenSetType():
             items = value if isinstance(value, list | tuple | set | frozenset) else [value]
             return [_tidy(item, shape.item_type) for item in items]
-        case types.StrType() if type(value) is int:
+        case types.StrType() if type(value) in (int, float):
             return str(value)
         case types.LiteralType() if isinstance(value, str):
             if choice := {_fold(option): option for option in shape.values}.get(_fold(value)):

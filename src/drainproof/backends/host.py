@@ -92,6 +92,7 @@ def _join_claim() -> int | None:
             if os.fstat(claim).st_nlink:
                 if not _nomad_cgroups():
                     os.write(claim, b"ours")
+                os.set_inheritable(claim, True)  # so that the agents of a kept cluster go on holding it
                 return claim
             os.close(claim)  # the last cluster out removed it while we waited
     return None

@@ -72,7 +72,11 @@ def main(folder: Path, ledgers: Path) -> None:
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
     ledger = Ledger.create("local", ledgers, path=str(folder))
-    folder.mkdir(mode=0o700)
+    try:
+        folder.mkdir(mode=0o700)
+    except OSError:
+        ledger.settle()  # whatever is there is not ours to clean
+        raise
     with host.sharing_cgroup_parents():
         try:
             with suppress(BrokenPipeError):

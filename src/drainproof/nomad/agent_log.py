@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from drainproof.records import AgentNote
@@ -20,7 +21,8 @@ def notes(agent: str, log: str, since: float) -> Iterator[AgentNote]:
         level, text = "", line
         if match := _LINE.match(line):
             stamp, level, text = match.groups()
-            at = datetime.fromisoformat(stamp).timestamp()
+            with suppress(ValueError):  # two processes wrote at once
+                at = datetime.fromisoformat(stamp).timestamp()
         if _PANIC.search(text):
             yield AgentNote(
                 at=at, agent=agent, what="panic", text="\n".join([text, *lines[number + 1 :][:12]])

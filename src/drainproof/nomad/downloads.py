@@ -3,13 +3,14 @@
 import hashlib
 import os
 import platform
+import re
 import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from drainproof import places, versions
+from drainproof import places
 from drainproof.errors import BadInput
 
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
@@ -21,7 +22,7 @@ def from_conda_forge(version: str) -> Path:
 
         packages = _conda_packages(scratch)
         if version not in packages:
-            have = ", ".join(sorted(packages, key=versions.Release.of)) or "none for this platform"
+            have = ", ".join(sorted(packages, key=_numbers)) or "none for this platform"
             raise BadInput(
                 f"conda-forge has no Nomad {version}. It has: {have}. "
                 "For any official release, use --nomad hashicorp:VERSION."
@@ -42,7 +43,7 @@ def from_hashicorp(version: str) -> Path:
         folder = f"{mirror}/{quote(version, safe='+')}"
         name = f"nomad_{version}_{platform.system().lower()}_{arch}.zip"
         sums = _download(f"{folder}/nomad_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
-        expected = [line.split()[0] for line in sums.splitlines() if line.split()[1:] == [name]]
+        expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
         if not expected:
             raise BadInput(f"the checksums of Nomad {version} list no {name}")
         try:
@@ -83,6 +84,10 @@ def _cached(name: str, fetch: Callable[[Path], Path]) -> Path:
     return binary
 
 
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
 def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
     """The address and checksum of each version's newest build."""
     import asyncio
@@ -90,7 +95,7 @@ def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
     import rattler
 
     channel = os.environ.get("DRAINPROOF_CONDA_CHANNEL", "conda-forge")
-    print("Looking up Nomad on conda-forge", file=sys.stderr, flush=True)
+    print("Looking up the releases of Nomad on conda-forge", file=sys.stderr, flush=True)
     gateway = rattler.Gateway(cache_dir=scratch / "index")
     try:
         found = asyncio.run(
@@ -109,6 +114,8 @@ def _download(url: str, sha256: str | None, folder: Path) -> Path:
     digest, shown = hashlib.sha256(), 0
     try:
         with requests.get(url, stream=True, timeout=(10, 60)) as response, target.open("wb") as file:
+            if response.status_code == 404:
+                raise BadInput(f"the server has no {target.name}: is there such a release?")
             if not response.ok:
                 raise BadInput(f"cannot download {target.name}: the server answered {response.status_code}")
             total = int(response.headers.get("Content-Length", 0))

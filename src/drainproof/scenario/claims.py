@@ -11,7 +11,9 @@ def premise(what: str) -> Iterator[None]:
     """If the block fails, the scenario never got to test Nomad, and is inconclusive."""
     try:
         yield
-    except AssertionError as error:
+    except BaseException as error:
+        if not _is_failed_check(error):
+            raise
         raise Inconclusive(f"the premise did not hold: {what}\n{error}".strip()) from error
 
 
@@ -22,7 +24,13 @@ def promise(name: str) -> Iterator[None]:
         yield
     except BrokenPromise:
         raise
-    except (AssertionError, NomadError) as error:
-        if isinstance(error, NomadError) and error.unreachable:
+    except BaseException as error:
+        refused = isinstance(error, NomadError) and not error.unreachable
+        if not (refused or _is_failed_check(error)):
             raise
         raise BrokenPromise(str(error), name) from error
+
+
+def _is_failed_check(error: BaseException) -> bool:
+    """`Failed` is what `pytest.fail` raises, and `pytest.raises` when nothing was raised."""
+    return isinstance(error, AssertionError) or type(error).__name__ == "Failed"
