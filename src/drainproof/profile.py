@@ -1,10 +1,11 @@
 """A profile describes the cluster that each scenario gets."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
 
-from drainproof import places, userfiles
+from drainproof import durations, places, userfiles
 from drainproof.errors import BadInput
 
 MAX_SERVERS = 7
@@ -19,6 +20,10 @@ _RESERVED = (
     "client.servers client.state_dir client.options.fingerprint.denylist "
     "client.options.fingerprint.blacklist server.bootstrap_expect server.enabled server.server_join"
 )
+
+# Anything but a block here would replace drainproof's own settings, where a block adds to them.
+_BLOCKS = r"acl|server|client|client\.options|plugin"
+_LABELLED_BLOCKS = r"(plugin|client\.host_volume|client\.host_network)\.[^.]+"
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -78,6 +83,12 @@ def refuse_reserved(config: Config, prefix: str = "") -> None:
         path = f"{prefix}{key}".lower()
         if path in _RESERVED.split():
             raise BadInput(f"the agent setting `{path}` is drainproof's to set")
+        if re.fullmatch(_BLOCKS, path) and not str(key).islower():
+            raise BadInput(f"the agent setting `{path}` must be named in lower case")
+        if re.fullmatch(f"{_BLOCKS}|{_LABELLED_BLOCKS}", path) and not isinstance(value, dict):
+            raise BadInput(f"the agent setting `{path}` must be a block of `key: value` lines")
+        if path == "client.max_kill_timeout" and not durations.is_duration(str(value)):
+            raise BadInput(f'the agent setting `{path}` must be a duration such as "45s", not {value!r}')
         for block in value if isinstance(value, list) else [value]:
             if isinstance(block, dict):
                 refuse_reserved(block, f"{path}.")

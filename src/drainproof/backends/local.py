@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from drainproof import places
-from drainproof.backends import host, ports
+from drainproof.backends import host, ports, task_drivers
 from drainproof.backends.base import Capability
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
@@ -93,8 +93,18 @@ class LocalBackend(OwnedBackend):
         environment = agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
         if "docker" in self.profile.drivers and "DOCKER_HOST" in os.environ:
             environment["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
+        if agent.is_client and task_drivers.OWN in self.profile.drivers:
+            arguments = [*arguments, f"-config={self._driver_settings()}"]
+            environment |= task_drivers.python_environment()
         command = [agent.build.path, "agent", *arguments, f"-config={config_file}"]
         self._tell("start", name, command, environment, str(self._folder / f"{name}.log"))
+
+    def _driver_settings(self) -> Path:
+        path = self._folder / "drivers.hcl"
+        if not path.exists():
+            settings = task_drivers.install_own(self._folder) | task_drivers.small_chroot()
+            path.write_text(agent_config.render(settings), encoding="utf-8")
+        return path
 
     def _host_and_port(self, agent: Agent) -> str:
         return f"{agent.seat.host}:{agent.seat.http}"
@@ -124,12 +134,14 @@ class LocalBackend(OwnedBackend):
         return self._folder
 
     def close(self, *, keep: bool) -> None:
-        if keep and self._keeper:
+        if keep and self._keeper and self._keeper.poll() is None:
             self._tell("keep")
         keeper, self._keeper = self._keeper, None
         with self._held:
-            if keeper and (complaint := keeper.communicate()[1]) and keeper.returncode:
-                raise Inconclusive(f"the cluster was not removed: {complaint.strip()}")
+            complaint = keeper.communicate()[1].strip() if keeper else ""
+            if keeper and keeper.returncode:
+                why = complaint or "its keeper was killed; run `drainproof clean`"
+                raise Inconclusive(f"the cluster was not removed: {why}")
 
 
 def undo(ledger: Ledger) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from drainproof.errors import BadInput
 from drainproof.rules.base import Rule
 from drainproof.rules.complete_means_stopped import complete_means_stopped
+from drainproof.rules.csi_order import csi_order
 from drainproof.rules.deadline_honoured import deadline_honoured
 from drainproof.rules.drain_finishes import drain_finishes
 from drainproof.rules.kill_timeout import kill_timeout
@@ -25,6 +26,7 @@ BUILT_IN = (
     drain_finishes,
     kill_timeout,
     replacement_waits,
+    csi_order,
     no_panic,
 )
 

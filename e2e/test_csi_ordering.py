@@ -1,0 +1,172 @@
+"""One drain is enough: a volume is released before its plugin stops, and serves again on another node.
+
+The rule `csi-order` judges the order of the calls. These scenarios add that none is missing, and that
+the data arrives.
+"""
+
+import pytest
+
+from drainproof import consistently, csi, eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], seconds=18)
+
+MOUNT = ["ControllerPublishVolume", "NodeStageVolume", "NodePublishVolume"]
+RELEASE = ["NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume"]
+
+
+def start_writer(plugin, volumes, on, **variables):
+    job = plugin.run_writer(*volumes, on=on, **variables)
+    (old,) = job.wait_healthy(on=on)
+    with premise("the task has written to its volumes"):
+        eventually(lambda: all(volume.read("data") == f"{old.id} opened\n" for volume in volumes))
+    return job, old
+
+
+def check_volumes_move(job, old, volumes, to, timeout=30):
+    with promise("volume-moves"):
+        (new,) = job.wait_healthy(on=to, timeout=timeout)
+        for volume in volumes:
+            eventually(lambda: volume.claims() == {new.id}, what="the old claim to be released")  # noqa: B023
+            assert volume.attached_to() == to
+    with promise("data-follows"):
+        eventually(lambda: all(f"{new.id} opened" in volume.read("data") for volume in volumes))
+        for volume in volumes:
+            assert volume.read(f"read-by-{new.id}") == f"{old.id} opened\n{old.id} closed\n"
+    return new
+
+
+def check_plugin_stops_last(plugin, volumes, node):
+    with promise("plugin-stops"):
+        plugin.node_job.wait_ended(on=node)
+        assert plugin.notes("Stop", on=node)
+    # Named after the rule, which says the same with the calls as evidence if the plugin stopped first.
+    with promise("csi-order"):
+        for volume in volumes:
+            assert volume.steps(on=node) == MOUNT + RELEASE
+
+
+def drain_once(cluster, plugin, volume_count=1, **variables):
+    source, spare = cluster.nodes
+    volumes = [plugin.create_volume() for _ in range(volume_count)]
+    job, old = start_writer(plugin, volumes, source, **variables)
+
+    source.drain().wait_complete()
+
+    check_volumes_move(job, old, volumes, spare)
+    check_plugin_stops_last(plugin, volumes, source)
+
+
+@pytest.mark.parametrize("layout", ["system", "service", "monolith"])
+def test_one_drain_is_enough(cluster, layout):
+    drain_once(cluster, csi.run_plugin(cluster, layout))
+
+
+def test_several_volumes_on_one_node_are_all_released(cluster):
+    drain_once(cluster, csi.run_plugin(cluster), volume_count=3)
+
+
+@pytest.mark.nomad(seconds=22)
+def test_the_plugin_outlives_a_slow_task(cluster):
+    drain_once(cluster, csi.run_plugin(cluster), stop_seconds=4)
+
+
+@pytest.mark.nomad(seconds=22)
+def test_the_plugin_outlives_a_slow_unpublish(cluster):
+    plugin = csi.run_plugin(cluster)
+    plugin.slow_down("NodeUnpublishVolume", 5)
+    drain_once(cluster, plugin)
+
+
+def test_an_unpublish_that_fails_is_tried_again(cluster):
+    plugin = csi.run_plugin(cluster)
+    plugin.fail("NodeUnpublishVolume", times=1)
+    drain_once(cluster, plugin)
+    with premise("the first unpublish failed"):
+        assert any(note.error for note in plugin.notes("NodeUnpublishVolume"))
+
+
+@pytest.mark.nomad(seconds=22)
+def test_the_two_step_drain_still_works(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source)
+
+    source.drain(ignore_system=True).wait_complete()
+
+    check_volumes_move(job, old, volumes, spare)
+    with promise("system-jobs-stay"):
+        consistently(lambda: plugin.node_job.running(on=source) and not plugin.notes("Stop"), duration=1.5)
+
+    source.drain().wait_complete()
+
+    check_plugin_stops_last(plugin, volumes, source)
+
+
+@pytest.mark.nomad(seconds=22)
+@pytest.mark.parametrize("terms", [{"deadline": 2}, {"force": True}], ids=["deadline", "force"])
+def test_a_volume_is_usable_elsewhere_after_a_drain_that_cannot_wait(cluster, terms):
+    """The plugin goes together with the task, so no unmount is promised. The report counts those skipped."""
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volume = plugin.create_volume()
+    job, old = start_writer(plugin, [volume], source, stop_seconds=4)
+
+    drain = source.drain(**terms).wait_complete()
+
+    with premise("the drain was cut short"):
+        assert drain.deadline_reached or not cluster.since("1.3.14", "1.4.9", "1.5.4")
+    job.wait_ended(on=source)
+    new = check_volumes_move(job, old, [volume], spare, timeout=20)
+    before, after = cluster.lives_of([old, new])
+    cluster.measure("volume unusable", after.task.started_at - before.task.exited_at)
+    cluster.measure("unmounts skipped", int("NodeUnpublishVolume" not in volume.steps(on=source)), unit="")
+
+
+@pytest.mark.nomad(seconds=28)
+def test_the_controllers_own_node_is_drained(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster, controller_on=source)
+    volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source)
+
+    source.drain().wait_complete()
+
+    plugin.controller_job.wait_healthy(on=spare)
+    check_volumes_move(job, old, volumes, spare, timeout=60)
+    check_plugin_stops_last(plugin, volumes, source)
+
+
+@pytest.mark.nomad(clients=3)
+def test_a_controller_on_an_ineligible_node_still_serves(cluster):
+    source, spare, closed = cluster.nodes
+    plugin = csi.run_plugin(cluster, controller_on=closed)
+    closed.set_eligible(False)
+    with promise("ineligible-controller-serves"):
+        volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source)
+
+    source.drain().wait_complete()
+
+    check_volumes_move(job, old, volumes, spare)
+    check_plugin_stops_last(plugin, volumes, source)
+
+
+@pytest.mark.nomad(seconds=24)
+@pytest.mark.parametrize("slow", ["stop_seconds", "shutdown_delay"])
+def test_garbage_collection_leaves_a_stopping_task_its_volume(cluster, slow):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source, **{slow: 6})
+    drain = source.drain()
+    with premise("the task is stopping"):
+        eventually(lambda: cluster.life_of(old).task.stopping_at)
+
+    cluster.collect_garbage()
+
+    with premise("the collection came before the task's exit"):
+        assert not cluster.life_of(old).task.exited_at
+    drain.wait_complete()
+    eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
+    check_volumes_move(job, old, volumes, spare)

@@ -1,0 +1,74 @@
+# A service with CSI volumes. On each it copies `data` to `read-by-ALLOCATION`, and then adds a line to
+# `data` as it starts and another as it exits, `stop_seconds` after it is told to.
+
+variable "volumes" {
+  type    = list(string)
+  default = ["data"]
+}
+variable "driver" { default = "exec" }
+variable "stop_seconds" { default = 0 }
+variable "shutdown_delay" { default = "0s" }
+variable "kill_timeout" { default = "20s" }
+
+job "csi-writer" {
+  datacenters = ["dc1"]
+
+  group "app" {
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      min_healthy_time = "0s"
+    }
+
+    dynamic "volume" {
+      for_each = var.volumes
+      labels   = [volume.value]
+      content {
+        type            = "csi"
+        source          = volume.value
+        access_mode     = "single-node-writer"
+        attachment_mode = "file-system"
+      }
+    }
+
+    task "app" {
+      driver         = var.driver
+      shutdown_delay = var.shutdown_delay
+      kill_timeout   = var.kill_timeout
+
+      dynamic "volume_mount" {
+        for_each = var.volumes
+        content {
+          volume      = volume_mount.value
+          destination = "/volumes/${volume_mount.key}"
+        }
+      }
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          PATH=$PATH:/bin
+          cd "$NOMAD_TASK_DIR/../volumes" || exit 1
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>0/journal; }
+          write() { for volume in *; do echo "$NOMAD_ALLOC_ID $1" >>"$volume/data" || exit 1; done; }
+          trap 'note signal; sleep ${var.stop_seconds}; write closed; note exit; exit 0' TERM INT
+          note start
+          for volume in *; do
+            : >>"$volume/data"
+            while read -r line; do echo "$line"; done <"$volume/data" >"$volume/read-by-$NOMAD_ALLOC_ID"
+          done
+          write opened
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}
