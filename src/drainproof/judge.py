@@ -13,7 +13,7 @@ from drainproof.known_issues import KnownIssue
 from drainproof.known_issues import load as load_issues
 from drainproof.records import AnyRecord, Gap
 from drainproof.rules import load as load_rules
-from drainproof.rules.base import Rule, Violation
+from drainproof.rules.base import HELD, Rule, Violation
 
 # A machine that starved the harness for this long may have starved Nomad too.
 STARVED = 1.0
@@ -75,6 +75,9 @@ class Judge:
 def _apply(rule: Rule, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Verdict:
     try:
         observations = list(rule.check(timeline))
+        for seen in observations:
+            if seen != HELD and not isinstance(seen, Violation):
+                raise TypeError(f"it yielded {seen!r}, which is neither HELD nor a Violation")
     except Exception as error:  # users write rules too, and their slips are not Nomad's
         doubts.append(f"the rule {rule.name} crashed: {type(error).__name__}: {error}")
         return "unknown"

@@ -1,0 +1,168 @@
+"""From findings to an outcome: known issues, gaps, starvation, and users' own rules."""
+
+import pytest
+from story import EPOCH, Story
+
+from drainproof import BadInput, rules
+from drainproof.history.timeline import Timeline
+from drainproof.judge import Judge
+from drainproof.known_issues import KnownIssue, Signature
+from drainproof.records import AgentNote, Gap, Stall
+
+EARLY = KnownIssue(
+    id="early",
+    summary="completes early",
+    fixed=("1.5.4",),
+    shown_by="story",
+    signatures=(
+        Signature(rule="complete-means-stopped", when={"allocation": "stopping"}),
+        Signature(assertion="waits"),
+    ),
+)
+
+
+def stopping(version="1.5.0"):
+    return Story(nomad_version=version).job("web").running("w", "web", "a").drain(0, "a").evict(1, "w")
+
+
+def good(version="1.5.0"):
+    return stopping(version).end(2, "w").complete(3, "a")
+
+
+def early(version="1.5.0"):
+    return stopping(version).complete(2, "a").end(3, "w")
+
+
+def stuck():
+    return stopping().end(2, "w")
+
+
+def judge(story, excuse_known=True, **end):
+    return Judge(rules.BUILT_IN, [EARLY], excuse_known)(Timeline(story.history(**end)))
+
+
+def test_a_failure_with_the_signature_is_known_only_on_affected_versions():
+    assert judge(early("1.5.0")).outcome == "known"
+    assert (judge(early("1.5.4")).outcome, judge(early("1.5.4")).known_issues) == ("failed", [])
+
+
+def test_with_known_issues_fail_it_fails_and_is_still_named():
+    judgement = judge(early(), excuse_known=False)
+    assert (judgement.outcome, judgement.known_issues) == ("failed", ["early"])
+
+
+def test_another_case_of_the_same_rule_stays_red():
+    story = Story(nomad_version="1.5.0").job("web").running("w", "web", "a").drain(0, "a").complete(1, "a")
+    assert judge(story).outcome == "failed"
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("waits", "known"), ("other", "failed"), (None, "failed")])
+def test_a_known_issue_does_not_cover_another_failure_in_the_same_run(name, outcome):
+    assert judge(early(), how="assertion", name=name, message="no").outcome == outcome
+
+
+def test_a_known_issue_does_not_cover_a_failed_premise():
+    assert judge(early(), how="inconclusive", message="no premise").outcome == "inconclusive"
+
+
+@pytest.mark.parametrize("how", ["inconclusive", "skipped"])
+def test_a_broken_rule_fails_a_scenario_however_it_ended(how):
+    assert judge(early("1.11.3"), how=how, message="why").outcome == "failed"
+
+
+def test_a_skip_gives_its_reason():
+    judgement = judge(good(), how="skipped", message="needs docker")
+    assert (judgement.outcome, judgement.reason) == ("skipped", "needs docker")
+
+
+def test_an_issue_that_its_scenario_no_longer_shows_is_reported():
+    assert (judge(good()).outcome, judge(good()).not_reproduced) == ("passed", ("early",))
+    assert judge(good("1.5.4")).not_reproduced == ()
+    assert judge(early()).not_reproduced == ()
+    assert judge(good(), how="inconclusive", message="no premise").not_reproduced == ()
+
+
+def test_an_upgrade_has_the_known_issues_of_both_builds():
+    story = Story(upgraded_from="1.5.0").job("web").running("w", "web", "a").drain(0, "a").evict(1, "w")
+    assert judge(story.complete(2, "a").end(3, "w")).outcome == "known"
+
+
+def test_a_wait_that_a_rule_explains_is_not_a_second_finding():
+    judgement = judge(stuck(), how="timeout", name="drain-finishes", message="gave up")
+    assert [(finding.source, finding.name) for finding in judgement.findings] == [("rule", "drain-finishes")]
+
+
+def test_but_it_stands_if_that_rule_saw_nothing():
+    assert judge(good(), how="timeout", name="drain-finishes", message="gave up").outcome == "failed"
+
+
+@pytest.mark.parametrize("story", [good, stuck])
+def test_a_gap_is_never_a_pass_and_never_blames_nomad(story):
+    judgement = judge(story().add(Gap(at=EPOCH + 1, reason="evicted")))
+    assert (judgement.outcome, judgement.verdicts["drain-finishes"]) == ("inconclusive", "unknown")
+    assert "evicted" in judgement.reason
+
+
+def test_a_panic_needs_no_events():
+    story = (
+        good()
+        .add(Gap(at=EPOCH, reason="server gone"))
+        .add(AgentNote(at=EPOCH, agent="a", what="panic", text="x"))
+    )
+    assert judge(story).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("at", "seconds", "outcome"),
+    [(5, 1.0, "inconclusive"), (5, 0.9, "failed"), (1.9, 3, "failed"), (9.1, 3, "failed")],
+)
+def test_lateness_is_not_blamed_on_nomad_if_the_machine_stalled_meanwhile(at, seconds, outcome):
+    assert judge(stuck().add(Stall(at=EPOCH + at, seconds=seconds))).outcome == outcome
+
+
+def test_a_stall_does_not_excuse_a_wrong_order_or_an_assertion():
+    stall = Stall(at=EPOCH + 2, seconds=5)
+    assert judge(early("1.11.3").add(stall)).outcome == "failed"
+    assert judge(good().add(stall), how="assertion", message="no").outcome == "failed"
+    assert judge(good().add(stall), how="timeout", message="waited").outcome == "inconclusive"
+
+
+OWN_RULE = """
+from drainproof import HELD, Violation, rule
+
+@rule("quick", "every drain takes less than LIMIT s")
+def quick(timeline):
+    for drain in timeline.drains:
+        slow = drain.ended_at - drain.start.at > LIMIT
+        yield Violation("too slow", [drain.start, drain.end]) if slow else HELD
+"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "outcome", "verdict"),
+    [("9", "passed", "held"), ("1", "failed", "broken"), ("[]", "inconclusive", "unknown")],
+)
+def test_users_can_add_a_rule(tmp_path, limit, outcome, verdict):
+    (tmp_path / "mine.py").write_text(OWN_RULE.replace("LIMIT", limit))
+    judgement = Judge.load([tmp_path / "mine.py"])(Timeline(good("1.11.3").history()))
+    assert (judgement.outcome, judgement.verdicts["quick"]) == (outcome, verdict)
+
+
+def test_a_rule_that_yields_something_else_is_not_taken_to_hold(tmp_path):
+    (tmp_path / "mine.py").write_text(OWN_RULE.replace("LIMIT", "9").replace("else HELD", "else False"))
+    judgement = Judge.load([tmp_path / "mine.py"])(Timeline(good("1.11.3").history()))
+    assert (judgement.outcome, judgement.verdicts["quick"]) == ("inconclusive", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("x = 1", "defines no rule"),
+        ("x = (", "SyntaxError"),
+        (OWN_RULE.replace('"quick"', '"no-panic"'), "already is"),
+    ],
+)
+def test_a_bad_rule_file_is_named(tmp_path, source, complaint):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(BadInput, match=complaint):
+        Judge.load([tmp_path / "mine.py"])

@@ -1,0 +1,57 @@
+import pytest
+
+from drainproof.commands.track_record import report
+from drainproof.findings import Finding, Judgement
+from drainproof.known_issues import KnownIssue, Signature
+from drainproof.nomad.build import Build
+from drainproof.report.results import Result
+
+BUG = KnownIssue(
+    id="bug",
+    summary="",
+    signatures=(Signature(assertion="it"),),
+    fixed=("1.5.4",),
+    shown_by="s",
+    red="1.5.0",
+    green="1.5.6",
+)
+
+
+def result(version, outcome, *names):
+    findings = tuple(Finding(source="assertion", name=name, message="") for name in names)
+    judgement = Judgement(outcome=outcome, findings=findings, reason="why")
+    return Result(scenario="s", build=Build(version, version, "nomad", ""), judgement=judgement)
+
+
+@pytest.mark.parametrize(
+    ("red", "green", "status", "words"),
+    [
+        (("known", "it"), ("passed",), 0, "red on 1.5.0; green on 1.5.6"),
+        (("passed",), ("passed",), 1, "1.5.0 did not show it"),
+        (("known", "another-known-issue"), ("passed",), 1, "1.5.0 did not show it"),
+        (("failed", "it", "crash"), ("passed",), 1, "1.5.0 failed in another way"),
+        (("known", "it"), ("failed", "it"), 1, "1.5.6 did not pass"),
+        (("known", "it"), ("known", "another-known-issue"), 1, "1.5.6 did not pass"),
+        (("inconclusive", "it"), ("passed",), 3, "1.5.0 was inconclusive: why"),
+        (("known", "it"), ("skipped",), 3, "1.5.6 was skipped: why"),
+    ],
+)
+def test_only_the_signature_on_red_and_a_pass_on_green_are_proof(capsys, red, green, status, words):
+    assert report([BUG], [result("1.5.0", *red), result("1.5.6", *green)]) == status
+    assert words in capsys.readouterr().out
+
+
+def test_a_scenario_that_did_not_run_is_no_proof():
+    assert report([BUG], [result("1.5.0", "known", "it")]) == 3
+
+
+def test_it_proves_a_real_bug(drainproof):
+    done = drainproof("track-record", "14348")
+    assert done.returncode == 0, done.output
+    assert "14348  red on 1.5.0; green on 1.5.6" in done.stdout
+
+
+def test_an_unknown_id_is_bad_usage(drainproof):
+    done = drainproof("track-record", "14349")
+    assert done.returncode == 2
+    assert "did you mean '14348'" in done.stderr
