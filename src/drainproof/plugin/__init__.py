@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from drainproof.plugin import options
+from drainproof.plugin.courtesy import pytest_load_initial_conftests  # noqa: F401 (a hook)
 
 if TYPE_CHECKING:
     from drainproof.plugin.harness import Harness
