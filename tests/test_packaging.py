@@ -1,0 +1,100 @@
+"""What the wheel carries, and how the modules may depend on each other."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import drainproof as package
+
+ROOT = Path(__file__).parent.parent
+SOURCE = ROOT / "src"
+
+
+def test_the_wheel_carries_the_suites_and_lists_the_same_tests(drainproof, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    bundle = tmp_path / "site/drainproof/_bundle"
+
+    def files(folder):
+        paths = (path for part in ("e2e", "jobs", "fixtures") for path in (folder / part).rglob("*.*"))
+        return {path.relative_to(folder) for path in paths if path.suffix != ".pyc"}
+
+    def tests(output):
+        return [line for line in output.splitlines() if line.startswith("e2e/")]
+
+    assert files(bundle) == files(ROOT)
+    from_wheel = drainproof("run", "--co", "-q", env={"PYTHONPATH": str(tmp_path / "site")})
+    from_checkout = subprocess.check_output(
+        [sys.executable, "-m", "pytest", "--co", "-q"], cwd=ROOT, text=True
+    )
+    assert tests(from_wheel.stdout) == tests(from_checkout) != []
+    (bundle / "e2e/test_force.py").unlink()  # which proves that the list came from the wheel
+    assert (
+        "test_force.py"
+        not in drainproof("run", "--co", "-q", env={"PYTHONPATH": str(tmp_path / "site")}).stdout
+    )
+
+
+def name_of(path):
+    return ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {name_of(path): path for path in SOURCE.rglob("*.py")}
+
+
+def imports_of(module):
+    """Also those inside functions."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield full if (full := f"{node.module}.{alias.name}") in MODULES else node.module
+
+
+def within(module, *parents):
+    return any(f"{module}.".startswith(f"{parent}.") for parent in parents)
+
+
+def test_there_is_no_import_cycle():
+    graphlib.TopologicalSorter({module: set(imports_of(module)) for module in MODULES}).prepare()
+
+
+@pytest.mark.parametrize(
+    ("part", "forbidden"),
+    [
+        ("nomad", "backends scenario history rules report plugin commands"),
+        ("backends", "scenario rules report plugin commands"),
+        ("history", "backends scenario rules report plugin commands"),
+        ("scenario", "rules report plugin commands"),
+        ("rules", "nomad backends scenario report plugin commands"),
+        ("report", "backends scenario plugin commands"),
+        ("plugin", "commands"),
+    ],
+)
+def test_data_flows_one_way(part, forbidden):
+    later = [f"drainproof.{name}" for name in forbidden.split()]
+    modules = [module for module in MODULES if within(module, f"drainproof.{part}")]
+
+    assert modules
+    assert [(module, used) for module in modules for used in imports_of(module) if within(used, *later)] == []
+
+
+@pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])
+def test_a_library_is_known_in_one_place(library, home):
+    users = {module for module in MODULES if any(within(used, library) for used in imports_of(module))}
+
+    assert users
+    assert {module for module in users if not within(module, f"drainproof.{home}")} == set()
+
+
+def test_every_public_name_can_be_imported():
+    assert [name for name in package.__all__ if getattr(package, name) is None] == []

@@ -1,0 +1,199 @@
+"""The plugin, seen from a user's own tests."""
+
+import json
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from drainproof.plugin import launch
+
+SCENARIOS = """
+import pytest
+from drainproof import eventually, places, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1)
+
+def test_passed(cluster, tmp_path):
+    job = tmp_path / "elsewhere.nomad"
+    job.write_text((places.JOBS / "service.nomad.hcl").read_text().replace("dc1", "far-away"))
+    cluster.run(job).wait_healthy()
+
+def test_failed_by_a_rule(cluster):
+    cluster.measure("forbidden", 1)
+
+def test_known(cluster):
+    with promise("my-promise"):
+        assert cluster.nodes == []
+
+def test_blocked(cluster):
+    cluster.nodes[0].set_eligible(False)
+    job = cluster.run("service")
+    with premise("it starts"):
+        eventually(job.blocked)
+        job.wait_healthy(timeout=0.1)
+
+@pytest.mark.nomad(since="99.0.0")
+def test_skipped(cluster):
+    pass
+
+@pytest.mark.nomad(cleints=2)
+def test_misspelt_marker(cluster):
+    pass
+
+@pytest.mark.nomad(2)
+def test_positional_marker(cluster):
+    pass
+
+@pytest.mark.nomad(clients=0)
+def test_impossible_marker(cluster):
+    pass
+"""
+
+RULES = """
+from drainproof import Violation, rule
+from drainproof.records import Measurement
+
+@rule("nothing-measured", "nothing is measured")
+def nothing_measured(timeline):
+    for measurement in timeline.all(Measurement):
+        yield Violation("something was measured", [measurement])
+"""
+
+KNOWN = "issues: [{id: mine, summary: It is so., signatures: [{assertion: my-promise}]}]"
+
+
+def test_the_five_outcomes(drainproof, tmp_path, nomad):
+    for name, text in ("test_mine.py", SCENARIOS), ("rules.py", RULES), ("known.yaml", KNOWN):
+        (tmp_path / name).write_text(text)
+    options = ["--rules=rules.py", "--known-issues-file=known.yaml"]
+
+    done = drainproof(
+        "run", "test_mine.py", "-n4", "--nomad", nomad.path, "--artifacts=out", "--junitxml=j.xml", *options
+    )
+
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED
+    assert "1 failed, 1 passed, 1 skipped, 1 xfailed, 4 errors" in done.stdout, done.output
+    assert "1 passed, 1 failed, 1 known, 1 skipped, 4 inconclusive" in done.stdout
+    said = {
+        case.get("name"): f"{part.tag}: {part.get('message')} {part.text}"
+        for case in ElementTree.parse(tmp_path / "j.xml").iter("testcase")
+        for part in case
+        if part.tag in ("failure", "error", "skipped")
+    }
+    expected = {
+        "test_failed_by_a_rule": "failure: .*nothing-measured.*something was measured",
+        "test_known": "skipped: .*known issue mine",
+        "test_blocked": "error: .*did not hold: it starts.*1 healthy allocation.*no node is ready and eligible",
+        "test_skipped": r"skipped: needs Nomad 99\.0\.0 or later",
+        "test_misspelt_marker": "error: .*did you mean 'clients'",
+        "test_positional_marker": "error: .*only keyword arguments",
+        "test_impossible_marker": "error: .*must be between 1 and",
+    }
+    assert said.keys() == expected.keys()
+    for name, pattern in expected.items():
+        assert re.match(pattern, said[name], re.DOTALL), said[name]
+    assert len(json.loads((tmp_path / "out/results.json").read_text())["results"]) == 8
+    assert (
+        "1 passed, 1 failed, 1 known, 0 skipped, 1 inconclusive"
+        in drainproof("check", "out", *options).stdout
+    )
+
+
+def plain_pytest(folder, *arguments):
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_a_run_without_our_cluster_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRAINPROOF_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "test_theirs.py").write_text("""
+import signal, sys, pytest
+
+@pytest.fixture
+def cluster():
+    return "theirs"
+
+def test_theirs(cluster):
+    assert cluster == "theirs"
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    assert not {"nomad", "requests", "drainproof.trial"} & sys.modules.keys()
+""")
+
+    done = plain_pytest(tmp_path)
+
+    assert done.returncode == 0, done.stdout
+    assert "Nomad" not in done.stdout
+    assert {path.name for path in tmp_path.iterdir()} <= {"test_theirs.py", "__pycache__"}
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="before pytest 9, a clash is an error")
+def test_a_projects_own_option_wins_over_ours(tmp_path):
+    (tmp_path / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--backend')")
+    (tmp_path / "test_theirs.py").write_text(
+        "def test(pytestconfig): assert pytestconfig.option.backend == 'gpu'"
+    )
+
+    done = plain_pytest(tmp_path, "--backend", "gpu")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_strangers_folder_changes_nothing_and_core_is_six_scenarios(drainproof, tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option")
+    for name in "conftest.py", "test_theirs.py":
+        (tmp_path / name).write_text("raise SystemExit('imported')")
+
+    done = drainproof("run", "--co", "-q", "-m", "core", env={"PYTEST_ADDOPTS": "--no-such-option"})
+
+    suites = "deadline ephemeral_migrate force ignore_system keep_ineligible kill_timeout"
+    assert re.findall(r"^e2e/test_(\w+)\.py::", done.stdout, re.M) == suites.split(), done.output
+
+
+def test_a_path_in_e2e_is_the_users_if_they_have_it(drainproof, tmp_path):
+    (tmp_path / "e2e").mkdir()
+    (tmp_path / "e2e/test_force.py").write_text("def test_theirs(): pass")
+
+    listed = drainproof("run", "--co", "-q", "e2e/test_force.py", "e2e/test_deadline.py").stdout
+
+    assert "test_theirs" in listed
+    assert "e2e/test_force.py::test_force" not in listed
+    assert "e2e/test_deadline.py::" in listed
+
+
+def test_a_worker_that_dies_is_replaced(drainproof, tmp_path, nomad):
+    (tmp_path / "test_mine.py").write_text("import os\ndef test_dies(): os._exit(1)\ndef test_lives(): pass")
+
+    done = drainproof("run", "test_mine.py", "-n1", "--nomad", nomad.path)
+
+    assert "1 failed, 1 passed" in done.stdout, done.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--time-scale", "0"], "'0' is not a number above zero"),
+        (["--repeat", "1.5"], "'1.5' is not a whole number"),
+        (["--cluster", "defualt"], "did you mean 'default'"),
+        (["--artifacts", "/dev/null/out"], "cannot write artifacts"),
+    ],
+)
+def test_a_wrong_option_stops_the_run_before_it_starts(drainproof, nomad, arguments, message):
+    done = drainproof("run", "-m", "core", "--nomad", nomad.path, *arguments)
+
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert message in done.stderr
+
+
+def test_workers_follow_what_scenarios_cost_and_not_the_cores(monkeypatch):
+    monkeypatch.setattr(launch.host, "usable_cores", lambda: 2)
+    monkeypatch.setattr(launch, "BYTES_PER_SCENARIO", 1)
+    assert launch.workers_for([]) == 1
+    assert launch.workers_for([8] * 6) == 6
+    assert launch.workers_for([8] * 100) == 2 * launch.SCENARIOS_PER_CORE
+    assert launch.workers_for([60, 1, 1, 1, 1]) == 2
+
+    monkeypatch.setattr(launch, "BYTES_PER_SCENARIO", 2**60)
+    assert launch.workers_for([8] * 6) == 1

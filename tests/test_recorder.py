@@ -1,0 +1,118 @@
+"""The recorder, against a server that streams what each test tells it to."""
+
+import json
+import queue
+import socketserver
+import threading
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from drainproof import Inconclusive, eventually
+from drainproof.history.recorder import Recorder
+from drainproof.nomad.endpoint import Endpoint
+from drainproof.records import NodeState
+
+OK = "HTTP/1.1 200 OK"
+START = NodeState(at=0, index=10, id="n", name="start", status="ready", eligible=True)
+
+
+def frame(index, name):
+    node = {"ID": "n", "Name": name, "Status": "ready", "SchedulingEligibility": "eligible"}
+    return json.dumps({"Index": index, "Events": [{"Index": index, "Payload": {"Node": node}}]})
+
+
+class Stream(socketserver.StreamRequestHandler):
+    def handle(self):
+        target = self.rfile.readline().split()[1].decode()
+        while self.rfile.readline().strip():
+            pass
+        self.server.asked.append(int(parse_qs(urlsplit(target).query)["index"][0]))
+        try:
+            status, *lines = self.server.answers.get_nowait()
+        except queue.Empty:
+            self.server.exhausted.set()
+            status, lines = "HTTP/1.1 500 Gone", []
+        chunks = [f"{len(line) + 1:x}\r\n{line}\n\r\n" for line in lines]
+        self.wfile.write(f"{status}\r\nTransfer-Encoding: chunked\r\n\r\n{''.join(chunks)}0\r\n\r\n".encode())
+
+
+@pytest.fixture
+def server():
+    with socketserver.TCPServer(("127.0.0.1", 0), Stream) as server:
+        server.answers, server.asked, server.exhausted = queue.Queue(), [], threading.Event()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def record(server):
+    """Each answer is one connection's status line and lines. Returns the names recorded, and any gap."""
+    endpoint = Endpoint(address=f"http://127.0.0.1:{server.server_address[1]}")
+    recorder = Recorder(lambda: endpoint, lambda _: True)
+
+    def record(*answers):
+        for answer in answers:
+            server.answers.put(answer)
+        recorder.start([START])
+        eventually(lambda: server.exhausted.is_set() or recorder.gap)
+        states = recorder.all(NodeState)
+        assert [state.at for state in states] == sorted({state.at for state in states})
+        return "".join(state.name for state in states[1:]), recorder.gap and recorder.gap.reason
+
+    yield record
+    recorder.stop()
+
+
+@pytest.mark.parametrize("status", [OK, "HTTP/0.0 200 OK"])
+def test_every_frame_after_the_start_is_kept_in_order(record, status):
+    lines = [frame(9, "old"), frame(10, "old"), "{}", frame(11, "a"), frame(11, "b"), "", frame(15, "c")]
+
+    assert record([status, *lines]) == ("abc", None)
+
+
+def test_it_resumes_at_the_last_index_and_takes_nothing_twice(record, server):
+    first = [OK, frame(10, "old"), frame(11, "a"), frame(11, "b")]
+    second = [OK, frame(11, "a"), frame(11, "b"), frame(11, "c"), frame(12, "d")]
+
+    assert record(first, ["HTTP/1.1 500 No leader", "no leader"], second) == ("abcd", None)
+    assert server.asked[:4] == [10, 11, 11, 12]
+
+
+@pytest.mark.parametrize("last_words", ["subscription closed by server", '{"Index": 12, "Eve'])
+def test_an_overflow_or_a_torn_line_loses_nothing_if_the_index_is_still_there(record, last_words):
+    assert record([OK, frame(11, "a"), last_words], [OK, frame(11, "a"), frame(12, "b")]) == ("ab", None)
+
+
+def test_an_evicted_index_is_a_gap(record):
+    assert record([OK, frame(11, "a")], [OK, frame(40, "b")]) == (
+        "a",
+        "the event stream resumed at index 40, not at 11",
+    )
+
+
+def test_an_index_that_comes_back_only_in_part_is_a_gap(record):
+    names, gap = record([OK, frame(11, "a"), frame(11, "b")], [OK, frame(11, "b"), frame(12, "c")])
+
+    assert (names, bool(gap)) == ("ab", True)
+
+
+def test_an_event_that_cannot_be_read_is_a_gap(record):
+    _, gap = record(
+        [OK, json.dumps({"Index": 11, "Events": [{"Index": 11, "Payload": {"Node": {"ID": 1}}}]})]
+    )
+
+    assert "could not be read" in gap
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ([OK], "it closed at once, as on a denial"),
+        (["HTTP/1.1 403 Forbidden", "Permission denied"], "denied"),
+    ],
+)
+def test_a_refusal_is_not_an_empty_history(record, answer, message):
+    with pytest.raises(Inconclusive, match=f"cannot record a history: .*{message}"):
+        record(answer)
