@@ -18,7 +18,7 @@ from drainproof.errors import BadInput
 from drainproof.nomad import build, downloads
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-SUBDIR = str(rattler.Platform.current())
+SUBDIR = str(rattler.Subdir.current())
 RESOLVE = "import sys; from drainproof.nomad import build; print(build.resolve(sys.argv[1]).sha256)"
 
 
@@ -232,7 +232,7 @@ def test_a_path_that_is_no_program(tmp_path):
 def test_the_header_names_the_build(drainproof, tmp_path):
     path = program(tmp_path, "echo 'Nomad v1.9.7'")
 
-    done = drainproof("run", "--nomad", path, "-k", "no_such_scenario")
+    done = drainproof("run", "--nomad", path, "e2e/test_force.py", "-k", "no_such_scenario")
 
     assert f"Nomad 1.9.7 at {path} (SHA-256 {sha256((tmp_path / 'nomad').read_bytes())})" in done.stdout
     assert done.returncode == pytest.ExitCode.NO_TESTS_COLLECTED

@@ -28,19 +28,15 @@ def test_the_wheel_carries_the_suites_and_lists_the_same_tests(drainproof, tmp_p
         return {path.relative_to(folder) for path in paths if path.suffix != ".pyc"}
 
     def tests(output):
-        return [line for line in output.splitlines() if line.startswith("e2e/")]
+        return {line for line in output.splitlines() if line.startswith("e2e/")}
 
     assert files(bundle) == files(ROOT)
-    from_wheel = drainproof("run", "--co", "-q", env={"PYTHONPATH": str(tmp_path / "site")})
-    from_checkout = subprocess.check_output(
-        [sys.executable, "-m", "pytest", "--co", "-q"], cwd=ROOT, text=True
-    )
-    assert tests(from_wheel.stdout) == tests(from_checkout) != []
-    (bundle / "e2e/test_force.py").unlink()  # which proves that the list came from the wheel
-    assert (
-        "test_force.py"
-        not in drainproof("run", "--co", "-q", env={"PYTHONPATH": str(tmp_path / "site")}).stdout
-    )
+    with (bundle / "e2e/test_force.py").open("a") as file:
+        file.write("def test_only_in_the_wheel(): pass\n")
+    from_wheel = drainproof("run", "--co", "-q", "--assert=plain", env={"PYTHONPATH": str(tmp_path / "site")})
+    in_checkout = [sys.executable, "-m", "pytest", "--co", "-q", "--assert=plain"]
+    from_checkout = subprocess.check_output(in_checkout, cwd=ROOT, text=True)
+    assert tests(from_wheel.stdout) == tests(from_checkout) | {"e2e/test_force.py::test_only_in_the_wheel"}
 
 
 def name_of(path):

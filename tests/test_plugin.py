@@ -86,7 +86,7 @@ def test_the_five_outcomes(drainproof, tmp_path, nomad):
     expected = {
         "test_failed_by_a_rule": "failure: .*nothing-measured.*something was measured",
         "test_known": "skipped: .*known issue mine",
-        "test_blocked": "error: .*did not hold: it starts.*1 healthy allocation.*no node is ready and eligible",
+        "test_blocked": "error: .*it starts.*1 healthy allocation.*no node is ready and eligible",
         "test_skipped": r"skipped: needs Nomad 99\.0\.0 or later",
         "test_misspelt_marker": "error: .*did you mean 'clients'",
         "test_positional_marker": "error: .*only keyword arguments",

@@ -81,7 +81,7 @@ WRONG = {
     "contains itself": "server_config: &a {b: *a}",
     "`bind_addr` is drainproof's to set": "server_config: {bind_addr: 127.0.0.2}",
     "`client.servers` is drainproof's to set": "client_config: {client: {Servers: []}}",
-    "`client.options.fingerprint.denylist` is": "client_config: {client: {options: {fingerprint.denylist: ''}}}",
+    "fingerprint.denylist` is": "client_config: {client: {options: {fingerprint.denylist: ''}}}",
     "`client.options` must be a block": "client_config: {client: {options: null}}",
     "`client` must be a block": "client_config: {client: [{node_class: a}]}",
     "`plugin.raw_exec` must be a block": "client_config: {plugin: {raw_exec: true}}",

@@ -39,8 +39,9 @@ def test_eventually_returns_the_first_true_result():
 
 
 def test_a_time_out_says_what_was_wanted_and_last_seen():
-    with pytest.raises(WaitTimeout, match=r"waited 0.1 s for .*lambda: \[\].*, but last saw \[\]"):
-        eventually(list, timeout="100ms")
+    queue = []
+    with pytest.raises(WaitTimeout, match=r"waited 0.1 s for .*lambda: queue.*, but last saw \[\]"):
+        eventually(lambda: queue, timeout="100ms")
 
 
 def test_a_failed_assertion_means_not_yet():

@@ -1,12 +1,13 @@
 """history.jsonl: a header line, one line for each record in order of time, and an end line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from drainproof import redaction
+from drainproof import redaction, versions
 from drainproof.errors import BadInput
 from drainproof.records import AnyRecord, End, Header, Record
 
@@ -38,6 +39,8 @@ class History:
             raise BadInput(f"{path} is truncated: its last line is not an end record")
         if any(isinstance(record, Header | End) for record in records[1:-1]):
             raise BadInput(f"{path} holds more than one history")
+        if not re.fullmatch(versions.PATTERN, header.nomad_version):
+            raise BadInput(f"{path} is damaged: {header.nomad_version!r} is not a Nomad version")
         return cls(header, sorted(records[1:-1], key=lambda record: record.at), end)
 
 

@@ -98,9 +98,7 @@ def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
     print("Looking up the releases of Nomad on conda-forge", file=sys.stderr, flush=True)
     gateway = rattler.Gateway(cache_dir=scratch / "index")
     try:
-        found = asyncio.run(
-            gateway.query([channel], [rattler.Platform.current()], ["nomad"], recursive=False)
-        )
+        found = asyncio.run(gateway.query([channel], [rattler.Subdir.current()], ["nomad"], recursive=False))
     except Exception as error:  # rattler's exceptions share no base class
         raise BadInput(f"cannot reach {channel}, and this version is not in the cache: {error}") from None
     records = sorted((record for subdir in found for record in subdir), key=lambda r: r.build_number)

@@ -19,6 +19,8 @@ from drainproof.plugin import selection, warm
 SCENARIOS_PER_CORE = 6
 BYTES_PER_SCENARIO = 400 * 2**20
 
+Status = pytest.ExitCode  # what `run` returns
+
 _EVERY_WORKER_NEEDS = ("drainproof.plugin.verdict", "drainproof.backends.local", "drainproof.rules")
 
 
@@ -93,6 +95,8 @@ class _Planner:
 
 def _workers(session: pytest.Session) -> int:
     option = session.config.option
+    if getattr(option, "drainproof_attach", None):  # its scenarios share the same nodes
+        return 0
     if option.numprocesses is not None:
         return int(option.numprocesses)
     if option.usepdb or option.trace or option.capture == "no":
