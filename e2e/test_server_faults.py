@@ -63,3 +63,21 @@ def test_the_drain_goes_on_after_all_servers_have_restarted(cluster):
 
     cluster.wait_leader()
     check_finishes_in_single_steps(cluster, job, drain)
+
+
+@pytest.mark.nomad(clients=1, profile="default", seconds=40)
+def test_a_new_leader_notices_the_end_of_a_task_that_was_already_stopping(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", on=node, stop_seconds=8)
+    job.wait_healthy()
+    drain = node.drain()
+    job.wait_stopping()
+
+    cluster.wait_leader().restart()
+
+    cluster.wait_leader()
+    with premise("the task was still stopping when the new leader took over"):
+        assert node.allocations()
+    job.wait_ended()
+    with promise("drain-finishes"):
+        drain.wait_complete(timeout=22)

@@ -14,6 +14,7 @@ from drainproof.known_issues import load as load_issues
 from drainproof.records import AnyRecord, Gap
 from drainproof.rules import load as load_rules
 from drainproof.rules.base import HELD, Rule, Violation
+from drainproof.rules.no_panic import no_panic
 
 # A machine that starved the harness for this long may have starved Nomad too.
 STARVED = 1.0
@@ -65,7 +66,8 @@ class Judge:
     def _outcome(self, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Outcome:
         if any(not (finding.known_issue and self.excuse_known) for finding in findings):
             return "failed"
-        if doubts:
+        # A known crash explains the gap and the time-outs that follow it.
+        if doubts and not any(finding.name == no_panic.name for finding in findings):
             return "inconclusive"
         if findings:
             return "known"

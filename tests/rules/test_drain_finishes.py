@@ -50,6 +50,7 @@ def test_the_clock_starts_with_the_last_allocation():
             Story().job("web").running("w", "web", "a").stop(-1, "w").drain(0, "a").end(2, "w"),
             "stopping-before-drain",
         ),
+        (emptied().fault(1.5, "kill", "server-1").fault(1.6, "start", "server-1"), "stopping-at-election"),
         (emptied().job("x").running("y", "x", "b").mark(3.4, "y"), "ended-during-batch"),
         (emptied().job("x").running("y", "x", "b").mark(3.6, "y"), "complete"),
     ],

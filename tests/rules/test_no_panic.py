@@ -24,7 +24,7 @@ def logged(text):
     ],
 )
 def test_broken_by_a_panic_even_one_that_the_agent_survives(line):
-    assert logged(f"{line}\n").says(RULE) == [{"what": "panic"}]
+    assert logged(f"{line}\n").says(RULE) == [{"what": "panic", "in": "unknown"}]
 
 
 def test_broken_by_an_exit():
@@ -41,3 +41,10 @@ def test_errors_and_warnings_are_no_panic():
 
 def test_not_exercised_where_the_agents_are_not_ours():
     assert Story(servers=()).says(RULE) == "not exercised"
+
+
+def test_a_panic_is_known_by_its_function_and_explains_the_exit():
+    trace = "panic: boom\n\ngoroutine 5 [running]:\nsync.(*Mutex).Lock(0x0)\n"
+    story = logged(trace + "github.com/hashicorp/nomad/helper/broker.(*Notifier).Run(0x1a)\n")
+    story.add(AgentNote(at=EPOCH + 1, agent="a", what="exit", text="exit status 2"))
+    assert story.says(RULE) == [{"what": "panic", "in": "broker.Notifier.Run"}]

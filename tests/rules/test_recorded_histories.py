@@ -30,6 +30,7 @@ BUGS = {
     "force-beside-long-drain": "deadline-honoured",
     "overlapping-drains": "drain-finishes",
     "poststop-after-completion": "complete-means-stopped",
+    "resume-panic": "no-panic",
 }
 
 

@@ -54,6 +54,11 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
         and life.ended.status != "lost"
     ):
         return "stopping-before-drain"
+    if life.stopped and any(
+        outage.scope == "servers" and life.stopped.at < outage.end and outage.start < life.ended.at
+        for outage in timeline.outages
+    ):
+        return "stopping-at-election"
     next_mark = bisect_left(marks, life.ended.at)
     if next_mark < len(marks) and marks[next_mark] - life.ended.at <= BATCH + timeline.allow(0.5):
         return "ended-during-batch"

@@ -106,7 +106,7 @@ class Cluster:
 
     def measure(self, name: str, value: float, unit: str = "s") -> None:
         """Puts a figure into the history and the report."""
-        self._context.recorder.add(Measurement(at=time.time(), name=name, value=value, unit=unit))
+        self._context.recorder.add(Measurement(at=time.time(), name=name, value=float(value), unit=unit))
 
     def add_node(self, config: Config | None = None, *, node_id: str | None = None) -> Node:
         """Starts one more client, with `config` on top of the profile's, and returns it once it is ready."""
