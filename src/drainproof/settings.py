@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from drainproof.backends.attached import AttachedBackend
+from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend
 from drainproof.backends.local import LocalBackend
 from drainproof.nomad.build import Build
@@ -23,6 +25,7 @@ class Settings:
     time_scale: float = 1.0
     keep: bool = False
     docker_base: str = field(default_factory=default_docker_base)
+    attachment: Attachment | None = None  # with it, `backend` plays no part
 
     def check(self, builds: Iterable[Build]) -> None:
         """Raises if no scenario could run, so that it is said once and before anything is changed."""
@@ -33,6 +36,8 @@ class Settings:
                 docker_engine.image(docker_engine.connect(), build, self.docker_base)
 
     def make_backend(self, build: Build, profile: Profile) -> Backend:
+        if self.attachment:
+            return AttachedBackend(build, profile, self.attachment, self.docker_base)
         if self.backend == "docker":
             from drainproof.backends.docker import DockerBackend
 

@@ -6,13 +6,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from drainproof import durations, redaction
-from drainproof.errors import BrokenPromise, DrainproofError, NomadError, Unsupported, WaitTimeout
+from drainproof.errors import (
+    BrokenPromise,
+    DrainproofError,
+    Inconclusive,
+    NomadError,
+    Unsupported,
+    WaitTimeout,
+)
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.recorder import Recorder
 from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
-from drainproof.records import Allocation, End, Event, Header, JobState, NodeState, Record
+from drainproof.records import End, Event, Header, JobState, NodeState
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import Context
 from drainproof.scenario.needs import Needs
@@ -70,21 +77,24 @@ class Trial:
         """Saves the history and the logs. `error` is what ended the scenario's code, if anything."""
         if self._context and not isinstance(error, KeyboardInterrupt):
             self._prove_complete(self._context)
-        logs = self._backend.logs()
-        notes: list[Record] = [
-            n for name, log in logs.items() for n in agent_log.notes(name, log, self._began)
-        ]
-        if self._context:
-            notes += self._backend.unasked_exits()
-            self.history = self._context.history(self._end(error, location), notes)
-        else:
-            # Whatever kept the cluster from starting, no drain was tested.
-            self.history = History(self._header(), [], self._end(error, location))
+        logs: dict[str, str] = {}
+        try:
+            logs = self._backend.logs()
+            self.history = self._history(self._end(error, location), logs)
+        except Inconclusive as doubt:  # whatever kept the agents is gone
+            records = sorted(self._recorder.records(), key=lambda record: record.at)
+            self.history = History(self._header(), records, self._end(doubt, location))
         self.folder.mkdir(parents=True, exist_ok=True)
         self.history.save(self.folder / file.NAME)
         for name, log in logs.items():
             (self.folder / f"{name}.log").write_text(redaction.scrub(log), encoding="utf-8")
         return self.history
+
+    def _history(self, end: End, logs: dict[str, str]) -> History:
+        if not self._context:  # whatever kept the cluster from starting, no drain was tested
+            return History(self._header(), [], end)
+        notes = [note for name, log in logs.items() for note in agent_log.notes(name, log, self._began)]
+        return self._context.history(end, [*notes, *self._backend.unasked_exits()])
 
     def close(self) -> None:
         with self._undo:
@@ -120,12 +130,9 @@ class Trial:
         """The recording must reach the state that the API shows now, or something was missed."""
         with suppress(DrainproofError):  # on a gap, which the recorder has noted
             try:
-                states: list[NodeState | Allocation] = [*context.api.allocations()]
-                states += filter(None, map(context.api.node, self._backend.nodes.values()))
+                context.catch_up()
             except NomadError as error:
                 self._recorder.note_gap(f"Nomad's final state could not be read: {error}")
-            else:
-                context.await_recorded("Nomad's final state", lambda: not self._recorder.lacks(states))
 
     def _end(self, error: BaseException | None, location: str) -> End:
         now, message = time.time(), redaction.scrub(str(error))

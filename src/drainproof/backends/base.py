@@ -1,6 +1,7 @@
 """The interface that every backend offers to a scenario."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
@@ -72,7 +73,10 @@ class Backend(ABC):
         """Fits a job to this cluster, and arranges its removal, before it is sent."""
 
     def will_change(self, node_id: str) -> None:  # noqa: B027
-        """Called before a node is drained or its eligibility is switched."""
+        """Called before a scenario begins to watch for a drain of the node."""
+
+    def permit(self, arguments: Sequence[str]) -> None:  # noqa: B027
+        """Called before `nomad` runs with these arguments, or the API is asked for the same."""
 
     def owns_job(self, job_id: str) -> bool:
         return True

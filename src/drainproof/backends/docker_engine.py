@@ -71,16 +71,18 @@ def base_image(engine: Any, name: str) -> str:
 
 def image(engine: Any, build: Build, base: str) -> str:
     """The tag of `base` with this build in it. The same content gives the same tag, and is built once."""
-    with Path(build.path).open("rb") as binary:
-        if binary.read(4) != b"\x7fELF":
+    with Path(build.path).open("rb") as program:
+        if program.read(4) != b"\x7fELF":
             raise BadInput(f"{build.path} is not a Linux binary, so it cannot run in a container")
     dockerfile = _DOCKERFILE.format(base=base_image(engine, base))
     tag = f"drainproof-nomad:{hashlib.sha256((dockerfile + build.sha256).encode()).hexdigest()[:24]}"
     lock = filelock.FileLock(places.cache_dir() / f"{tag.replace(':', '-')}.lock")
     with lock, explained(f"build an image on {base}"):
         if not engine.client.images.list(tag):
-            files = {"Dockerfile": dockerfile.encode(), "nomad": Path(build.path), "cluster/journal": b""}
-            with archive(files) as context:
+            binary = Path(build.path)
+            with archive(
+                {"Dockerfile": dockerfile.encode(), "nomad": binary, "cluster/journal": b""}
+            ) as context:
                 engine.client.images.build(fileobj=context, custom_context=True, tag=tag, forcerm=True)
     return tag
 

@@ -31,7 +31,7 @@ class Ledger:
         draft = path.with_suffix(".new")  # so that nobody sees it before it is locked
         ledger = cls(path, os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600))
         fcntl.flock(ledger._descriptor, fcntl.LOCK_EX)
-        ledger.add(version=VERSION, backend=backend, **details)
+        ledger._write(version=VERSION, backend=backend, **details)
         draft.rename(path)
         return ledger
 
@@ -51,6 +51,10 @@ class Ledger:
                     ledger.release()
 
     def add(self, **entry: Any) -> None:
+        self._write(**entry)
+        os.fsync(self._descriptor)  # a change to another machine outlives a crash of this one
+
+    def _write(self, **entry: Any) -> None:
         os.write(self._descriptor, json.dumps(entry).encode() + b"\n")
 
     def read(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:

@@ -7,7 +7,8 @@ from drainproof.backends.ledger import Ledger
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import BadInput, DrainproofError
 
-_UNDOERS = {"local": "local", "docker": "docker_keeper"}  # by backend, the module with its `undo`
+# For each backend, the module with its `undo`.
+_UNDOERS = {"local": "local", "docker": "docker_keeper", "attached": "restore"}
 
 
 def main(arguments: list[str]) -> int:

@@ -45,7 +45,8 @@ class JobSpec:
         except ValueError as error:
             raise BadInput(f"the job file {path} is not valid JSON: {error}") from None
         data = document.get("Job", document)
-        if not (isinstance(data, dict) and data.get("ID") and data.get("TaskGroups")):
+        groups = data.get("TaskGroups") if isinstance(data, dict) and data.get("ID") else None
+        if not (groups and isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
             raise BadInput(f"the job file {path} holds no job with an id and a group")
         return cls(data)
 
@@ -82,6 +83,33 @@ class JobSpec:
         self.data["Region"] = None
         if namespace:
             self.data["Namespace"] = namespace
+
+    def move_to_pools(self, pools: set[str]) -> None:
+        self.data["NodePool"] = (min(pools) or None) if len(pools) == 1 else "all"
+
+    def shared_state(self) -> str | None:
+        """The first thing in it that reaches past its own allocations."""
+        blocks = {
+            "a multiregion block": self.data.get("Multiregion"),
+            "a volume": any(group.get("Volumes") for group in self.data["TaskGroups"]),
+            "a CSI plugin": any(task.get("CSIPluginConfig") for task in self.tasks()),
+        }
+        return next((name for name, present in blocks.items() if present), None)
+
+    def disguise_services(self) -> None:
+        """So that no load balancer takes them for the real ones, by name or by tag."""
+        for owner in (*self.data["TaskGroups"], *self.tasks()):
+            for service in owner.get("Services") or ():
+                service["Tags"] = service["CanaryTags"] = None
+                if service.get("Name"):
+                    service["Name"] += f"-{self.id.rpartition('-')[2]}"
+
+    def switch_driver(self, driver: str, image: str) -> None:
+        """For raw_exec tasks that need only a shell."""
+        for task in self.tasks():
+            if task["Driver"] == "raw_exec":
+                task["Driver"] = driver
+                task["Config"] |= {"image": image} if driver == "docker" else {}
 
     def allows(self, node_id: str) -> bool:
         return all(node_id in node_ids for node_ids in self._confinements)

@@ -26,15 +26,21 @@ TIMEOUT = 20.0
 class Transport:
     """`locate` is asked before each request, since the server to use changes when one fails."""
 
-    def __init__(self, locate: Callable[[], Endpoint], patience: float = 15.0) -> None:
+    def __init__(
+        self, locate: Callable[[], Endpoint], patience: float = 15.0, timeout: float = TIMEOUT
+    ) -> None:
         self.locate = locate
         self.patience = patience
+        self.timeout = timeout
 
     def with_token(self, token: str) -> "Transport":
         return Transport(lambda: replace(self.locate(), token=token), self.patience)
 
     def get(self, *path: str, **params: Any) -> Any:
-        return self.read(*path, **params).json()
+        try:
+            return self.read(*path, **params).json()
+        except requests.JSONDecodeError:
+            raise NomadError(f"GET /v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
     def read(self, *path: str, **params: Any) -> requests.Response:
         """Reads are retried while Nomad is unreachable or between leaders. Writes never are."""
@@ -63,7 +69,7 @@ class Transport:
             address=endpoint.address,
             token=endpoint.token,
             region=endpoint.region,
-            timeout=TIMEOUT,
+            timeout=self.timeout,
             verify=not endpoint.skip_verify,
             session=_session(endpoint),
         )

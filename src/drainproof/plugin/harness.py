@@ -10,13 +10,14 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from drainproof.backends import host
 from drainproof.errors import BadInput, DrainproofError, Unsupported
 from drainproof.judge import Judge
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
-from drainproof.plugin import options, selection
+from drainproof.plugin import attaching, options, selection
 from drainproof.profile import Profile
 from drainproof.settings import Settings, default_docker_base
 from drainproof.trial import Trial
@@ -57,6 +58,7 @@ class Harness:
             time_scale=options.get(config, "time_scale") or 1.0,
             keep=options.keep(config),
             docker_base=options.get(config, "docker_base") or default_docker_base(),
+            attachment=attaching.attachment(config),
         )
 
     @cached_property
@@ -73,13 +75,21 @@ class Harness:
         if shared := getattr(self._config, "workerinput", {}).get(options.BUILDS):
             return msgspec.json.decode(shared, type=dict[str, Build])
         specs = [*options.specs(self._config), options.get(self._config, "upgrade_from")]
-        return {spec: build.resolve(spec) for spec in specs if spec}
+        builds = {spec: build.resolve(spec) for spec in specs if spec}
+        if attachment := self.settings.attachment:
+            # The binary is only our command line. What is under test is the cluster.
+            version = attachment.check()
+            return {spec: replace(cli, version=version, sha256="") for spec, cli in builds.items()}
+        return builds
 
     def share_builds(self) -> bytes:
         return msgspec.json.encode(self.builds)
 
     def header(self) -> list[str]:
-        return [] if self._config.option.collectonly else [str(build) for build in self.builds.values()]
+        builds = [] if self._config.option.collectonly else self.builds.values()
+        if attached := self.settings.attachment:
+            return [f"Nomad {b.version} at {attached.endpoint.address}, on {attached.nodes}" for b in builds]
+        return [str(build) for build in builds]
 
     def build_of(self, item: pytest.Item) -> Build:
         try:

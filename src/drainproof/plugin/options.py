@@ -36,6 +36,17 @@ def add(parser: pytest.Parser) -> None:
         "the image that Nomad is added to. Default: $DRAINPROOF_DOCKER_BASE, else a slim Debian",
         metavar="IMAGE",
     )
+    option(
+        "--attach", "use this running cluster, with the NOMAD_* variables that its CLI reads", metavar="URL"
+    )
+    option(
+        "--drain-nodes",
+        "with --attach, the only nodes to use, by id, name, class, pool, meta.X or attr.X. "
+        "Commas mean any of; repeats mean all of",
+        metavar="KEY=VALUE[,VALUE]",
+        action="append",
+    )
+    option("--evict-others", "with --attach, drain nodes that run other people's work", action="store_true")
     option("--cluster", "a profile: default, dev, ha, secure, or a YAML file", metavar="NAME|FILE")
     option(
         "--artifacts",

@@ -14,7 +14,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
 from drainproof.nomad.cli import Command
-from drainproof.records import Action, Allocation, End, Fault, FaultName, Header, Record, TaskNote
+from drainproof.records import Action, Allocation, End, Fault, FaultName, Header, NodeState, Record, TaskNote
 from drainproof.scenario.waits import wait_for
 
 Via = Literal["api", "cli"]
@@ -47,6 +47,7 @@ class Context:
     def spawn(
         self, arguments: Sequence[str], *, agent: str | None = None, token: str | None = None
     ) -> Command:
+        self.backend.permit(arguments)
         variables = self.backend.endpoint(agent).variables()
         if token is not None:
             variables["NOMAD_TOKEN"] = token
@@ -60,10 +61,10 @@ class Context:
         """Makes the same change through the API or the CLI, and returns once it has been recorded."""
         if via not in ("api", "cli"):
             raise BadInput(unknown("value for `via`", str(via), ("api", "cli")))
-        self.backend.will_change(node_id)
         if via == "cli":
             self.spawn(arguments, token=token).check()
         else:
+            self.backend.permit(arguments)
             call(self.api if token is None else self.api.with_token(token))
         self.catch_up_with(node_id)
 
@@ -76,6 +77,12 @@ class Context:
     def catch_up_with(self, node_id: str) -> None:
         if state := self.api.node(node_id):
             self.await_recorded(f"a change to {state.name}", lambda: not self.recorder.lacks([state]))
+
+    def catch_up(self) -> None:
+        """Returns once the recording has reached the state that the API shows now."""
+        states: list[NodeState | Allocation] = [*self.api.allocations()]
+        states += filter(None, map(self.api.node, list(self.backend.nodes.values())))
+        self.await_recorded("Nomad's latest state", lambda: not self.recorder.lacks(states))
 
     def await_recorded(self, what: str, recorded: Callable[[], object]) -> None:
         try:

@@ -1,0 +1,107 @@
+"""Under ACLs and mutual TLS, only those who may drain can, and a drain still does all its work."""
+
+import pytest
+
+from drainproof import NomadError, eventually, premise, promise
+from drainproof.scenario.acl import Acl
+
+pytestmark = pytest.mark.nomad(clients=1, profile="secure", seconds=4)
+
+NODE_READ = 'node { policy = "read" }'
+NODE_WRITE = 'node { policy = "write" }'
+SHORT_TOKENS = {"acl": {"token_min_expiration_ttl": "1s"}}
+
+
+def check_refused(node, secret, via="api"):
+    with promise("drain-is-refused"):
+        try:
+            node.drain(token=secret, via=via)
+        except NomadError as refusal:
+            assert "Permission denied" in str(refusal) or "token expired" in str(refusal)
+        else:
+            raise AssertionError("Nomad took the drain")
+        assert "Node drain strategy set" not in node.events()
+
+
+@pytest.mark.parametrize("via", ["api", "cli"])
+def test_a_token_without_node_write_cannot_drain(cluster, via):
+    acl = Acl(cluster)
+    token = acl.token(NODE_READ + '\nnamespace "*" { policy = "write" }')
+    with premise("the token is valid"):
+        assert acl.accepts(token)
+
+    check_refused(*cluster.nodes, token.secret, via)
+
+
+def test_a_token_with_node_write_drains_and_is_named(cluster):
+    (node,) = cluster.nodes
+    cluster.run("service", on=node).wait_healthy()
+    token = Acl(cluster).token(NODE_WRITE)
+
+    with promise("drain-is-allowed"):
+        drain = node.drain(token=token.secret)
+
+    drain.wait_complete()
+    with promise("drain-names-its-token"):
+        assert node.last_drain.accessor_id.removeprefix("token:") == token.accessor
+
+
+@pytest.mark.nomad(since=["1.4.0"], server_config=SHORT_TOKENS, seconds=7)
+def test_an_expired_token_is_refused(cluster):
+    acl = Acl(cluster)
+    token = acl.token(NODE_WRITE, ttl=3)
+    with premise("the token was valid at first"):
+        assert acl.accepts(token)
+    with promise("token-expires"):
+        eventually(lambda: not acl.accepts(token))
+
+    check_refused(*cluster.nodes, token.secret)
+
+
+@pytest.mark.nomad(since=["1.4.0"], server_config=SHORT_TOKENS, needs=["faults"], seconds=12)
+def test_a_drain_outlives_its_token_and_a_restart_of_the_server(cluster):
+    (node,), (server,), acl = cluster.nodes, cluster.servers[:1], Acl(cluster)
+    if len(cluster.servers) > 1:
+        pytest.skip("needs a single server, so that its own log is all there is")
+    token = acl.token(NODE_WRITE, ttl=3)
+    with premise("the token started a drain, and then expired"):
+        node.drain(token=token.secret).wait_complete()
+        eventually(lambda: not acl.accepts(token))
+
+    server.restart()
+
+    server.wait_ready()
+    with promise("drain-survives-its-token"):
+        assert "Node drain strategy set" in node.events()
+
+
+@pytest.mark.nomad(clients=2, since=["1.5.0"], seconds=6)
+def test_a_workload_identity_can_drain(cluster):
+    home, target = cluster.nodes
+    identity = Acl(cluster).identity_of(cluster.run("identity", on=home), NODE_WRITE)
+
+    with promise("workload-identity-drains"):
+        drain = target.drain(token=identity)
+        assert "Node drain strategy set" in target.events()
+
+    drain.wait_complete()
+
+
+@pytest.mark.nomad(clients=2, seconds=8)
+@pytest.mark.parametrize("sticky", [True, False], ids=["sticky", "not-sticky"])
+def test_a_disk_migrates_under_tls_and_acls(cluster, sticky):
+    def data_of(allocation):
+        eventually(lambda: cluster.life_of(allocation).task.noted("written"), what="the task's data")
+        return cluster.read_files(allocation, "alloc/data")
+
+    source, spare = cluster.nodes
+    job = cluster.run("stateful", on=source, migrate=True, sticky=sticky)
+    written = data_of(*job.wait_healthy(on=source))
+    with premise("the task wrote files"):
+        assert written
+
+    source.drain().wait_complete()
+
+    found = data_of(*job.wait_healthy(on=spare))
+    with promise("data-follows-under-acls"):
+        assert [path for path, content in written.items() if found.get(path) != content] == []

@@ -1,0 +1,42 @@
+# A service that hands its workload identity over in `alloc/data/identity`. Needs Nomad 1.5.
+
+job "identity" {
+  datacenters = ["dc1"]
+
+  group "app" {
+    update {
+      min_healthy_time = "0s"
+    }
+
+    migrate {
+      min_healthy_time = "0s"
+    }
+
+    task "app" {
+      driver = "raw_exec"
+
+      identity {
+        env = true
+      }
+
+      config {
+        command = "/bin/sh"
+        args = ["-c", <<-SH
+          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          trap 'note signal; note exit; exit 0' TERM INT
+          note start
+          printf %s "$NOMAD_TOKEN" >"$NOMAD_ALLOC_DIR/data/identity"
+          note written
+          while :; do sleep 3600 >&- 2>&- & wait $!; done
+        SH
+        ]
+      }
+
+      resources {
+        cpu    = 20
+        memory = 32
+      }
+    }
+  }
+}

@@ -1,0 +1,233 @@
+"""The life of nodes that are replaced by Terraform or an autoscaler: wait for them, use them, drain them."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from drainproof.durations import Duration, seconds
+from drainproof.errors import BadInput, NomadError, WaitTimeout
+from drainproof.node_filter import NodeFilter
+from drainproof.nomad import cli, contact
+from drainproof.nomad.api import Api
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.inventory import Inventory, NodeFacts
+from drainproof.nomad.permissions import Permissions, is_denial
+from drainproof.nomad.transport import Transport
+from drainproof.records import Allocation
+from drainproof.scenario.context import Context
+from drainproof.scenario.waits import PACE, wait_for
+
+if TYPE_CHECKING:
+    from drainproof.scenario.cluster import Cluster
+
+Token = str | Callable[[], str]
+T = TypeVar("T")
+
+_POLL = 0.4  # on top of a wait's own, since these waits may ask a busy cluster for an hour
+_STRANDED = 10.0  # Nomad can leave an empty node draining until its deadline
+_FOR_EVER = 1e9
+
+
+class _Link:
+    """The way to a cluster. In a scenario, changes are also vetted by the backend and recorded."""
+
+    def __init__(self, locate: Callable[[], Endpoint], token: Token | None, context: Context | None) -> None:
+        self.context = context
+        self._locate, self._source = locate, token
+        self._token = ""
+        self.http = Transport(lambda: replace(locate(), token=self._token))
+        self.api, self.inventory = Api(self.http), Inventory(self.http)
+
+    def renew(self) -> None:
+        token = self._source() if callable(self._source) else self._source
+        self._token = self._locate().token if token is None else contact.clean_token(token)
+
+    def poll(self, probe: Callable[[], T | None]) -> T | None:
+        """One look during a wait, which the token may not outlive."""
+        try:
+            found = probe()
+        except NomadError as error:
+            if not is_denial(error):
+                raise
+            self.renew()
+            found = probe()
+        if found is None:
+            PACE.get().pause(_POLL)
+        return found
+
+    def change(self, node: "ManagedNode", action: str, call: Callable[[Api], None], words: list[str]) -> None:
+        if self.context:
+            self.context.act(action, node.name)
+            self.context.disturbed |= action == "drain"
+            self.context.change_node(node.id, "api", self._token, call, words)
+        else:
+            call(self.api)
+
+
+class ManagedNode:
+    """A node that a filter matched. Each use asks for the token, and asks Nomad, afresh."""
+
+    def __init__(self, link: _Link, facts: NodeFacts) -> None:
+        self._link = link
+        self.id = facts.id
+        self.name = facts.name
+
+    def __repr__(self) -> str:
+        return f"<managed node {self.name}>"
+
+    @property
+    def registered(self) -> bool:
+        """False once it has been purged or collected. A node that is down is still registered."""
+        return self._facts() is not None
+
+    @property
+    def eligible(self) -> bool:
+        return (facts := self._facts()) is not None and facts.eligible
+
+    def set_eligible(self, eligible: bool) -> None:
+        self._link.renew()
+        self._link.change(
+            self,
+            "make-eligible" if eligible else "make-ineligible",
+            lambda api: api.set_eligible(self.id, eligible),
+            cli.eligibility_arguments(self.id, eligible),
+        )
+
+    def _facts(self) -> NodeFacts | None:
+        self._link.renew()
+        return self._link.inventory.node(self.id)
+
+    def _drain(self, request: DrainRequest) -> None:
+        arguments = cli.drain_arguments(self.id, request)
+        self._link.change(self, "drain", lambda api: api.drain(self.id, request), arguments)
+
+
+@contextmanager
+def managed_nodes(
+    *filters: str | Iterable[str],
+    cluster: "Cluster | None" = None,
+    address: str | None = None,
+    token: Token | None = None,
+    timeout: Duration = "5m",
+    drain_on_exit: bool = False,
+    deadline: Duration | None = "1h",
+    ignore_system: bool = False,
+    meta: Mapping[str, str] | None = None,
+) -> Iterator[list[ManagedNode]]:
+    """Waits until each filter matches a ready node, and gives all the nodes that match.
+
+    A filter is `KEY=VALUE[,VALUE]`, or a list of those that must all hold. Without a scenario's `cluster`,
+    Nomad is at `address` or NOMAD_ADDR. With `drain_on_exit`, a block that ends without an error drains the
+    nodes, and waits until their allocations have ended, for up to `timeout` past the deadline.
+    """
+    wanted, patience = [NodeFilter.parse(terms) for terms in filters], seconds(timeout)
+    limit = None if deadline is None else seconds(deadline)
+    if not wanted:
+        raise BadInput('managed_nodes needs a filter, such as "name=web-1"')
+    if limit == 0:
+        raise BadInput("a deadline must be above zero, or None for no deadline")
+    texts = {str(key): str(value) for key, value in (meta or {}).items()}
+    link = _connect(cluster, address, token)
+    if drain_on_exit:
+        _require_permissions(link)
+    nodes = _await_ready(link, wanted, patience)
+    yield list(nodes)
+    if drain_on_exit:
+        request = DrainRequest(deadline=limit, ignore_system=ignore_system, meta=texts)
+        _start_drains(link, nodes, request)
+        _await_empty(link, nodes, request, (limit or _FOR_EVER) + patience)
+
+
+def _connect(cluster: "Cluster | None", address: str | None, token: Token | None) -> _Link:
+    if cluster and address:
+        raise BadInput("managed_nodes takes a `cluster` or an `address`, not both")
+    if cluster:
+        link = _Link(cluster._context.backend.endpoint, token, cluster._context)
+    elif address := address or os.environ.get("NOMAD_ADDR"):
+        endpoint = contact.endpoint_at(address)
+        link = _Link(lambda: endpoint, token, None)
+    else:
+        raise BadInput("managed_nodes needs an `address`, NOMAD_ADDR, or a scenario's `cluster`")
+    link.renew()
+    contact.greet(link.http.locate())
+    return link
+
+
+def _require_permissions(link: _Link) -> None:
+    """A token that cannot read a namespace would take a node that runs its work for empty."""
+    token = Permissions(Transport(link.http.locate, patience=0))
+    if missing := token.to_drain() + token.to_see_all_work():
+        raise BadInput(f"to drain on exit, the token needs {'; '.join(missing)}")
+
+
+def _await_ready(link: _Link, filters: Sequence[NodeFilter], timeout: float) -> list[ManagedNode]:
+    unmatched = list(filters)
+
+    def matched() -> list[NodeFacts] | None:
+        listed = link.inventory.nodes(lambda labels: any(f.may_match(labels) for f in filters))
+        ours = [node for node in listed if not link.context or link.context.backend.owns_node(node.id)]
+        found = {f: [n for n in ours if n.status == "ready" and f.matches(n.labels)] for f in filters}
+        unmatched[:] = [f for f in filters if not found[f]]
+        return None if unmatched else list({n.id: n for nodes in found.values() for n in nodes}.values())
+
+    ready = wait_for(
+        "each filter to match a ready node",
+        lambda: link.poll(matched),
+        timeout,
+        seen=lambda: f"none with {', and none with '.join(map(str, unmatched))}",
+        name="node-joins",
+    )
+    return [ManagedNode(link, facts) for facts in ready]
+
+
+def _start_drains(link: _Link, nodes: Sequence[ManagedNode], request: DrainRequest) -> None:
+    link.renew()
+    _require_permissions(link)
+    # All are closed first, so that no work moves from one of them to another.
+    for step in (lambda node: node.set_eligible(False)), (lambda node: node._drain(request)):
+        for node in nodes:
+            try:
+                step(node)  # type: ignore[no-untyped-call]
+            except NomadError:
+                if node.registered:
+                    raise
+
+
+def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainRequest, timeout: float) -> None:
+    """Nomad's "complete" can come while system jobs, or tasks that met the deadline, still run."""
+    left: list[Allocation] = []
+    last_busy = time.monotonic()
+
+    def remaining(node: ManagedNode) -> list[Allocation]:
+        found = link.inventory.work_on(node.id)
+        return [
+            work.allocation
+            for work in found
+            if not (
+                request.ignore_system and work.system and work.allocation.live and not work.allocation.marked
+            )
+        ]
+
+    def empty() -> bool | None:
+        nonlocal last_busy
+        draining, left[:] = False, []
+        for node in nodes:
+            if state := link.api.node(node.id):
+                left.extend(here := remaining(node))
+                draining |= state.drain is not None
+                if here and state.last_drain and state.last_drain.status == "canceled":
+                    raise WaitTimeout(
+                        f"the drain of {node.name} was cancelled, and left {here}", "nodes-empty"
+                    )
+        if left:
+            last_busy = time.monotonic()
+        return not (left or (draining and time.monotonic() < last_busy + _STRANDED)) or None
+
+    wanted = f"the allocations on {', '.join(node.name for node in nodes)} to end"
+    wait_for(wanted, lambda: link.poll(empty), timeout, seen=lambda: str(left), name="nodes-empty")
+    if link.context:
+        link.context.catch_up()

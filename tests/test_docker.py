@@ -1,0 +1,115 @@
+"""The Docker backend, on the engine that DOCKER_HOST names."""
+
+import os
+import signal
+
+import pytest
+from staging import await_file, running
+
+from drainproof import eventually
+from drainproof.backends import docker_engine
+from drainproof.backends.docker import DockerBackend
+from drainproof.backends.ledger import Ledger
+from drainproof.errors import BadInput, Inconclusive
+from drainproof.profile import Profile
+from drainproof.settings import default_docker_base
+
+WAITS = """
+import pathlib, time, pytest
+
+@pytest.mark.nomad(clients=1)
+def test_it(cluster):
+    pathlib.Path("up").touch()
+    time.sleep(600)
+"""
+
+
+@pytest.fixture
+def engine():
+    try:
+        if not os.environ.get("DOCKER_HOST"):
+            raise Inconclusive("no Docker engine: set DOCKER_HOST, or run under .ci/with-docker")
+        engine = docker_engine.connect()
+    except Inconclusive as absence:
+        (pytest.fail if os.environ.get("DRAINPROOF_REQUIRE_DOCKER") else pytest.skip)(str(absence))
+    yield engine
+    engine.client.close()
+
+
+def the_cluster(state_dir):
+    (path,) = state_dir.glob("docker-*.jsonl")
+    return os.path.basename(Ledger(path, -1).read()[0]["path"])  # noqa: PTH119
+
+
+def parts(engine, cluster):
+    """Its containers, networks and volumes."""
+    api, ours = engine.client.api, {"label": f"{docker_engine.LABEL}={cluster}"}
+    volumes = api.volumes(filters=ours)["Volumes"] or []
+    return api.containers(all=True, filters=ours), api.networks(filters=ours), volumes
+
+
+def test_the_core_suites_pass(engine, drainproof, state_dir):
+    done = drainproof("run", "-m", "core", "--backend", "docker", "-n3", timeout=600)
+
+    assert "6 passed, 0 failed, 0 known, 0 skipped, 0 inconclusive" in done.output, done.output
+    assert list(state_dir.iterdir()) == []
+
+
+def test_containers_are_confined_and_go_when_the_run_is_killed(engine, tmp_path, state_dir):
+    (tmp_path / "test_it.py").write_text(WAITS)
+    with running(tmp_path, "test_it.py", "-n0", "--backend", "docker") as run:
+        await_file(run, tmp_path / "up")
+        cluster = the_cluster(state_dir)
+        containers, networks, volumes = parts(engine, cluster)
+        assert (len(containers), len(networks), len(volumes)) == (2, 1, 1)
+        for container in containers:
+            details = engine.client.api.inspect_container(container["Id"])
+            assert (details["Config"]["User"], details["HostConfig"]["Privileged"]) == ("65534:65534", False)
+            assert [port["IP"] for port in container["Ports"]] == ["127.0.0.1"]
+
+    eventually(lambda: not list(state_dir.iterdir()), timeout=90)
+    assert parts(engine, cluster) == ([], [], [])
+
+
+def test_faults_work_on_a_secured_cluster_and_clean_removes_it(engine, nomad, drainproof, state_dir):
+    backend = DockerBackend(nomad, Profile(clients=1, acl=True, tls=True), default_docker_base())
+    try:
+        backend.start(120)
+        cluster, node_id = the_cluster(state_dir), backend.nodes["client-1"]
+        backend.set_connected("client-1", False)
+        assert backend._containers["client-1"].exec_run("ls /sys/class/net").output.count(b"eth") == 0
+        backend.set_connected("client-1", True)
+        backend.await_agent("client-1", 60)
+
+        backend.signal("client-1", signal.SIGKILL)
+        assert eventually(lambda: backend.exit_code("client-1")) == -signal.SIGKILL
+        backend.relaunch("client-1", None)
+        backend.await_agent("client-1", 60)
+        assert (backend.nodes["client-1"], backend.exit_code("client-1")) == (node_id, None)
+    finally:
+        backend.close(keep=True)
+        kept = parts(engine, the_cluster(state_dir))
+        done = drainproof("clean")
+
+    assert all(kept)
+    assert (done.returncode, parts(engine, cluster)) == (0, ([], [], [])), done.output
+
+
+def test_the_image_is_built_once(engine, nomad):
+    tag = docker_engine.image(engine, nomad, default_docker_base())
+    made = engine.client.images.get(tag).attrs["Metadata"]["LastTagTime"]
+
+    assert docker_engine.image(engine, nomad, default_docker_base()) == tag
+    assert engine.client.images.get(tag).attrs["Metadata"]["LastTagTime"] == made
+    with pytest.raises(BadInput, match="--docker-base"):
+        docker_engine.image(engine, nomad, "Not An Image")
+
+
+def test_without_an_engine_there_is_one_clear_message(drainproof, tmp_path):
+    nowhere = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+
+    done = drainproof("run", "--backend", "docker", "-n0", env=nowhere)
+    examined = drainproof("doctor", "--backend", "docker", env=nowhere)
+
+    assert (done.returncode, done.output.count("no Docker engine answers")) == (4, 1), done.output
+    assert (examined.returncode, "docker:   no, no Docker engine" in examined.output) == (3, True)
