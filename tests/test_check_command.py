@@ -66,6 +66,12 @@ def test_a_damaged_history_is_bad_input_and_does_not_hide_the_others(path, capsy
     assert "1 passed" in printed.out
 
 
+def test_a_name_that_the_locale_cannot_print(path, drainproof):
+    path.write_bytes(path.read_bytes().replace(b"test_it", "test_é".encode()))
+
+    assert "passed: test_\\xe9" in drainproof("check", path, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_nothing_to_check_is_not_a_pass(tmp_path, capsys):
     assert cli.main(["check", str(tmp_path)]) == 2
     assert cli.main(["check", str(tmp_path / "missing")]) == 2

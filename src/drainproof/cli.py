@@ -1,6 +1,7 @@
 """The `drainproof` command."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or [""]
     if name not in COMMANDS:
         return _usage(name)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's
     try:
         module = import_module(f"drainproof.commands.{name.replace('-', '_')}")
         return int(module.main(arguments))

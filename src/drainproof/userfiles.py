@@ -88,9 +88,19 @@ def _parse(text: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise BadInput(f"{where}not valid YAML: {error.problem}") from None
+        raise BadInput(f"{where}not valid YAML: {error.problem}{_invisible(text, error)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise BadInput(f"not valid YAML: {error}") from None
+
+
+def _invisible(text: str, error: yaml.MarkedYAMLError) -> str:
+    """Names the likely cause if it is a character that looks like a space."""
+    lines = text.split("\n")[: error.problem_mark.line + 1] if error.problem_mark else []
+    for number, line in list(enumerate(lines, 1))[-2:]:
+        for character, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
+            if character in line:
+                return f" (line {number} has {name}: use plain spaces)"
+    return ""
 
 
 @dataclass
