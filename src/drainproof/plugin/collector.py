@@ -30,7 +30,9 @@ def plan_file(config: pytest.Config, worker: dict[str, str]) -> Path:
 class Collector:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._results: dict[str, Result] = {}
+        # By pytest's id and ours, as pytest's leaves out a file that is not under its root.
+        self._results: dict[tuple[str, str], Result] = {}
+        self._torn_down: set[tuple[str, str]] = set()
         self._kept: dict[str, list[str]] = {}
         self._problems: list[str] = []
         self._workers: list[dict[str, str]] = []
@@ -38,8 +40,9 @@ class Collector:
         self._matrix: Matrix | None = None
         self._where = ""
 
-    def expect(self, plan: "dict[str, Result]") -> None:
-        self._results = plan | self._results
+    def expect(self, plan: "list[tuple[str, Result]]") -> None:
+        for nodeid, result in plan:
+            self._results.setdefault((nodeid, result.scenario), result)
         self._checkpoint()
 
     @pytest.hookimpl(optionalhook=True)
@@ -62,8 +65,10 @@ class Collector:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport) -> None:
-        if crashitem in self._results:
-            report.when = "setup"  # an error, as it says nothing about Nomad
+        for key, result in self._results.items():
+            if key[0] == crashitem and key not in self._torn_down:
+                self._results[key] = result.doubted(report.longreprtext)
+                report.when = "setup"  # an error, as it says nothing about Nomad
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if access := getattr(report, ACCESS, None):
@@ -73,12 +78,11 @@ class Collector:
 
             from drainproof.report.results import Result
 
-            self._results[report.nodeid] = msgspec.json.decode(encoded, type=Result)
-        elif report.failed and (result := self._results.get(report.nodeid)):
-            said = report.longreprtext.removeprefix("Inconclusive: ")
-            self._results[report.nodeid] = result.doubted(said)  # its tear-down failed, or its worker crashed
-        if report.when == "teardown" or report.failed:
-            self._checkpoint()
+            result = msgspec.json.decode(encoded, type=Result)
+            self._results[report.nodeid, result.scenario] = result
+            if report.when == "teardown":
+                self._torn_down.add((report.nodeid, result.scenario))
+                self._checkpoint()
 
     def _checkpoint(self) -> None:
         if self._results and time.time() > self._saved_at + _CHECKPOINT:

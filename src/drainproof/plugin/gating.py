@@ -28,12 +28,12 @@ def pytest_collection(session: pytest.Session) -> None:
 def pytest_collection_modifyitems(
     config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    core = {item.nodeid: item for item in items if item.get_closest_marker("core")}
-    items[:] = {item.nodeid: item for item in items if _was_asked_for(item)}.values()
+    unique = {(item.path, item.nodeid): item for item in items}.values()
+    core = [item for item in unique if item.get_closest_marker("core")]
+    items[:] = filter(_was_asked_for, unique)
     yield
     if items:  # a selection of nothing is a mistake, which the core must not hide
-        selected = {item.nodeid for item in items}
-        items[:0] = [item for nodeid, item in core.items() if nodeid not in selected]
+        items[:0] = [item for item in core if item not in items]
 
 
 @pytest.hookimpl(tryfirst=True)

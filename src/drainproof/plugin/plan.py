@@ -16,7 +16,7 @@ from drainproof.plugin.rerun import Commands
 from drainproof.report import files
 from drainproof.report.results import Result
 
-Plan = dict[str, Result]  # by pytest's id
+Plan = list[tuple[str, Result]]  # each with pytest's id
 
 _NOT_RUN = Judgement(outcome="inconclusive", reason="it was collected, but the run ended before its verdict")
 _COMMANDS = pytest.StashKey[Commands]()
@@ -43,8 +43,8 @@ def make(config: pytest.Config, scenarios: list[pytest.Item]) -> Plan:
     try:
         _ = Harness.of(config).builds
     except DrainproofError:
-        return {}  # the first scenario will say what is wrong
-    return {item.nodeid: result_for(item) for item in scenarios}
+        return []  # the first scenario will say what is wrong
+    return [(item.nodeid, result_for(item)) for item in scenarios]
 
 
 def send(config: pytest.Config, plan: Plan) -> None:

@@ -15,14 +15,15 @@ from drainproof.history.timeline import Timeline
 from drainproof.plugin import collector, plan, selection
 from drainproof.plugin.harness import TRIAL, Harness
 from drainproof.report import figures, terminal
+from drainproof.report.results import Result
+
+_RESULT = pytest.StashKey[Result]()
 
 
 def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     error = _error_of(call)
     if call.when == "teardown":
-        if report.failed:
-            said = error if isinstance(error, DrainproofError) else f"{error!r}\n{report.longrepr}"
-            report.longrepr = redaction.scrub(f"Inconclusive: the tear-down failed: {said}")
+        _after_tear_down(item, report, error)
         return
     if call.when == "setup" and error is None:
         return
@@ -48,10 +49,25 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
         judgement = Judgement(outcome="inconclusive", reason=str(error))
         result = replace(result, judgement=judgement, explanation=text)
 
-    setattr(report, collector.RESULT, redaction.scrub(msgspec.json.encode(result).decode()))
+    _attach(item, report, result)
     where = f"History and logs: {trial.folder}\n" if trial else ""
     text = f"{result.explanation}\n\n{where}Run it again: {result.command}"
     _restate(item, report, result.judgement, redaction.scrub(text))
+
+
+def _after_tear_down(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> None:
+    if (result := item.stash.get(_RESULT, None)) is None:
+        return
+    if report.failed:
+        said = error if isinstance(error, DrainproofError) else f"{error!r}\n{report.longrepr}"
+        result = result.doubted(f"the tear-down failed: {said}")
+        report.longrepr = redaction.scrub(f"Inconclusive: the tear-down failed: {said}")
+    _attach(item, report, result)
+
+
+def _attach(item: pytest.Item, report: pytest.TestReport, result: Result) -> None:
+    item.stash[_RESULT] = result
+    setattr(report, collector.RESULT, redaction.scrub(msgspec.json.encode(result).decode()))
 
 
 def _error_of(call: pytest.CallInfo[None]) -> BaseException | None:

@@ -1,0 +1,127 @@
+"""Whole runs in which something goes wrong. None of them needs a cluster that starts."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from drainproof.report.results import Run
+
+# Scenarios that get a recorded history in place of a cluster.
+SUITE = """
+import os, signal, pytest, story
+from drainproof.plugin.harness import TRIAL
+
+class Replay:
+    def __init__(self, folder): self.folder = folder
+    def finish(self, error, location): return story.Story().history()
+    def access(self): return []
+
+@pytest.fixture
+def cluster(request, tmp_path, _drainproof_variant):
+    request.node.stash[TRIAL] = Replay(tmp_path)
+    yield
+    if "tear_down" in request.node.name:
+        raise OSError("the agents would not stop")
+
+@pytest.mark.parametrize("text", ["it's $HOME"])
+def test_good(cluster, text): pass
+def test_tear_down(cluster): pass
+def test_crash(cluster): os._exit(1)
+def test_interrupt(cluster): os.kill(os.getpid(), signal.SIGTERM)
+def test_late(cluster): pass
+"""
+
+
+@pytest.fixture
+def broken_nomad(tmp_path):
+    path = tmp_path / "no mad"
+    path.write_text(
+        '#!/bin/sh\n[ "$1" = version ] && echo "Nomad v1.11.3" || { echo cannot start; exit 1; }\n'
+    )
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def run(tmp_path, drainproof, broken_nomad, monkeypatch, pytestconfig):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    (tmp_path / "test_mine.py").write_text(SUITE)
+    return lambda *more: drainproof("run", "test_mine.py", "--nomad=./no mad", "--artifacts=out", *more)
+
+
+def by_name(folder):
+    return {
+        result.scenario.partition("::test_")[2].partition("[")[0]: result
+        for result in reversed(Run.load(folder).results)
+    }
+
+
+def test_a_crashed_worker_and_a_failed_tear_down_are_inconclusive(tmp_path, run):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/notes.txt").write_text("mine")
+
+    (tmp_path / "test_twin.py").write_text(
+        SUITE.partition("@pytest.mark")[0] + "def test_crash(cluster): pass"
+    )
+
+    assert run("test_twin.py", "-n2", "-k", "not interrupt").returncode == 1
+
+    twin = Run.load(tmp_path / "out").results[-1]
+    assert (twin.scenario, twin.judgement.outcome) == ("test_twin.py::test_crash", "passed")
+    results = by_name(tmp_path / "out")
+    assert {name: result.judgement.outcome for name, result in results.items()} == {
+        "good": "passed",
+        "tear_down": "inconclusive",
+        "crash": "inconclusive",
+        "late": "passed",
+    }
+    assert "would not stop" in results["tear_down"].judgement.reason
+    assert "crashed" in results["crash"].judgement.reason
+    left = sorted(path.name for path in (tmp_path / "out").iterdir())
+    assert left == ["junit.xml", "notes.txt", "report.html", "results.json"]
+    assert (tmp_path / "summary.md").read_text().count("## drainproof: 3 passed") == 1
+
+
+def test_an_interrupted_run_writes_what_it_has_and_its_commands_work_anywhere(tmp_path, run):
+    (tmp_path / "issues.yaml").write_text("issues: []")
+
+    done = run("-n0", "-k", "not crash and not tear_down", "--known-issues-file", "issues.yaml")
+
+    results = by_name(tmp_path / "out")
+    assert done.returncode == 2
+    assert {name: result.ran for name, result in results.items()} == {
+        "good": True,
+        "interrupt": False,
+        "late": False,
+    }
+    assert "1 passed, 0 failed, 0 known, 0 skipped, 2 inconclusive (2 never ran)" in done.output
+    assert Run.load(tmp_path / "out").problems == ("the run was interrupted",)
+
+    command = f"{results['good'].command} -n0 --artifacts={shlex.quote(str(tmp_path / 'again'))}"
+    subprocess.run(command, shell=True, cwd=tmp_path / "out", check=True, capture_output=True)
+    assert list(by_name(tmp_path / "again")) == ["good"]
+
+
+def test_a_scenario_that_matches_nothing_is_an_error(run):
+    done = run("-n0", "--scenario=*test_good", "--scenario=test_mine.py::test_lat")
+
+    assert done.returncode == 4
+    assert "did you mean test_mine.py::test_late?" in done.output
+
+
+def test_the_gate_cannot_judge_a_binary_that_does_not_start(tmp_path, drainproof, broken_nomad):
+    gate = ["gate", "--candidate", broken_nomad, "--artifacts=out", "-n0"]
+    summary = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+
+    done = drainproof(*gate, "e2e/test_force.py::test_force_stops_everything_at_once[api]", env=summary)
+
+    assert done.returncode == 3
+    assert "INCONCLUSIVE" in done.stdout.splitlines()[-1]
+    assert "narrowed to 7 scenarios" in done.stdout.splitlines()[-1]
+    assert sum(result.core for result in Run.load(tmp_path / "out").results) == 6
+    assert (tmp_path / "summary.md").read_text().startswith("## INCONCLUSIVE")
+
+    again = drainproof(*gate, "-k", "matches_nothing", env=summary)  # the results above must not stand in
+    assert (again.returncode, "no scenario was collected" in again.stdout) == (3, True)
