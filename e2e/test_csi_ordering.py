@@ -163,10 +163,14 @@ def test_garbage_collection_leaves_a_stopping_task_its_volume(cluster, slow):
     with premise("the task is stopping"):
         eventually(lambda: cluster.life_of(old).task.stopping_at)
 
-    cluster.collect_garbage()
+    # One collection may delete the allocation, and only the next would then release its claim.
+    for _ in range(2):
+        cluster.collect_garbage()
+        with premise("the task outlasts the collection"):
+            consistently(lambda: not cluster.life_of(old).task.exited_at, duration=0.5)
 
-    with premise("the collection came before the task's exit"):
-        assert not cluster.life_of(old).task.exited_at
-    drain.wait_complete()
-    eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
+    exited_at = eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
+    with promise("csi-order"):
+        assert [note for note in plugin.notes("NodeUnpublishVolume") if note.at < exited_at] == []
     check_volumes_move(job, old, volumes, spare)
+    drain.wait_complete()

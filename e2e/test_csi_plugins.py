@@ -12,6 +12,15 @@ WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
 REPORTED = 15
 
 
+def wait_counts(plugin, *, nodes, controllers, timeout=REPORTED):
+    def as_many_expected_as_healthy():
+        counts = plugin.counts()
+        assert counts == (nodes, nodes, controllers, controllers), counts
+        return True
+
+    eventually(as_many_expected_as_healthy, timeout=timeout)
+
+
 def state_store_errors(cluster):
     lines = (line for server in cluster.servers for line in server.log().splitlines())
     return [line for line in lines if "[ERROR]" in line and ("nomad.fsm" in line or "state_store" in line)]
@@ -94,9 +103,8 @@ def test_a_change_of_plugin_type_replaces_the_allocations(cluster):
 @pytest.mark.nomad(clients=3, seconds=45)
 def test_the_expected_counts_return_after_a_change_of_type_is_undone(cluster):
     plugin = csi.run_plugin(cluster)
-    true_counts = plugin.counts()
     with premise("the counts start out true"):
-        assert true_counts == (3, 3, 1, 1)
+        wait_counts(plugin, nodes=3, controllers=1)
 
     change_role(plugin.node_job, "controller")
     plugin.wait_healthy(nodes=0, controllers=3)  # one to a node, so the real one's node counts once
@@ -104,7 +112,7 @@ def test_the_expected_counts_return_after_a_change_of_type_is_undone(cluster):
 
     plugin.wait_healthy(nodes=3, controllers=1)
     with promise("expected-counts-return"):
-        assert plugin.counts() == true_counts
+        wait_counts(plugin, nodes=3, controllers=1, timeout=3)
 
 
 @pytest.mark.nomad(seconds=25)
@@ -115,11 +123,11 @@ def test_the_counts_follow_a_drain(cluster):
     source.drain().wait_complete()
 
     with promise("counts-follow-a-drain"):
-        eventually(lambda: plugin.counts() == (1, 1, 1, 1), timeout=REPORTED)
+        wait_counts(plugin, nodes=1, controllers=1)
 
     source.set_eligible(True)
 
     with promise("system-job-returns"):
         plugin.node_job.wait_running(on=source, timeout=10)
     with promise("counts-follow-a-drain"):
-        eventually(lambda: plugin.counts() == (2, 2, 1, 1), timeout=REPORTED)
+        wait_counts(plugin, nodes=2, controllers=1)

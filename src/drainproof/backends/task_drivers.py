@@ -39,6 +39,7 @@ def small_chroot() -> Config:
     programs = {f"/bin/{name}": shutil.which(name, path=os.defpath) for name in _CHROOT_PROGRAMS}
     files = {inside: path for inside, path in programs.items() if path}
     files |= {library: library for library in _libraries(list(files.values()))}
+    files |= {name: name for name in ("/etc/passwd", "/etc/group")}  # to look up `nobody`
     # Sources are keys, and one file may serve under several names, so each gets a spelling of its own.
     sources = {"/." * n + os.path.realpath(path): inside for n, (inside, path) in enumerate(files.items())}
     return {"client": {"chroot_env": sources}}

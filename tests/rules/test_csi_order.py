@@ -1,0 +1,191 @@
+from pathlib import Path
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+from story import EPOCH, Story, broken_rules
+
+from drainproof.history.file import History
+from drainproof.history.timeline import Timeline
+from drainproof.judge import Judge
+from drainproof.records import CsiNote
+from drainproof.rules.csi_order import csi_order
+
+RULE = "csi-order"
+SAMPLES = Path(__file__).parent.parent / "samples" / "csi"
+
+ATTACH, STAGE, PUBLISH = MOUNT = "ControllerPublishVolume", "NodeStageVolume", "NodePublishVolume"
+UNPUBLISH, UNSTAGE, DETACH = RELEASE = "NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume"
+
+
+def judged(history):
+    judgement = Judge([csi_order])(Timeline(history))
+    assert not judgement.reason
+    return judgement
+
+
+def faults(history):
+    return {finding.traits["fault"] for finding in judged(history).findings}
+
+
+# Histories recorded on real clusters
+
+
+def recorded(name):
+    return History.load(SAMPLES / f"{name}.jsonl")
+
+
+@pytest.mark.parametrize("name", ["one-drain", "unpublish-fails-once", "force"])
+def test_held_on_a_real_drain(name):
+    assert judged(recorded(name)).verdicts[RULE] == "held"
+
+
+def test_a_real_slow_unpublish_breaks_it_and_the_calls_are_shown():
+    (finding,) = judged(recorded("slow-unpublish")).findings
+    assert finding.traits == {"fault": "plugin-stopped-first", "task": "ended"}
+    calls = [(note.call, note.phase) for note in finding.evidence if isinstance(note, CsiNote)]
+    assert calls[1:4] == [(UNPUBLISH, "begin"), ("Stop", "begin"), (DETACH, "begin")]
+    assert (ATTACH, "end") in calls
+
+
+def doctored(*calls, before=None):
+    """A real drain whose first node's `calls` are gone, or moved to just before another call or task note."""
+    history = recorded("one-drain")
+    node = next(r.node_id for r in history.records if getattr(r, "call", "") == PUBLISH)
+    chosen = [r for r in history.records if isinstance(r, CsiNote) and r.call in calls and r.node_id == node]
+    records = [record for record in history.records if record not in chosen]
+    if before:
+        anchor = next(r for r in records if before in (getattr(r, "call", ""), getattr(r, "what", "")))
+        records += [replace(note, at=anchor.at - 1e-4 + n * 1e-6) for n, note in enumerate(chosen)]
+    return History(history.header, sorted(records, key=lambda record: record.at), history.end)
+
+
+@pytest.mark.parametrize(
+    ("calls", "before", "fault"),
+    [
+        ([UNPUBLISH], "exit", "taken-in-use"),
+        ([DETACH], "exit", "taken-in-use"),
+        ([UNSTAGE], UNPUBLISH, "unstaged-early"),
+        ([DETACH], UNSTAGE, "unmount-skipped"),
+        ([UNPUBLISH, UNSTAGE], None, "unmount-skipped"),
+        ([DETACH], None, "attached-twice"),
+    ],
+)
+def test_a_doctored_drain_breaks_only_this_rule(calls, before, fault):
+    history = doctored(*calls, before=before)
+    assert faults(history) == {fault}
+    assert broken_rules(history) == {RULE}
+
+
+# Made-up histories
+
+
+def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error=""):
+    note = CsiNote(
+        at=EPOCH + at,
+        call=name,
+        phase="begin",
+        plugin_allocation_id=f"plugin-{node}" if name.startswith("Node") else "controller",
+        node_id=node,
+        volume=volume,
+        allocation_id=user if name in (PUBLISH, UNPUBLISH) else "",
+    )
+    story.add(note).add(replace(note, at=note.at + lasts, phase="end", error=error))
+
+
+def stop_plugin(story, at, node="a"):
+    plugin = f"plugin-{node}"
+    story.add(CsiNote(at=EPOCH + at, call="Stop", phase="begin", plugin_allocation_id=plugin, node_id=node))
+    return story.end(at + 0.1, plugin)
+
+
+def mounted(volumes=("v",)):
+    story = Story().job("plugin", "system", plugin=True).running("plugin-a", "plugin", "a").job("app")
+    for volume in volumes:
+        for step, name in enumerate(MOUNT):
+            call(story, -9.9 + step / 10, name, "a", user="old", volume=volume)
+    return story.running("old", "app", "a", slot=0).note(-9, "old", "start")
+
+
+def test_not_exercised_without_volumes():
+    assert Story().says(RULE) == "not exercised"
+
+
+def test_a_failed_unpublish_has_unpublished_nothing():
+    story = mounted().stop(0, "old").end(1, "old")
+    call(story, 2, UNPUBLISH, "a", user="old", error="INTERNAL")
+    call(story, 3, UNSTAGE, "a")
+    assert story.says(RULE) == [{"fault": "unstaged-early"}]
+
+
+def test_an_attempt_to_attach_twice_counts_though_the_storage_refuses_it():
+    story = mounted()
+    call(story, 1, ATTACH, "b", error="FAILED_PRECONDITION")
+    assert story.says(RULE) == [{"fault": "attached-twice"}]
+
+
+def test_a_task_that_is_killed_later_was_still_running():
+    story = mounted().stop(0, "old").note(0.1, "old", "signal").fault(0.5, "gc").end(5, "old")
+    call(story, 1, UNPUBLISH, "a", user="old")
+    assert story.says(RULE) == [{"fault": "taken-in-use", "task": "signalled", "after_gc": True}]
+
+
+def test_a_lost_nodes_volume_may_be_detached_as_it_is():
+    story = mounted().change(1, "a", status="down").change(1.1, "old", status="lost", desired="stop")
+    call(story, 2, DETACH, "a")
+    call(story, 3, ATTACH, "b")
+    assert not faults(story.history())
+
+
+@pytest.mark.parametrize(("detach_at", "found"), [(6, set()), (3, {"taken-in-use"})])
+def test_force_excuses_a_skipped_unmount_but_not_taking_a_volume_in_use(detach_at, found):
+    story = mounted().drain(0, "a", force=True).evict(1, "old").evict(1, "plugin-a")
+    stop_plugin(story, 1.2).note(5, "old", "exit").end(5.1, "old")
+    call(story, detach_at, DETACH, "a")
+    assert faults(story.history()) == found
+
+
+def test_an_update_of_the_plugin_may_stop_it_with_mounts():
+    story = stop_plugin(
+        mounted().job("plugin", "system", at=0, plugin=True, version=1).stop(1, "plugin-a"), 2
+    )
+    assert not faults(story.history())
+
+
+def random_drain(seed, fault=None):
+    """A drain by a correct Nomad, with retries and repeats. `fault` spoils the release of one volume."""
+    random = Random(seed)
+    volumes = [f"v{n}" for n in range(random.randint(1, 4))]
+    victim, exit_at = random.choice(volumes), random.uniform(2, 5)
+    story = mounted(volumes).drain(0, "a").evict(1, "old").note(1.1, "old", "signal")
+    story.note(exit_at, "old", "exit").task(exit_at, "old", state="dead", exited_at=exit_at)
+    # Each step has a slot of its own, so a fault is a step in an earlier one.
+    slots = {UNPUBLISH: 1, UNSTAGE: 2, DETACH: 3, ATTACH: 4}
+    early = {
+        "taken-in-use": {UNPUBLISH: -0.9},
+        "unstaged-early": {UNSTAGE: 0},
+        "unmount-skipped": {DETACH: 0},
+        "attached-twice": {ATTACH: 0},
+        "plugin-stopped-first": {UNSTAGE: 7, DETACH: 8, ATTACH: 9},
+    }
+    for volume in volumes:
+        for name, slot in (slots | (early.get(fault, {}) if volume == victim else {})).items():
+            errors = ["INTERNAL"] * random.randint(0, 2) + [""] * random.randint(1, 2)
+            for attempt, error in enumerate(errors):
+                at, node = exit_at + slot + attempt / 5 + random.uniform(0.01, 0.1), "ab"[name == ATTACH]
+                call(
+                    story, at, name, node, user="old", volume=volume, lasts=random.random() / 11, error=error
+                )
+    story.end(exit_at + 5, "old").evict(exit_at + 5.1, "plugin-a").complete(exit_at + 5.2, "a")
+    return stop_plugin(story, exit_at + 5.3).history()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [None, "taken-in-use", "unstaged-early", "unmount-skipped", "attached-twice", "plugin-stopped-first"],
+)
+def test_random_drains_break_it_exactly_when_they_have_a_fault(fault):
+    for seed in range(40):
+        history = random_drain(seed, fault)
+        assert faults(history) == {fault} - {None}, seed
+        assert broken_rules(history) == ({RULE} if fault else set()), seed
