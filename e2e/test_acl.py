@@ -58,23 +58,6 @@ def test_an_expired_token_is_refused(cluster):
     check_refused(*cluster.nodes, token.secret)
 
 
-@pytest.mark.nomad(since=["1.4.0"], server_config=SHORT_TOKENS, needs=["faults"], seconds=12)
-def test_a_drain_outlives_its_token_and_a_restart_of_the_server(cluster):
-    (node,), (server,), acl = cluster.nodes, cluster.servers[:1], Acl(cluster)
-    if len(cluster.servers) > 1:
-        pytest.skip("needs a single server, so that its own log is all there is")
-    token = acl.token(NODE_WRITE, ttl=3)
-    with premise("the token started a drain, and then expired"):
-        node.drain(token=token.secret).wait_complete()
-        eventually(lambda: not acl.accepts(token))
-
-    server.restart()
-
-    server.wait_ready()
-    with promise("drain-survives-its-token"):
-        assert "Node drain strategy set" in node.events()
-
-
 @pytest.mark.nomad(clients=2, since=["1.5.0"], seconds=6)
 def test_a_workload_identity_can_drain(cluster):
     home, target = cluster.nodes

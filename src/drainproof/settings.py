@@ -8,9 +8,11 @@ from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend
 from drainproof.backends.local import LocalBackend
+from drainproof.errors import BadInput, unknown
 from drainproof.nomad.build import Build
 from drainproof.profile import Profile
 
+BACKENDS = ("local", "docker")
 DOCKER_BASE = "debian:12-slim"
 
 
@@ -26,6 +28,10 @@ class Settings:
     keep: bool = False
     docker_base: str = field(default_factory=default_docker_base)
     attachment: Attachment | None = None  # with it, `backend` plays no part
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise BadInput(unknown("backend", self.backend, BACKENDS))
 
     def check(self, builds: Iterable[Build]) -> None:
         """Raises if no scenario could run, so that it is said once and before anything is changed."""

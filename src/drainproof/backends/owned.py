@@ -189,7 +189,7 @@ class OwnedBackend(Backend):
 
     def _refuse_dead_agents(self) -> None:
         for note in self.unasked_exits():
-            error = PortTaken if "address already in use" in note.text else Inconclusive
+            error = PortTaken if "address already in use" in self.logs()[note.agent] else Inconclusive
             raise error(f"{note.agent} did not start: {note.text}")
 
     def unasked_exits(self) -> list[AgentNote]:

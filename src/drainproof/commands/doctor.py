@@ -17,13 +17,13 @@ from drainproof.nomad import build, downloads
 from drainproof.nomad.build import Build
 from drainproof.plugin import launch
 from drainproof.profile import Profile
-from drainproof.settings import Settings, default_docker_base
+from drainproof.settings import BACKENDS, Settings, default_docker_base
 
 
 def main(arguments: list[str]) -> int:
     parser = parser_for("doctor", __doc__)
     parser.add_argument("--nomad", metavar="VERSION|PATH", help="the build to try (default: as for `run`)")
-    parser.add_argument("--backend", choices=["local", "docker"], type=str.lower, help="default: local")
+    parser.add_argument("--backend", choices=BACKENDS, type=str.lower, help="default: local")
     parser.add_argument("--docker-base", metavar="IMAGE", default=default_docker_base(), help="as for `run`")
     parser.add_argument("--attach", metavar="URL", help="check that cluster instead, and change nothing")
     parser.add_argument("--drain-nodes", metavar="KEY=VALUE[,VALUE]", action="append", help="as for `run`")

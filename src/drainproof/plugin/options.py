@@ -30,7 +30,7 @@ def add(parser: pytest.Parser) -> None:
         metavar="VERSION|PATH",
         action="append",
     )
-    option("--backend", "where agents run. Default: local", choices=["local", "docker"], type=str.lower)
+    option("--backend", "where agents run. Default: local", metavar="local|docker", type=str.lower)
     option(
         "--docker-base",
         "the image that Nomad is added to. Default: $DRAINPROOF_DOCKER_BASE, else a slim Debian",
