@@ -64,6 +64,20 @@ def test_a_cancelled_drain_leaves_no_deadline_behind_and_can_start_again(node, w
     work.wait_ended()
 
 
+def test_a_cancelled_forced_drain_does_not_end_the_next_drain(node, work):
+    forced = node.drain(force=True)
+    time.sleep(0.2)  # for the drainer to take it up; it then waits 1 s before it acts
+    forced.cancel()
+
+    patient = node.drain(deadline="1h")
+
+    with premise("the forced drain had not yet acted"):
+        assert patient.running
+        assert work.running()
+    with promise("deadline-honoured"):
+        consistently(lambda: patient.running, duration=3)
+
+
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_a_draining_node_cannot_be_made_eligible(node, work, via):
     drain = node.drain()

@@ -2,6 +2,7 @@ import pytest
 from story import Story
 
 RULE = "deadline-honoured"
+EARLY = [{"fault": "early", "after_forced_drain": False}]
 
 
 def draining(kind="batch", header=None, **terms):
@@ -33,13 +34,13 @@ def test_broken_when_work_is_cut_short(kind, deadline):
 
 
 def test_broken_when_the_deadline_fires_early():
-    assert ended_at(draining("service", deadline=10), 9.9).says(RULE) == [{"fault": "early"}]
+    assert ended_at(draining("service", deadline=10), 9.9).says(RULE) == EARLY
     assert ended_at(draining("service", {"clock_skew": 1}, deadline=10), 9.1).says(RULE) == "not exercised"
 
 
 def test_a_replaced_deadline_must_not_fire():
     story = draining("service", deadline=10).drain(1, "a", deadline=50)
-    assert ended_at(story, 11).says(RULE) == [{"fault": "early"}]
+    assert ended_at(story, 11).says(RULE) == EARLY
 
 
 @pytest.mark.parametrize(("moment", "verdict"), [(13.9, "held"), (14.1, late())])
@@ -112,4 +113,10 @@ def test_a_new_leader_has_time_to_recover_and_no_more(moment, verdict):
 
 def test_a_fault_never_excuses_being_early():
     story = draining("service", deadline=10).fault(1, "kill", "server-1").fault(2, "start", "server-1")
-    assert ended_at(story, 9).says(RULE) == [{"fault": "early"}]
+    assert ended_at(story, 9).says(RULE) == EARLY
+
+
+@pytest.mark.parametrize(("moment", "stale"), [(1, True), (2.9, False)])
+def test_a_forced_drain_must_not_end_the_next_one(moment, stale):
+    story = draining("service", force=True).cancel(0.3, "a").drain(0.4, "a", deadline=3600)
+    assert ended_at(story, moment).says(RULE) == [{"fault": "early", "after_forced_drain": stale}]

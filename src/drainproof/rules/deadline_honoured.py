@@ -5,7 +5,7 @@ from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.timeline import Timeline
 from drainproof.records import DrainSpec, NodeState
 from drainproof.rules.base import BATCH, HELD, Observation, Violation, rule
-from drainproof.rules.marks import is_forced
+from drainproof.rules.marks import is_forced, window
 
 # Nomad postpones a deadline to the latest of the other deadlines that follow it this closely.
 MERGE = 5.0
@@ -39,7 +39,14 @@ def deadline_honoured(timeline: Timeline) -> Iterator[Observation]:
 def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
     if drain.deadline_reached and drain.ended_at < drain.forced_from(timeline.header.clock_skew):
         message = f"the drain of {drain.start.name} was ended by its deadline before that was due"
-        yield Violation(message, [*drain.updates, drain.end], {"fault": "early"})
+        recent = timeline.drains_between(drain.node_id, drain.ended_at - window(timeline), drain.start.at)
+        stale = [
+            earlier.updates[-1]
+            for earlier in recent
+            if earlier.forced_from() <= earlier.ended_at < drain.ended_at
+        ]
+        traits: dict[str, str | bool] = {"fault": "early", "after_forced_drain": bool(stale)}
+        yield Violation(message, [*stale, *drain.updates, drain.end], traits)
     for life in timeline.lives_in(drain):
         if life.job_type not in ("batch", "sysbatch") or life.goes_last:
             continue

@@ -1,0 +1,65 @@
+"""Keeps the pages that restate the code in step with it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from drainproof import known_issues, places, rules
+
+ROOT = Path(__file__).parent.parent
+CONTRACT = (ROOT / "docs" / "contract.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def track_record_tables():
+    def row(issue):
+        name = f"[{issue.id}]({issue.link})" if issue.link else issue.id
+        command = f"drainproof run --known-issues fail --nomad {issue.red or '1.11.3'} '{issue.shown_by}'"
+        fixed = ", ".join(issue.fixed)
+        return f"| {name} | {issue.summary} | {fixed} | {issue.red or 'rarely'} | {issue.green or ''} | `{command}` |\n"
+
+    issues = [issue for issue in known_issues.load() if issue.shown_by]
+    head = "| Bug | What goes wrong | Fixed in | Red | Green | Command |\n|---|---|---|---|---|---|\n"
+    fixed, still_open = (
+        "".join(row(i) for i in issues if bool(i.green) == wanted) for wanted in (True, False)
+    )
+    return f"## Proven both ways\n\n{head}{fixed}\n## Open in 1.11.3\n\n{head}{still_open}"
+
+
+def test_the_track_record_lists_the_known_issues(tmp_path):
+    page = (ROOT / "docs" / "track-record.md").read_text()
+    expected = page.partition("## Proven both ways")[0] + track_record_tables()
+    (tmp_path / "track-record.md").write_text(expected)
+    assert page == expected, f"copy {tmp_path / 'track-record.md'} into docs/"
+
+
+@pytest.mark.parametrize("issue", known_issues.load(), ids=lambda issue: issue.id)
+def test_a_known_issue_names_things_that_exist(issue):
+    suites = "".join(path.read_text() for path in places.SUITES.glob("*.py"))
+    for signature in issue.signatures:
+        if signature.rule:
+            assert signature.rule in [rule.name for rule in rules.BUILT_IN]
+        else:
+            assert f'promise("{signature.assertion}")' in suites
+    if issue.shown_by:
+        file, _, test = issue.shown_by.partition("::")
+        assert f"def {test.partition('[')[0]}(" in (ROOT / file).read_text()
+
+
+def test_the_contract_states_every_rule_in_its_own_words():
+    table = CONTRACT.partition("### Exceptions")[0]
+    stated = re.findall(r"^\| `([a-z-]+)` \| (.*?) \|", table, re.MULTILINE)
+    assert sorted(stated) == sorted((rule.name, rule.promise) for rule in rules.BUILT_IN)
+
+
+def test_the_contract_names_every_suite_and_no_other():
+    assert set(re.findall(r"`e2e/(\w+\.py)`", CONTRACT)) == {
+        path.name for path in places.SUITES.glob("test_*.py")
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
