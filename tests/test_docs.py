@@ -17,7 +17,8 @@ def track_record_tables():
         name = f"[{issue.id}]({issue.link})" if issue.link else issue.id
         command = f"drainproof run --known-issues fail --nomad {issue.red or '1.11.3'} '{issue.shown_by}'"
         fixed = ", ".join(issue.fixed)
-        return f"| {name} | {issue.summary} | {fixed} | {issue.red or 'rarely'} | {issue.green or ''} | `{command}` |\n"
+        cells = [name, issue.summary, fixed, issue.red or "rarely", issue.green or "", f"`{command}`"]
+        return f"| {' | '.join(cells)} |\n"
 
     issues = [issue for issue in known_issues.load() if issue.shown_by]
     head = "| Bug | What goes wrong | Fixed in | Red | Green | Command |\n|---|---|---|---|---|---|\n"
