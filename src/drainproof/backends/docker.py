@@ -208,5 +208,8 @@ class DockerBackend(OwnedBackend):
         keeper, self._keeper = self._keeper, None
         self._containers, self._runs = {}, {}
         with self._held:
-            if keeper and (complaint := keeper.communicate("keep" * keep)[0]) and keeper.returncode:
-                raise Inconclusive(f"the cluster was not removed: {complaint.strip()}")
+            complaint = keeper.communicate("keep" * keep)[0].strip() if keeper else ""
+            if keeper and keeper.returncode:
+                raise Inconclusive(
+                    f"the cluster was not removed; run `drainproof clean`. {complaint}".strip()
+                )
