@@ -30,6 +30,8 @@ from drainproof.profile import Profile
 
 # Only in a subnet of our own choosing can a container keep its address. This range is set aside for tests.
 _SUBNETS = ipaddress.IPv4Network("198.18.0.0/15")
+# Not by name: eth0 comes back from a partition as eth1.
+_INTERFACE = f'{{{{ GetAllInterfaces | include "network" "{_SUBNETS}" | attr "name" }}}}'
 _HTTP, _RPC, _SERF = 4646, 4647, 4648
 
 _LAUNCH = """
@@ -114,7 +116,7 @@ class DockerBackend(OwnedBackend):
             task_ports=range(20_000, 32_000),
             host=next(self._addresses),
             bind="0.0.0.0",
-            interface="eth0",
+            interface=_INTERFACE,
         )
 
     def _as_agents_see(self, path: Path) -> str:
