@@ -132,9 +132,11 @@ def test_the_controllers_own_node_is_drained(cluster):
 
     source.drain().wait_complete()
 
-    plugin.controller_job.wait_healthy(on=spare)
-    check_volumes_move(job, old, volumes, spare, timeout=60)
+    plugin.controller_job.wait_ended(on=source)
     check_plugin_stops_last(plugin, volumes, source)
+    plugin.controller_job.wait_healthy(on=spare)
+    # A replacement that starts while no controller is healthy fails, and is rescheduled after 30 s.
+    check_volumes_move(job, old, volumes, spare, timeout=60)
 
 
 @pytest.mark.nomad(clients=3)

@@ -152,6 +152,26 @@ def test_an_update_of_the_plugin_may_stop_it_with_mounts():
     assert not faults(story.history())
 
 
+@pytest.mark.parametrize(("spare", "found"), [(False, {"plugin-stopped-first"}), (True, set())])
+def test_the_only_controller_must_stay_until_the_volume_is_detached(spare, found):
+    story = mounted().running("controller", "plugin", "a").drain(0, "a").evict(1, "old").end(2, "old")
+    call(story, 2.1, UNPUBLISH, "a", user="old")
+    call(story, 2.2, UNSTAGE, "a")
+    note = CsiNote(at=EPOCH + 3, call="Stop", phase="begin", plugin_allocation_id="controller", node_id="a")
+    story.evict(2.5, "controller").add(note)
+    if spare:
+        story.add(replace(note, at=EPOCH, call="ControllerGetCapabilities", plugin_allocation_id="other"))
+    assert faults(story.history()) == found
+
+
+def test_a_detach_that_overtakes_the_evicted_plugins_own_stop_is_put_down_to_the_eviction():
+    story = (
+        mounted().drain(0, "a").evict(1, "old").note(1.1, "old", "exit").end(2, "old").evict(3, "plugin-a")
+    )
+    call(story, 3.1, DETACH, "a")
+    assert stop_plugin(story, 3.2).says(RULE) == [{"fault": "plugin-stopped-first", "task": "ended"}]
+
+
 def random_drain(seed, fault=None):
     """A drain by a correct Nomad, with retries and repeats. `fault` spoils the release of one volume."""
     random = Random(seed)

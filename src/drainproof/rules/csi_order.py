@@ -55,8 +55,10 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
     """Task exit, node unpublish, unstage, controller unpublish, and only then the next publish.
 
     A call may not begin until the one before it has succeeded, and may be repeated. A drain may not stop
-    a node plugin that still has mounts. Except at a deadline or with force, when the unmount may be
-    skipped, though the volume is still not taken from a running task; and on a node that Nomad has lost.
+    a node plugin that still has mounts, nor the only controller while the node still has a volume.
+
+    Except at a deadline or with force, when the unmount may be skipped, though the volume is still not
+    taken from a running task; and on a node that Nomad has lost.
     """
     calls: dict[str, list[CsiNote]] = defaultdict(list)
     holds: dict[str, dict[str, _Hold]] = defaultdict(dict)
@@ -92,35 +94,46 @@ def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hol
     elif call.call == "ControllerUnpublishVolume" and hold.attached:
         if violation := _taken_in_use(timeline, call, hold, hold.users):
             yield violation
-        elif hold.mount and not hold.abandoned and not _plugin_was_evicted(timeline, hold.mount, call.at):
-            yield _too_soon(timeline, call, hold, "it was still mounted there", "unmount-skipped")
-        else:
+        elif hold.mount is None or hold.abandoned:
             yield HELD
+        elif _plugin_was_evicted(timeline, hold.mount, call.at):
+            yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
+        else:
+            yield _too_soon(timeline, call, hold, "it was still mounted there", "unmount-skipped")
 
 
 def _judge_stop(timeline: Timeline, stop: CsiNote, holds: list[_Hold]) -> Iterator[Observation]:
-    """One that its own job's change stops, and not a drain, may leave its mounts to its successor."""
-    plugin = timeline.lives.get(stop.plugin_allocation_id)
-    mark = plugin.marked if plugin and not plugin.lost else None
+    plugin_id = stop.plugin_allocation_id
     for hold in holds:
-        if not any(
-            call.plugin_allocation_id == stop.plugin_allocation_id and call.call.startswith("Node")
-            for call in hold.calls
+        if any(
+            call.plugin_allocation_id == plugin_id and call.call.startswith("Node") for call in hold.calls
         ):
-            continue
-        hold.abandoned = hold.mount is not None
-        if mark is None or mark.at > stop.at or is_forced(timeline, mark):
-            continue
-        if hold.mount is None:
-            yield HELD
-            continue
-        running = any(_task_running(timeline, life, mark.at) for life in hold.users)
-        yield Violation(
-            f"the drain of {timeline.node_name(hold.node_id)} stopped the CSI plugin "
-            f"{timeline.label(mark.id)} while {hold.volume} was still mounted there",
-            [mark, stop, *_evidence(hold)],
-            {"fault": "plugin-stopped-first", "task": "running" if running else "ended"},
-        )
+            hold.abandoned = hold.mount is not None
+            yield _stopped_first(timeline, plugin_id, stop, hold, "mounted") if hold.mount else HELD
+        elif _controllers(timeline, stop.at) == {plugin_id}:
+            yield _stopped_first(timeline, plugin_id, stop, hold, "attached") if hold.attached else HELD
+
+
+def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hold, left: str) -> Observation:
+    """A plugin that a change to its own job stops, and not a drain, may leave volumes to its successor."""
+    plugin = timeline.lives.get(plugin_id)
+    mark = plugin.marked if plugin and not plugin.lost else None
+    if mark is None or mark.at > sign.at or is_forced(timeline, mark):
+        return HELD
+    running = any(_task_running(timeline, life, mark.at) for life in hold.users)
+    return Violation(
+        f"the drain of {timeline.node_name(hold.node_id)} stopped the CSI plugin "
+        f"{timeline.label(plugin_id)} while {hold.volume} was still {left} there",
+        [mark, sign, *_evidence(hold)],
+        {"fault": "plugin-stopped-first", "task": "running" if running else "ended"},
+    )
+
+
+def _controllers(timeline: Timeline, moment: float) -> set[str]:
+    """The instances that served as controllers until that moment."""
+    notes = [note for note in timeline.all(CsiNote) if note.at < moment]
+    serving = {note.plugin_allocation_id for note in notes if note.call.startswith("Controller")}
+    return serving - {note.plugin_allocation_id for note in notes if note.call == "Stop"}
 
 
 def _taken_in_use(timeline: Timeline, call: CsiNote, hold: _Hold, users: list[Life]) -> Violation | None:
