@@ -4,20 +4,28 @@ import math
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 WIDTH = 1120
-LEFT = 250  # the names end and the time begins
+LEFT = 272  # the names end and the time begins
 RIGHT = WIDTH - 24
 LETTER = 6.3  # about the width of one
+
+_SET_UP = 0.22  # the most of the width that the time before zero gets
+_TICK_ROOM = 60
 
 
 class Canvas:
     def __init__(self, start: float, end: float, zero: float) -> None:
         self.start, self.end, self._zero = start, max(end, start + 0.5), zero
+        self._stretches: list[tuple[float, float, float, float]] = [(start, self.end, LEFT, RIGHT)]
+        if _SET_UP < (zero - start) / (self.end - start) < 1:
+            knee = LEFT + (RIGHT - LEFT) * _SET_UP
+            self._stretches = [(start, zero, LEFT, knee), (zero, self.end, knee, RIGHT)]
         self._root = Element("svg", {"class": "timeline", "role": "img"})
         self._layers = {name: SubElement(self._root, "g") for name in ("back", "band", "main", "top")}
 
     def x(self, moment: float) -> float:
-        share = (moment - self.start) / (self.end - self.start)
-        return LEFT + (RIGHT - LEFT) * min(max(share, 0), 1)
+        moment = min(max(moment, self.start), self.end)
+        start, end, left, right = self._stretches[0 if moment < self._zero else -1]
+        return left + (right - left) * (moment - start) / (end - start)
 
     def add(
         self, tag: str, style: str, layer: str = "main", tip: str = "", **geometry: float | str
@@ -62,15 +70,18 @@ class Canvas:
         self.add("use", f"symbol {name}", "top", tip, href=f"#{name}", x=self.x(moment), y=y)
 
     def axis(self, top: float, bottom: float) -> None:
-        rough = (self.end - self.start) / 12
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-        first, last = ((moment - self._zero) / step for moment in (self.start, self.end))
-        for count in range(math.ceil(first), math.floor(last) + 1):
-            x, label = self.x(self._zero + count * step), f"{count * step:+g} s" if count else "0"
+        ticks: set[float] = set()
+        for start, end, left, right in self._stretches:
+            rough = (end - start) * _TICK_ROOM / (right - left)
+            power = 10 ** math.floor(math.log10(rough))
+            step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+            first, last = math.ceil((start - self._zero) / step), math.floor((end - self._zero) / step)
+            ticks |= {count * step for count in range(first, last + 1)}
+        for seconds in sorted(ticks):
+            x = self.x(self._zero + seconds)
             self.add("path", "grid", "band", d=f"M{x:.1f} {top:.0f}V{bottom:.0f}")
             for y in top - 11, bottom + 12:
-                self.text(label, x, y, "tick")
+                self.text(f"{seconds:+g} s" if seconds else "0", x, y, "tick")
 
     def finish(self, height: float, description: str) -> str:
         self._root.attrib |= {"viewBox": f"0 0 {WIDTH} {height:.0f}", "aria-label": description}

@@ -19,7 +19,7 @@ _HEAD = 26
 _MARK_ROW = 20
 _MAX_MARK_ROWS = 5
 _CROWD = 24  # with more allocations than this, rows are thin
-_NAME_LETTERS = 27
+_NAME_LETTERS = 28
 _CLUSTER = "cluster"
 _DRAWN_OTHERWISE = ("run", "drain", "cancel-drain", "make-eligible", "make-ineligible")
 
@@ -109,7 +109,7 @@ class _Picture:
         for state, until in zip(changes, [*(s.at for s in changes[1:]), canvas.end], strict=False):
             if (mood := _mood(state)) and until > canvas.start:
                 width = canvas.bar("ineligible", state.at, until, y + 7, 2, self._tip(state))
-                if width > 190 or (mood != "ineligible" and width > 70):
+                if width > 190:
                     canvas.text(mood, canvas.x(until) - 3, y - 2, "faint end")
 
     def _drain(self, drain: DrainSpan, top: float, next_at: float | None) -> None:
@@ -146,7 +146,7 @@ class _Picture:
             tip = f"{phase} from {start - self._zero:+.2f} s to {end - self._zero:+.2f} s"
             width = canvas.bar(phase.replace(" ", "-"), start, end, y - height / 2, height, tip)
             if not self._crowded and width > len(phase) * LETTER + 44:
-                canvas.text(phase, canvas.x(start) + width / 2, y, "phase")
+                canvas.text(phase, canvas.x(start) + width / 2, y, f"phase {phase}")
         if life.marked:
             canvas.symbol("marked", life.marked.at, y, self._tip(life.marked))
         for task in life.tasks.values():
@@ -159,7 +159,7 @@ class _Picture:
             and canvas.x(until := _last_moment(life, self._timeline)) < RIGHT - 70
         ):
             killed = any(task.killed for task in life.tasks.values())
-            canvas.text("killed" if killed else life.last.status, canvas.x(until) + 13, y, "faint")
+            canvas.text("killed" if killed else life.last.status, canvas.x(until) + 16, y, "faint")
 
     def _csi_rows(self, notes: list[CsiNote]) -> None:
         rows: dict[object, list[CsiNote]] = defaultdict(list)
@@ -196,6 +196,7 @@ class _Picture:
 
     def _marks(self) -> dict[str, list[_Mark]]:
         lanes: dict[str, list[_Mark]] = defaultdict(list)
+        statuses: dict[str, str] = {}
         for record in self._timeline.records:
             match record:
                 case records.Fault():
@@ -205,6 +206,12 @@ class _Picture:
                     lanes[record.agent].append(
                         _Mark(record, "killed", words.describe(record, self._timeline))
                     )
+                case NodeState() if statuses.get(record.id, record.status) != record.status:
+                    statuses[record.id] = record.status
+                    if record.at >= self._canvas.start:
+                        lanes[record.name].append(_Mark(record, "dot", record.status))
+                case NodeState():
+                    statuses[record.id] = record.status
                 case records.Action() if record.name not in _DRAWN_OTHERWISE:
                     lanes[_CLUSTER].append(_Mark(record, "dot", f"{record.name} {record.target}"))
                 case records.Measurement() | records.Gap() | records.Stall():
@@ -231,7 +238,7 @@ class _Picture:
             canvas.symbol(
                 symbol, record.at, y, label if isinstance(record, records.End) else self._tip(record)
             )
-            self._middles[_row_of(record)] = y
+            self._middles.setdefault(_row_of(record), y)
         self._y += len(taken) * _MARK_ROW
 
     def _arrows(self) -> None:
@@ -250,8 +257,9 @@ class _Picture:
         for proof in self._proofs:
             badges.update(proof.events)
             events = [record for _, record in proof.events if _row_of(record) in self._middles]
-            # The start of the drain is mostly there for context.
-            telling = [record for record in events if not (isinstance(record, NodeState) and record.drain)]
+            # The start of the drain, and what came before it, are mostly there for context.
+            later = (record for record in events if record.at > self._zero)
+            telling = [record for record in later if not (isinstance(record, NodeState) and record.drain)]
             if events := telling if len(telling) > 1 else events:
                 ys, moments = [self._middles[_row_of(e)] for e in events], [event.at for event in events]
                 top, height = min(ys) - self._row / 2, max(ys) - min(ys) + self._row
@@ -261,7 +269,7 @@ class _Picture:
             y = self._middles.get(_row_of(record), _TOP)
             x = edges[y] = max(canvas.x(record.at), edges.get(y, 0) + 18)
             canvas.add("circle", "badge", "top", self._tip(record), cx=x, cy=y, r=8.5)
-            canvas.text(str(number), x, y, "badge-number")
+            canvas.text(str(number), x, y, "badge-number" + " long" * (number > 9))
 
 
 def _row_of(record: Record) -> object:
