@@ -130,9 +130,17 @@ def filters(browser):
 
 
 def leads_to_a_timeline(browser):
+    from selenium.webdriver import Keys
+    from selenium.webdriver.support.wait import WebDriverWait
+
     (result,) = every(browser, "details[data-name^=good]")
     assert result.get_attribute("open") is None
     every(browser, "tr[data-name^=good] a")[0].click()
     assert "3.50 s" in result.text
     assert every(result, ".timeline .deadline, .timeline .drain")
     assert every(result, ".violation") == []
+
+    every(browser, "nav input")[0].send_keys(Keys.BACKSPACE * 4)
+    (skipped,) = every(browser, "details[data-name^=skip]")
+    every(skipped, "summary")[0].click()
+    WebDriverWait(browser, 60).until(lambda _: "needs Docker" in skipped.text)

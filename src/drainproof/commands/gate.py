@@ -8,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
 from msgspec.structs import replace
 
 from drainproof import known_issues, redaction
@@ -19,6 +18,7 @@ from drainproof.gate.decision import Answer, Side, decide
 from drainproof.gate.policy import Policy
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
+from drainproof.plugin.launch import Status
 from drainproof.report import markdown, results
 from drainproof.report.matrix import Matrix
 from drainproof.report.merge import merge
@@ -81,14 +81,14 @@ def _run(role: str, nomad: Build, folder: Path, arguments: list[str]) -> Run:
     command += [f"--nomad={nomad.spec}", f"--artifacts={folder}", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != markdown.VARIABLE}
     code = _wait(subprocess.Popen(command, env=environment))
-    if code == pytest.ExitCode.USAGE_ERROR:
+    if code == Status.USAGE_ERROR:
         raise BadInput(f"the {role} was not run, for the reason above")
 
     run = Run.load(folder) if (folder / results.NAME).exists() else None
     if run is None or run.started_at < started_at:  # an earlier run's results say nothing of this one
         run = Run(started_at=started_at, results=[])
     explained = run.problems or any(r.judgement.outcome in ("failed", "inconclusive") for r in run.results)
-    if code not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not explained:
+    if code not in (Status.OK, Status.NO_TESTS_COLLECTED) and not explained:
         return replace(run, problems=(f"the run of the {role} exited with {code}",))
     return run
 

@@ -82,11 +82,12 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     config, scenarios = session.config, [item for item in session.items if _is_scenario(item)]
     if scenarios and not config.option.collectonly:
         from drainproof.plugin import plan
+        from drainproof.plugin.collector import plan_file
 
         if collector := config.pluginmanager.get_plugin(_COLLECTOR):
             collector.expect(plan.make(config, scenarios))
         else:
-            plan.send(config, plan.make(config, scenarios))
+            plan.send(plan_file(config, config.workerinput), plan.make(config, scenarios))  # type: ignore[attr-defined]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

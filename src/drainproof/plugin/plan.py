@@ -10,7 +10,6 @@ from drainproof import redaction
 from drainproof.errors import DrainproofError
 from drainproof.findings import Judgement
 from drainproof.plugin import options, selection
-from drainproof.plugin.collector import plan_file
 from drainproof.plugin.harness import Harness
 from drainproof.plugin.rerun import Commands
 from drainproof.report import files
@@ -47,9 +46,8 @@ def make(config: pytest.Config, scenarios: list[pytest.Item]) -> Plan:
     return [(item.nodeid, result_for(item)) for item in scenarios]
 
 
-def send(config: pytest.Config, plan: Plan) -> None:
+def send(path: Path, plan: Plan) -> None:
     """From an xdist worker. xdist tells the controller only the ids, so this goes through a file."""
-    path = plan_file(config, config.workerinput)  # type: ignore[attr-defined]
     files.write(path, [msgspec.json.encode(plan).decode()])
 
 

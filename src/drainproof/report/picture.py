@@ -107,7 +107,7 @@ class _Picture:
         canvas = self._canvas
         changes = [next(run) for _, run in groupby(states, _mood)]
         for state, until in zip(changes, [*(s.at for s in changes[1:]), canvas.end], strict=False):
-            if (mood := _mood(state)) and until > canvas.start:
+            if (mood := _mood(state)) and canvas.x(until) - canvas.x(state.at) > 6:
                 width = canvas.bar("ineligible", state.at, until, y + 7, 2, self._tip(state))
                 if width > 190:
                     canvas.text(mood, canvas.x(until) - 3, y - 2, "faint end")

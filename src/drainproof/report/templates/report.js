@@ -12,9 +12,15 @@ function filter() {
   document.getElementById("nothing").hidden = !!document.querySelector("tr[data-name]:not([hidden])");
 }
 
+function fill(result) {
+  const source = result.querySelector(":scope > noscript");
+  if (source) source.outerHTML = source.textContent;
+}
+
 function reveal(hash) {
   const result = document.getElementById(hash.slice(1));
   if (!result?.matches("details")) return;
+  fill(result);
   result.hidden = false;
   result.open = true;
   result.scrollIntoView();
@@ -26,6 +32,7 @@ for (const button of buttons) {
     filter();
   });
 }
+document.addEventListener("toggle", (event) => fill(event.target), true);
 search.addEventListener("input", filter);
 document.getElementById("matrix").addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
 addEventListener("hashchange", () => reveal(location.hash));
