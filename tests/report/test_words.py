@@ -76,10 +76,10 @@ def test_an_attempt_that_never_ran_is_neither_flaky_nor_passed():
 def test_only_a_steady_issue_that_never_showed_is_called_fixed():
     missed, seen = result(missed=("7",)), result(outcome="known", issue="7")
 
-    assert "did not reproduce on 1.11.3 in 1 run(s). This build seems to fix it" in summary(missed)
+    assert "did not reproduce on 1.11.3 in 1 run(s). It seems to be fixed there" in summary(missed)
     racy = summary(missed, known_issues={"7": Issue(racy=True)})
     assert "racy, so that alone shows no fix" in racy
-    assert "seems to fix" not in racy + summary(missed, seen)
+    assert "seems to be fixed" not in racy + summary(missed, seen)
 
 
 def test_skips_are_listed_by_reason():

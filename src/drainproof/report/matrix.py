@@ -1,7 +1,6 @@
 """Results arranged by scenario and build."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from drainproof.findings import OUTCOMES
@@ -53,26 +52,26 @@ class Cell:
         return ", ".join([f"{counts['passed']} of {len(self.results)} passed", *others])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sighting:
-    """What one column showed of one known issue."""
+    """One known issue in the columns that showed it, or in those that should have and did not."""
 
     id: str
     issue: Issue
-    column: Column
-    seen: int  # results that show it
-    missed: int  # results that should have, and do not
+    labels: list[str] = field(default_factory=list)
+    seen: int = 0  # results that show it
+    missed: int = 0  # results that should have, and do not
 
     @property
     def headline(self) -> str:
-        where = f"on {self.column.label}"
+        where = f"on {', '.join(self.labels)}"
         if self.seen:
             missed = f", but not in {self.missed} other(s) written to show it" * bool(self.missed)
             return f"Known issue {self.id} was seen {where} in {self.seen} run(s){missed}"
         said = f"Known issue {self.id} did not reproduce {where} in {self.missed} run(s)"
         if self.issue.racy:
             return f"{said}. It is racy, so that alone shows no fix: try it many times with --repeat"
-        return f"{said}. This build seems to fix it"
+        return f"{said}. It seems to be fixed there"
 
 
 class Matrix:
@@ -97,15 +96,18 @@ class Matrix:
 
     def sightings(self) -> list[Sighting]:
         """Those that did not reproduce come first."""
-        found = [sighting for column in self.columns for sighting in self._sightings_in(column)]
-        return sorted(found, key=lambda sighting: (bool(sighting.seen), sighting.id))
-
-    def _sightings_in(self, column: Column) -> Iterator[Sighting]:
-        judgements = [result.judgement for result in column.results]
-        seen = Counter(name for judgement in judgements for name in judgement.known_issues)
-        missed = Counter(name for judgement in judgements for name in judgement.not_reproduced)
-        for name in seen | missed:
-            yield Sighting(name, self.run.known_issues.get(name, Issue()), column, seen[name], missed[name])
+        found: dict[tuple[bool, str], Sighting] = {}
+        for column in self.columns:
+            judgements = [result.judgement for result in column.results]
+            seen = Counter(name for judgement in judgements for name in judgement.known_issues)
+            missed = Counter(name for judgement in judgements for name in judgement.not_reproduced)
+            for name in seen | missed:
+                issue = self.run.known_issues.get(name, Issue())
+                sighting = found.setdefault((name in seen, name), Sighting(name, issue))
+                sighting.labels.append(column.label)
+                sighting.seen += seen[name]
+                sighting.missed += missed[name]
+        return [found[key] for key in sorted(found)]
 
     def skips(self) -> Counter[str]:
         judgements = (result.judgement for result in self.run.results)
