@@ -54,3 +54,18 @@ def test_a_job_that_was_purged_just_before_the_drain(cluster):
     drain.wait_complete()
     with promise("complete-means-stopped"):
         assert not cluster.life_of(allocation).task.ran_after(drain.completed_at)
+
+
+@pytest.mark.nomad(needs=["own-cluster"], seconds=14)
+def test_an_allocation_that_is_collected_during_its_shutdown_delay(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", on=node, shutdown_delay="4s")
+    (allocation,) = job.wait_healthy()
+    drain = node.drain()
+    eventually(lambda: cluster.life_of(allocation).task.stopping_at, what="the delay to begin")
+
+    cluster.collect_garbage()
+
+    with premise("the collection came during the delay"):
+        assert not cluster.life_of(allocation).task.signalled_at
+    drain.wait_complete()
