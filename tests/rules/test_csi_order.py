@@ -42,7 +42,7 @@ def test_held_on_a_real_drain(name):
 
 def test_a_real_slow_unpublish_breaks_it_and_the_calls_are_shown():
     (finding,) = judged(recorded("slow-unpublish")).findings
-    assert finding.traits == {"fault": "plugin-stopped-first", "task": "ended"}
+    assert finding.traits == {"fault": "plugin-stopped-first", "left": "mounted", "task": "ended"}
     calls = [(note.call, note.phase) for note in finding.evidence if isinstance(note, CsiNote)]
     assert calls[1:4] == [(UNPUBLISH, "begin"), ("Stop", "begin"), (DETACH, "begin")]
     assert (ATTACH, "end") in calls
@@ -169,7 +169,9 @@ def test_a_detach_that_overtakes_the_evicted_plugins_own_stop_is_put_down_to_the
         mounted().drain(0, "a").evict(1, "old").note(1.1, "old", "exit").end(2, "old").evict(3, "plugin-a")
     )
     call(story, 3.1, DETACH, "a")
-    assert stop_plugin(story, 3.2).says(RULE) == [{"fault": "plugin-stopped-first", "task": "ended"}]
+    assert stop_plugin(story, 3.2).says(RULE) == [
+        {"fault": "plugin-stopped-first", "left": "mounted", "task": "ended"}
+    ]
 
 
 def random_drain(seed, fault=None):

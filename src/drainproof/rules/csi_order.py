@@ -125,7 +125,7 @@ def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hol
         f"the drain of {timeline.node_name(hold.node_id)} stopped the CSI plugin "
         f"{timeline.label(plugin_id)} while {hold.volume} was still {left} there",
         [mark, sign, *_evidence(hold)],
-        {"fault": "plugin-stopped-first", "task": "running" if running else "ended"},
+        {"fault": "plugin-stopped-first", "left": left, "task": "running" if running else "ended"},
     )
 
 
