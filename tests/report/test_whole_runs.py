@@ -66,8 +66,12 @@ def test_a_crashed_worker_and_a_failed_tear_down_are_inconclusive(tmp_path, run)
         SUITE.partition("@pytest.mark")[0] + "def test_crash(cluster): pass"
     )
 
-    assert run("test_twin.py", "-n2", "-k", "not interrupt").returncode == 1
+    (tmp_path / "test_idle.py").write_text("def test_interrupt(): pass")
 
+    assert run("test_twin.py", "test_idle.py", "-n2", "-k", "not interrupt").returncode == 1
+
+    narrowed_by = Run.load(tmp_path / "out").narrowed_by
+    assert narrowed_by == ("-k 'not interrupt'", "test_mine.py", "test_twin.py", "test_idle.py")
     twin = Run.load(tmp_path / "out").results[-1]
     assert (twin.scenario, twin.judgement.outcome) == ("test_twin.py::test_crash", "passed")
     results = by_name(tmp_path / "out")

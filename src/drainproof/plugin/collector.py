@@ -1,6 +1,7 @@
 """Gathers the scenarios' results in the controlling process, and writes the reports."""
 
 import shlex
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from drainproof import places
 from drainproof.errors import DrainproofError
 from drainproof.plugin import options
 
@@ -149,7 +151,9 @@ class Collector:
 
 
 def _narrowing(config: pytest.Config) -> tuple[str, ...]:
-    given = vars(config.option)
+    # `drainproof run` itself ignores the files in which nothing is selected, which narrows nothing.
+    ignored = [path for path in config.option.ignore or () if any(word.endswith(path) for word in sys.argv)]
+    given = vars(config.option) | {"ignore": ignored}
     flags = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
     flags |= {"ignore_glob": "--ignore-glob", "drainproof_scenario": "--scenario"}
     found = [
@@ -160,4 +164,6 @@ def _narrowing(config: pytest.Config) -> tuple[str, ...]:
     found += [
         flag for key, flag in {"lf": "--last-failed", "stepwise": "--stepwise"}.items() if given.get(key)
     ]
-    return (*found, *(shlex.quote(path) for path in given["file_or_dir"] or () if path.strip("./") != "e2e"))
+    if places.SUITES not in (config.invocation_params.dir / argument for argument in config.args):
+        found += map(shlex.quote, given["file_or_dir"] or ())
+    return tuple(found)
