@@ -92,11 +92,12 @@ class Driver:
         self.dismissed.set()
 
     def TaskConfigSchema(self, _: Any) -> Fields:
-        attributes = {
-            "command": {"attribute": {"name": "command", "type": "string", "required": True}},
-            "args": {"attribute": {"name": "args", "type": "list(string)"}},
-        }
-        return {"spec": {"object": {"attributes": attributes}}}
+        attributes = [
+            {"name": "command", "type": "string", "required": True},
+            {"name": "args", "type": "list(string)", "required": False},
+        ]
+        entries = [{"key": attribute["name"], "value": {"attribute": attribute}} for attribute in attributes]
+        return {"spec": {"object": {"attributes": entries}}}
 
     def Capabilities(self, _: Any) -> Fields:
         return {"flags": {"send_signals": True, "network_modes": [_HOST_NETWORK]}}
