@@ -103,6 +103,7 @@ class Collector:
         from drainproof.report.publish import publish
 
         stopped = exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        stopped |= not (session.testsfailed or all(result.ran for result in self._results.values()))
         self._matrix = Matrix(self._run(["the run was interrupted"] * stopped))
         markdown.append(markdown.render(self._matrix))
         try:

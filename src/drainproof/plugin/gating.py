@@ -7,6 +7,7 @@ import pytest
 from drainproof import places
 from drainproof.gate.policy import CORE_SUITES
 from drainproof.known_issues import covers
+from drainproof.plugin.selection import longest_first
 
 _ADDED = pytest.StashKey[set[str]]()
 _ASKED = pytest.StashKey[list[str]]()
@@ -34,6 +35,8 @@ def pytest_collection_modifyitems(
     yield
     if items:  # a selection of nothing is a mistake, which the core must not hide
         items[:0] = [item for item in core if item not in items]
+        if workers := getattr(config, "workerinput", {}).get("workercount"):
+            items[:] = longest_first(items, workers)
 
 
 @pytest.hookimpl(tryfirst=True)
