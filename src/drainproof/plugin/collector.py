@@ -154,7 +154,7 @@ class Collector:
 def _narrowing(config: pytest.Config) -> tuple[str, ...]:
     # `drainproof run` itself ignores the files in which nothing is selected, which narrows nothing.
     ignored = [path for path in config.option.ignore or () if any(word.endswith(path) for word in sys.argv)]
-    given = vars(config.option) | {"ignore": ignored}
+    given: dict[str, Any] = vars(config.option) | {"ignore": ignored}
     flags = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
     flags |= {"ignore_glob": "--ignore-glob", "drainproof_scenario": "--scenario"}
     found = [
