@@ -118,6 +118,13 @@ def test_a_failed_unpublish_has_unpublished_nothing():
     assert story.says(RULE) == [{"fault": "unstaged-early"}]
 
 
+def test_a_detach_that_overtakes_the_retry_of_an_unpublish_says_so():
+    story = mounted().stop(0, "old").end(1, "old")
+    call(story, 2, UNPUBLISH, "a", user="old", error="INTERNAL")
+    call(story, 3, DETACH, "a")
+    assert story.says(RULE) == [{"fault": "unmount-skipped", "after_failed_unmount": True}]
+
+
 def test_an_attempt_to_attach_twice_counts_though_the_storage_refuses_it():
     story = mounted()
     call(story, 1, ATTACH, "b", error="FAILED_PRECONDITION")

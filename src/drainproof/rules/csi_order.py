@@ -99,7 +99,10 @@ def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hol
         elif _plugin_was_evicted(timeline, hold.mount, call.at):
             yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
         else:
-            yield _too_soon(timeline, call, hold, "it was still mounted there", "unmount-skipped")
+            since = (note for note in hold.calls if hold.attached.at < note.at < call.at)
+            failed = any(note.error and note.call.startswith("NodeUn") for note in since)
+            problem = "it was still mounted there"
+            yield _too_soon(timeline, call, hold, problem, "unmount-skipped", after_failed_unmount=failed)
 
 
 def _judge_stop(timeline: Timeline, stop: CsiNote, holds: list[_Hold]) -> Iterator[Observation]:
