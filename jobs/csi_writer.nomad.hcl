@@ -10,8 +10,24 @@ variable "stop_seconds" { default = 0 }
 variable "shutdown_delay" { default = "0s" }
 variable "kill_timeout" { default = "20s" }
 
+variable "prefers" {
+  description = "The ids of the nodes on which it would rather run"
+  type        = list(string)
+  default     = []
+}
+
 job "csi-writer" {
   datacenters = ["dc1"]
+
+  dynamic "affinity" {
+    for_each = var.prefers
+    iterator = preferred
+    content {
+      attribute = "${node.unique.id}"
+      value     = preferred.value
+      weight    = 100
+    }
+  }
 
   group "app" {
     update {

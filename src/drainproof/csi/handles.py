@@ -129,7 +129,9 @@ class Plugin:
         if not volumes or not all(isinstance(volume, Volume) for volume in volumes):
             raise BadInput("a writer takes one or more volumes from `create_volume`")
         ids = [volume.id for volume in volumes]
-        return self._cluster.run("csi_writer", on=on, volumes=ids, driver=self.driver, **variables)
+        # Not `on`, which closes the other nodes for a moment: before 1.6.1 that silences a controller.
+        prefers = [node.id for node in listed(on)]
+        return self._cluster.run("csi_writer", volumes=ids, driver=self.driver, prefers=prefers, **variables)
 
     def slow_down(self, call: str, seconds: Duration) -> None:
         """From now on, every instance waits this long before it acts on that call."""
