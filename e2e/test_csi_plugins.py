@@ -39,12 +39,12 @@ def test_nodes_that_list_a_purged_plugin_can_be_removed(cluster, removal):
         node.agent.kill()
     for node in nodes:
         node.wait_status("down")
+    job.wait_ended()  # or the purge could delete an allocation just as a plan declares it lost
 
     job.stop(purge=True)
 
     with premise("both nodes still list the plugin"):
         assert plugin.is_listed_by(drained) and plugin.is_listed_by(dead)
-        job.wait_ended()
     with promise("nodes-can-be-removed"):
         if removal == "purge":
             for node in nodes:

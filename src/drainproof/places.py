@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from pathlib import Path
 
 from drainproof.errors import BadInput, unknown
@@ -31,6 +32,11 @@ def bundled_or_path(kind: str, name: str | os.PathLike[str], folder: Path, suffi
     if path.suffix or len(path.parts) > 1:
         raise BadInput(f"there is no {kind} file at {path}")
     raise BadInput(unknown(kind, str(name), bundled))
+
+
+def fresh_artifacts() -> Path:
+    """Where a run's artifacts go by default. No two runs share it."""
+    return Path("drainproof-artifacts", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 
 
 def cache_dir() -> Path:

@@ -4,6 +4,8 @@ import argparse
 from enum import IntEnum
 from pathlib import Path
 
+from drainproof import places
+
 
 class Exit(IntEnum):
     GOOD = 0
@@ -29,3 +31,13 @@ def add_judging_options(parser: argparse.ArgumentParser) -> None:
         ("--rules", "a Python file with more rules"),
     ):
         parser.add_argument(name, action="append", default=[], type=Path, metavar="FILE", help=what)
+
+
+def add_artifacts_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--artifacts",
+        type=lambda text: Path(text).expanduser(),
+        default=places.fresh_artifacts(),
+        metavar="DIR",
+        help="where its files go (default: drainproof-artifacts/TIME)",
+    )

@@ -2,7 +2,7 @@
 
 import argparse
 import itertools
-import os
+import math
 import shlex
 import signal
 import time
@@ -12,7 +12,7 @@ from pathlib import Path
 from textwrap import indent
 
 from drainproof import durations
-from drainproof.commands import Exit, add_judging_options, parser_for
+from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
 from drainproof.explore.generate import generate
 from drainproof.explore.lab import Lab
@@ -31,13 +31,13 @@ _PROGRESS_EVERY = 15.0
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
     duration, shrink_time = durations.seconds(given.duration), durations.seconds(given.shrink_time)
-    if min(given.workers, given.repeat, given.time_scale) <= 0:
+    if not all(0 < number < math.inf for number in (given.workers, given.repeat, given.time_scale)):
         raise BadInput("--workers, --repeat and --time-scale must be above zero")
     schedule = Schedule.load(given.replay) if given.replay else None
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
     nomad = build.resolve(given.nomad or build.default_spec())
-    lab = Lab(Settings(time_scale=given.time_scale), nomad, judge, given.workers)
-    notebook = Notebook(_artifacts(given.artifacts), judge.excuse_known)
+    notebook = Notebook(_make(given.artifacts), judge.excuse_known)
+    lab = Lab(Settings(time_scale=given.time_scale), nomad, judge, given.workers, notebook.folder)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _say(str(nomad))
 
@@ -75,15 +75,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--workers", type=int, default=launch.workers_for([1] * 1000), metavar="N", help="clusters at once")
     add("--time-scale", type=float, default=1.0, metavar="X", help="stretch the rules' allowances")
-    add(
-        "--artifacts", type=Path, metavar="DIR", help="where findings go (default: drainproof-artifacts/TIME)"
-    )
+    add_artifacts_option(parser)
     add_judging_options(parser)
     return parser
 
 
-def _artifacts(chosen: Path | None) -> Path:
-    folder = chosen or Path("drainproof-artifacts", f"explore-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+def _make(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -11,8 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from drainproof import known_issues, redaction
-from drainproof.commands import Exit, parser_for
-from drainproof.commands.report import add_artifacts_option
+from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.gate.decision import Answer, Side, decide
 from drainproof.gate.policy import Policy
@@ -35,7 +34,7 @@ def main(arguments: list[str]) -> int:
     given, rest = _parse(arguments)
     policy, issues = Policy.load(given.policy), known_issues.load(given.known_issues_file)
     new, old = build.resolve(given.candidate), given.baseline and build.resolve(given.baseline)
-    folder = given.artifacts.expanduser().absolute()
+    folder = given.artifacts.absolute()
     rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
 
     start = given.upgrade_from or (old.spec if old and old.release < new.release else None)

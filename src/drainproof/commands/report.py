@@ -1,14 +1,11 @@
 """Merges runs, from any machines, into one report."""
 
-import argparse
-import os
 import sys
-import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from drainproof.commands import Exit, parser_for
+from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
@@ -26,7 +23,7 @@ def main(arguments: list[str]) -> int:
     )
     add_artifacts_option(parser)
     given = parser.parse_args(arguments)
-    target = given.artifacts.expanduser()
+    target = given.artifacts
 
     runs = {folder: Run.load(folder) for place in given.folders for folder in _runs_in(place)}
     for folder, run in runs.items():
@@ -49,16 +46,6 @@ def main(arguments: list[str]) -> int:
     if "inconclusive" in outcomes or run.problems or not results.judged(checked):
         return Exit.INCONCLUSIVE
     return Exit.GOOD
-
-
-def add_artifacts_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--artifacts",
-        type=Path,
-        default=Path("drainproof-artifacts", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"),
-        metavar="DIR",
-        help="where the report goes (default: drainproof-artifacts/TIME)",
-    )
 
 
 def _runs_in(place: Path) -> list[Path]:

@@ -1,11 +1,10 @@
 """Proves each known bug red on a release that has it, and green on one that does not."""
 
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from drainproof import known_issues
-from drainproof.commands import Exit, parser_for
+from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, unknown
 from drainproof.known_issues import KnownIssue
 from drainproof.plugin import launch
@@ -20,12 +19,12 @@ class Proof(NamedTuple):
 def main(arguments: list[str]) -> int:
     parser = parser_for("track-record", __doc__)
     parser.add_argument("ids", nargs="*", metavar="ID", help="only these known issues")
-    parser.add_argument("--artifacts", type=Path, metavar="DIR", help="where histories and logs go")
+    add_artifacts_option(parser)
     parser.add_argument("--time-scale", default="1", metavar="X", help="stretch time-outs")
     parser.add_argument("--known-issues-file", action="append", default=[], type=Path, metavar="FILE")
     given = parser.parse_args(arguments)
     issues = _chosen(known_issues.load(given.known_issues_file), given.ids)
-    folder = given.artifacts or _fresh_folder()
+    folder = given.artifacts
 
     runs = [(issue.shown_by, version) for issue in issues for version in (issue.red, issue.green) if version]
     status = launch.run(
@@ -36,8 +35,11 @@ def main(arguments: list[str]) -> int:
             *(f"--scenario={scenario}@{version}" for scenario, version in runs),
         ]
     )
-    if status not in (0, 1):  # it did not run to the end, and has said why
-        return Exit.USAGE if status == 4 else Exit.INCONCLUSIVE
+    if status not in (
+        launch.Status.OK,
+        launch.Status.TESTS_FAILED,
+    ):  # it has said why it stopped
+        return Exit.USAGE if status == launch.Status.USAGE_ERROR else Exit.INCONCLUSIVE
     return report(issues, Run.load(folder).results)
 
 
@@ -66,14 +68,6 @@ def _chosen(issues: list[KnownIssue], ids: list[str]) -> list[KnownIssue]:
         if name not in provable:
             raise BadInput(unknown("known issue with `shown_by` and `red`", name, provable))
     return [provable[name] for name in dict.fromkeys(ids or provable)]
-
-
-def _fresh_folder() -> Path:
-    try:
-        Path("drainproof-artifacts").mkdir(exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix="track-record-", dir="drainproof-artifacts"))
-    except OSError as error:
-        raise BadInput(f"cannot write artifacts here ({error.strerror}): use --artifacts") from None
 
 
 def _runs(issue: KnownIssue, version: str | None, results: list[Result]) -> list[Result]:

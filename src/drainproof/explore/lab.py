@@ -38,6 +38,7 @@ class Lab:
     build: Build
     judge: Judge
     workers: int
+    folder: Path  # for the attempts under way
 
     def run(self, schedules: Iterable[Schedule]) -> Generator[Attempt, None, None]:
         """Yields attempts as they finish. It takes the next schedule only when a worker is free."""
@@ -60,7 +61,7 @@ class Lab:
     def _workshop(self) -> Iterator[tuple[ThreadPoolExecutor, str, threading.Event]]:
         abort = threading.Event()
         with (
-            tempfile.TemporaryDirectory(prefix="drainproof-explore-") as scratch,
+            tempfile.TemporaryDirectory(prefix="running-", dir=self.folder) as scratch,
             ThreadPoolExecutor(self.workers) as pool,
         ):
             try:

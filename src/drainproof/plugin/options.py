@@ -3,11 +3,12 @@
 import argparse
 import math
 import os
-import time
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from drainproof import places
 
 # Keys of what the controller hands to each xdist worker.
 ARTIFACTS = "drainproof_artifacts"
@@ -105,8 +106,8 @@ def is_worker(config: pytest.Config) -> bool:
 def artifacts(config: pytest.Config) -> Path:
     if _artifacts not in config.stash:
         chosen = getattr(config, "workerinput", {}).get(ARTIFACTS) or get(config, "artifacts")
-        fresh = f"drainproof-artifacts/{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-        config.stash[_artifacts] = config.invocation_params.dir / Path(chosen or fresh).expanduser()
+        folder = Path(chosen).expanduser() if chosen else places.fresh_artifacts()
+        config.stash[_artifacts] = config.invocation_params.dir / folder
     return config.stash[_artifacts]
 
 
