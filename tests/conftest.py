@@ -1,12 +1,16 @@
 """What all of the harness's own tests share."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from drainproof.nomad import build
+
+# A script's background job ignores Ctrl-C, and so would the runs that these tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

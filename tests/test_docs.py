@@ -15,7 +15,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def track_record_tables():
     def row(issue):
         name = f"[{issue.id}]({issue.link})" if issue.link else issue.id
-        command = f"drainproof run --known-issues fail --nomad {issue.red or '1.11.3'} '{issue.shown_by}'"
+        build = f"--nomad {issue.red}" if issue.red else "--repeat 20"
+        command = f"drainproof run --known-issues fail {build} '{issue.shown_by}'"
         fixed = ", ".join(issue.fixed)
         cells = [name, issue.summary, fixed, issue.red or "rarely", issue.green or "", f"`{command}`"]
         return f"| {' | '.join(cells)} |\n"
@@ -25,7 +26,7 @@ def track_record_tables():
     fixed, still_open = (
         "".join(row(i) for i in issues if bool(i.green) == wanted) for wanted in (True, False)
     )
-    return f"## Proven both ways\n\n{head}{fixed}\n## Open in 1.11.3\n\n{head}{still_open}"
+    return f"## Proven both ways\n\n{head}{fixed}\n## Still open\n\n{head}{still_open}"
 
 
 def test_the_track_record_lists_the_known_issues(tmp_path):

@@ -30,6 +30,11 @@ def test_the_tasks_own_notes_count_before_nomads_account():
     assert replaced(evicted().end(5, "old").note(3, "old", "exit"), 4).says(RULE) == "held"
 
 
+def test_a_link_to_an_allocation_that_was_deleted_is_a_case_of_its_own():
+    story = evicted().change(3, "old", status="removed").note(5, "old", "exit")
+    assert replaced(story, 4, previous_id="old").says(RULE) == overlap("removed")
+
+
 def test_an_old_task_that_never_ends_overlaps():
     assert replaced(evicted(), 4).says(RULE, until=6.1) == overlap("none")
     assert replaced(evicted(), 4).says(RULE, until=5.9) == "held"

@@ -29,7 +29,7 @@ _HARNESS = pytest.StashKey["Harness"]()
 class Harness:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        _interrupt_on_sigterm(config)
+        _handle_signals(config)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Harness":
@@ -128,10 +128,13 @@ def _check_writable(folder: Path) -> None:
         raise BadInput(f"cannot write artifacts to {folder}: choose another folder with --artifacts")
 
 
-def _interrupt_on_sigterm(config: pytest.Config) -> None:
+def _handle_signals(config: pytest.Config) -> None:
     """So that a cancelled CI job saves what it has and tears down, as Ctrl-C does."""
     if threading.current_thread() is threading.main_thread():
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         config.add_cleanup(partial(signal.signal, signal.SIGTERM, before))  # type: ignore[arg-type]
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            # As in a script's background job. `nomad` would inherit that, and seem deaf to Ctrl-C.
+            signal.signal(signal.SIGINT, lambda *_: None)
         if options.is_worker(config):
             host.end_with_parent()

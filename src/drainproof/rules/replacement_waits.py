@@ -44,6 +44,8 @@ def _judge(timeline: Timeline, old: Life, new: Life) -> Observation:
         return HELD
     previous = new.placed.previous_id
     link = "none" if previous is None else "direct" if previous == old.placed.id else "indirect"
+    if old.last.status == "removed":
+        link = "removed"
     return Violation(
         f"{timeline.label(new.placed.id)} started while {timeline.label(old.placed.id)}, which it replaces, "
         f"still ran: they overlapped for at least {ran_until - started_at:.1f} s",
