@@ -130,8 +130,8 @@ class Plugin:
             raise BadInput("a writer takes one or more volumes from `create_volume`")
         ids = [volume.id for volume in volumes]
         # Not `on`, which closes the other nodes for a moment: before 1.6.1 that silences a controller.
-        prefers = [node.id for node in listed(on)]
-        return self._cluster.run("csi_writer", volumes=ids, driver=self.driver, prefers=prefers, **variables)
+        variables |= {"volumes": ids, "driver": self.driver, "prefers": [node.id for node in listed(on)]}
+        return self._cluster.run("csi_writer", on=None, **variables)
 
     def slow_down(self, call: str, seconds: Duration) -> None:
         """From now on, every instance waits this long before it acts on that call."""
