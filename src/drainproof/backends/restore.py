@@ -49,15 +49,18 @@ class Restoration:
         for entry in entries:
             if "node" in entry:
                 self._changes.setdefault(entry["node"], []).append(entry)
+        self._stopped: list[str] = []
         self._left: list[str] = []
 
     def run(self) -> list[str]:
         """Returns what it left because someone else has changed it since. Running it twice does no harm."""
         self._all(
             *(partial(self._restore_node, node_id) for node_id in self._changes),
-            *(partial(self._purge, job) for job in self._jobs),
+            *(partial(self._stop, job) for job in sorted(self._jobs)),
         )
+        # Purging a job while a plan for it is under way crashes the leader of 1.11.2 and 1.11.3.
         self._all(self._await_end)
+        self._all(*(partial(self._inventory.stop_job, job, purge=True) for job in self._stopped))
         self._all(*(partial(self._holds.release, node_id) for node_id in self._held))
         return self._left
 
@@ -86,16 +89,19 @@ class Restoration:
         else:
             self._api.set_eligible(node_id, eligible)
 
-    def _purge(self, job_id: str) -> None:
-        self._inventory.purge_job(job_id)  # first, so that it launches no more children
-        for child in self._inventory.children_of(job_id):
-            self._inventory.purge_job(child)
+    def _stop(self, job_id: str) -> None:
+        self._inventory.stop_job(job_id)  # first, so that it launches no more children
+        children = self._inventory.children_of(job_id)
+        for child in children:
+            self._inventory.stop_job(child)
+        self._stopped += [*children, job_id]
 
     def _await_end(self) -> None:
         def running() -> list[str]:
             found = (work.allocation for node in self._held for work in self._inventory.work_on(node))
             namespace = self._endpoint.namespace
-            return [a.name for a in found if a.namespace == namespace and belongs(a.job_id, self._jobs)]
+            names = [a.name for a in found if a.namespace == namespace and belongs(a.job_id, self._jobs)]
+            return names or [job for job in self._stopped if self._inventory.is_being_scheduled(job)]
 
         try:
             tenacity.Retrying(
@@ -104,7 +110,7 @@ class Restoration:
                 wait=tenacity.wait_fixed(0.2),
             )(running)
         except tenacity.RetryError:
-            raise NomadError(f"{', '.join(running())} still ran after {_STOP_TIMEOUT:g} s") from None
+            raise NomadError(f"{', '.join(running())} had not ended after {_STOP_TIMEOUT:g} s") from None
 
 
 def changed_by_others(node: NodeFacts, index: int) -> bool:

@@ -63,9 +63,14 @@ class Inventory:
     def children_of(self, job_id: str) -> list[str]:
         return [job["ID"] for job in self._http.get("jobs", prefix=f"{job_id}/") if job["ParentID"] == job_id]
 
-    def purge_job(self, job_id: str) -> None:
+    def stop_job(self, job_id: str, *, purge: bool = False) -> None:
         if self.has_job(job_id):
-            self._http.delete("job", job_id, purge="true", no_shutdown_delay="true")
+            self._http.delete("job", job_id, purge=str(purge).lower(), no_shutdown_delay="true")
+
+    def is_being_scheduled(self, job_id: str) -> bool:
+        evaluations = self._http.get("job", job_id, "evaluations") or ()
+        # One with a time to wait for, as after a failed allocation, is not in the scheduler's hands.
+        return any(e["Status"] == "pending" and e.get("WaitUntil", "0").startswith("0") for e in evaluations)
 
     def server_versions(self) -> list[str]:
         answer = self._http.get("agent", "members")
