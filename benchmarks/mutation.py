@@ -2,7 +2,8 @@
 
     python benchmarks/mutation.py [NAME...]     # such as kill_timeout; by default every rule
 
-Each mutant is compiled in memory and tested in a fork, so no file changes.
+Each mutant is compiled in memory and tested in a fork, so no file changes. A rule's mutants face only
+that rule's own tests.
 """
 
 import ast
@@ -87,7 +88,7 @@ def tests_pass(path=None, tree=None, old=None, new=None):
             )
             own = list((ROOT / "tests" / "rules").glob(f"test_{path.stem}.py"))
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        files = dict.fromkeys([*own, *sorted((ROOT / "tests" / "rules").glob("test_*.py"))])
+        files = own or [ROOT / "tests" / "rules"]
         options = ["-x", "--assert=plain", "--noconftest", "--tb=no", "-p", "no:cacheprovider"]
         os._exit(int(pytest.main([*options, *map(str, files)])))
     return os.waitpid(child, 0)[1] == 0

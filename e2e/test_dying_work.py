@@ -26,6 +26,7 @@ def test_a_job_that_was_stopped_just_before_the_drain(cluster):
     drain.wait_complete()
 
 
+@pytest.mark.nomad(needs=["own-cluster"])  # a purge can crash the leader: see test_purging.py
 def test_a_job_that_is_purged_during_the_drain(cluster):
     (node,) = cluster.nodes
     job = cluster.run("batch", on=node, stop_seconds=1)
