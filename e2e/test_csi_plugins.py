@@ -39,7 +39,9 @@ def test_nodes_that_list_a_purged_plugin_can_be_removed(cluster, removal):
         node.agent.kill()
     for node in nodes:
         node.wait_status("down")
-    job.wait_ended()  # or the purge could delete an allocation just as a plan declares it lost
+    # Waited for, or the purge could delete an allocation just as a plan declares it lost.
+    with promise("system-job-is-lost-with-its-node"):
+        job.wait_ended(timeout=10)
 
     job.stop(purge=True)
 

@@ -218,3 +218,67 @@ def test_random_drains_break_it_exactly_when_they_have_a_fault(fault):
         history = random_drain(seed, fault)
         assert faults(history) == {fault} - {None}, seed
         assert broken_rules(history) == ({RULE} if fault else set()), seed
+
+
+def test_the_plugin_may_hear_of_its_stop_before_the_event_reaches_us():
+    def story(**stop):
+        story = mounted().drain(0, "a").evict(1, "old").end(1.4, "old")
+        story.change(
+            1.6, "plugin-a", **{"desired": "stop", "marked": True, "modified_at": EPOCH + 1.45} | stop
+        )
+        return stop_plugin(story, 1.5)
+
+    assert story().says(RULE) == [{"fault": "plugin-stopped-first", "left": "mounted", "task": "ended"}]
+    assert story(modified_at=EPOCH + 1.55).says(RULE) == "held"
+    assert story(marked=False).mark(1.7, "plugin-a").says(RULE) == "held"
+
+
+def test_a_lost_plugin_and_a_lost_task_are_not_held_against_the_drain():
+    story = mounted().drain(0, "a").mark(1, "plugin-a").change(2, "plugin-a", status="lost")
+    assert stop_plugin(story, 3).says(RULE) == "held"
+    story = mounted().change(1, "old", status="lost").note(9, "old", "alive")
+    call(story, 2, UNPUBLISH, "a", user="old")
+    assert story.says(RULE) == "held"
+
+
+@pytest.mark.parametrize(
+    ("down_at", "verdict"), [(1.09, "not exercised"), (1.11, [{"fault": "attached-twice"}])]
+)
+def test_a_volume_may_be_attached_elsewhere_once_its_node_is_down(down_at, verdict):
+    story = mounted().change(down_at, "a", status="down")
+    call(story, 1, ATTACH, "b")
+    assert story.says(RULE) == verdict
+
+
+@pytest.mark.parametrize("name", [UNPUBLISH, UNSTAGE, DETACH])
+def test_releasing_what_a_node_never_had_says_nothing(name):
+    story = mounted()
+    call(story, 1, name, "b", user="other")
+    assert story.says(RULE) == "not exercised"
+
+
+def test_publishing_again_takes_nothing_from_a_running_task():
+    story = mounted()
+    call(story, 1, PUBLISH, "a", user="old")
+    assert story.says(RULE) == "not exercised"
+
+
+@pytest.mark.parametrize(("name", "error"), [(UNPUBLISH, ""), (STAGE, "INTERNAL")])
+def test_only_a_failed_unmount_counts_as_one(name, error):
+    story = mounted().stop(0, "old").end(1, "old")
+    call(story, 2, name, "a", user="old", error=error)
+    call(story, 3, DETACH, "a")
+    assert story.says(RULE) == [{"fault": "unmount-skipped", "after_failed_unmount": False}]
+
+
+def test_only_a_collection_before_the_call_is_blamed_and_only_an_earlier_signal_counts():
+    story = mounted().fault(0.5, "freeze", "c").fault(2, "gc").note(3, "old", "signal").note(4, "old", "exit")
+    call(story, 1, UNPUBLISH, "a", user="old")
+    assert story.says(RULE) == [{"fault": "taken-in-use", "task": "not-signalled", "after_gc": False}]
+    assert story.fault(0.6, "gc").says(RULE)[0]["after_gc"]
+
+
+def test_a_task_that_has_exited_is_not_running_because_its_allocation_is_reported_late():
+    for story in mounted().note(0.5, "old", "exit"), mounted().task(0.6, "old", exited_at=0.5):
+        call(story.end(9, "old"), 1, UNPUBLISH, "a", user="old")
+        assert story.says(RULE) == "held"

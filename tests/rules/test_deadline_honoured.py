@@ -120,3 +120,23 @@ def test_a_fault_never_excuses_being_early():
 def test_a_forced_drain_must_not_end_the_next_one(moment, stale):
     story = draining("service", force=True).cancel(0.3, "a").drain(0.4, "a", deadline=3600)
     assert ended_at(story, moment).says(RULE) == [{"fault": "early", "after_forced_drain": stale}]
+
+
+def test_a_mark_from_before_the_drain_is_not_its_doing():
+    assert draining(deadline=10).mark(-5, "w").end(1, "w").complete(1.1, "a").says(RULE) == "held"
+
+
+def test_a_drain_that_is_cancelled_or_changed_just_after_its_deadline_need_stop_nothing():
+    assert draining("service", deadline=10).cancel(10.5, "a").says(RULE) == "not exercised"
+    changed = draining("service", deadline=10).drain(10.5, "a").end(50, "w").complete(51, "a")
+    assert changed.says(RULE) == "not exercised"
+
+
+def test_a_stop_long_after_the_deadline_is_too_late():
+    story = draining("service", deadline=10).complete(11, "a", by_deadline=True).stop(50, "w")
+    assert story.says(RULE) == [{"fault": "not-stopped", "job_type": "service"}]
+
+
+def test_ignore_system_spares_no_service():
+    story = draining("service", deadline=10, ignore_system=True).complete(11, "a", by_deadline=True)
+    assert story.says(RULE) == [{"fault": "not-stopped", "job_type": "service"}]

@@ -86,3 +86,18 @@ def test_nor_is_a_fault_that_comes_when_it_is_already_late():
 )
 def test_not_exercised(story):
     assert story.says(RULE) == "not exercised"
+
+
+@pytest.mark.parametrize(
+    ("story", "fate"),
+    [
+        (draining().job("web", at=1, version=1).end(2, "w"), "complete"),
+        (draining().stop(0.09, "w").end(2, "w"), "stopping-before-drain"),
+        (draining().stop(0.11, "w").end(2, "w"), "complete"),
+        (draining().stop(0.05, "w").change(2, "w", status="lost"), "lost"),
+        (draining().fault(1, "start", "server-1").end(2, "w"), "complete"),
+        (draining().fault(1, "start", "server-1").evict(30, "w").end(31, "w"), "complete"),
+    ],
+)
+def test_a_known_signature_is_not_lent_to_a_case_that_only_resembles_it(story, fate):
+    assert story.says(RULE) == stuck(fate)

@@ -106,3 +106,27 @@ def test_only_a_fault_of_its_own_client_at_the_time_excuses_it():
 )
 def test_not_exercised(story):
     assert story.says(RULE) == "not exercised"
+
+
+def test_a_task_that_started_after_the_stop_or_exited_before_it_is_not_judged():
+    late = Story().job("web").place(0, "w", "web", "a").stop(1, "w").start(2, "w")
+    assert killed(late, 3).says(RULE) == "not exercised"
+    gone = Story().job("web").running("w", "web", "a").task(5, "w", exited_at=5, killed=True)
+    assert gone.stop(10, "w").says(RULE) == "not exercised"
+
+
+def test_the_shorter_delay_of_two_versions_will_do():
+    story = stopped(shutdown_delay=3, group={"shutdown_delay": 3, "has_services": True})
+    story.job("web", at=5, version=1).note(10.1, "w", "signal").end(11, "w")
+    assert story.says(RULE) == "held"
+
+
+@pytest.mark.parametrize(("stopping", "due"), [("", 19), ("x", 26), ("xyz", 33)])
+def test_a_task_waits_only_for_others_that_are_stopped_and_for_two_steps_at_most(stopping, due):
+    def story():
+        story = stopped(others=dict.fromkeys("xyz", TaskSpec(kill_timeout=7))).task(10, "w", killing_at=10)
+        for name in "xyz":
+            story.task(10.1, "w", name, **{"killing_at": 10.1} if name in stopping else {})
+        return story
+
+    assert [killed(story(), due + offset).says(RULE) for offset in (-0.1, 0.1)] == ["held", OVERSTAYED]

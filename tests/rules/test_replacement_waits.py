@@ -74,3 +74,19 @@ def test_a_link_counts_even_across_an_update():
 )
 def test_not_exercised(story):
     assert story.says(RULE) == "not exercised"
+
+
+@pytest.mark.parametrize(
+    "job", [{"at": 1.5}, {"at": 50, "purged": True}], ids=["same-version", "purged-later"]
+)
+def test_other_events_of_the_job_are_no_excuse(job):
+    assert replaced(evicted().end(5, "old").job("web", **job), 4).says(RULE) == overlap("none")
+
+
+def test_a_task_is_taken_to_run_on_only_if_nothing_says_otherwise():
+    for story in evicted().note(3, "old", "exit"), evicted().task(3, "old", exited_at=3):
+        assert replaced(story.task(1.5, "old", "never-started"), 4).says(RULE) == "held"
+    assert replaced(evicted().change(3, "old", status="complete"), 4).says(RULE) == "held"
+    assert replaced(evicted().task(3, "old", "second", started_at=0, exited_at=3), 4).says(RULE) == overlap(
+        "none"
+    )

@@ -99,3 +99,23 @@ def test_only_the_terms_of_the_time_count():
 )
 def test_not_exercised(story):
     assert story.says(RULE) == "not exercised"
+
+
+def test_one_allocation_that_was_not_told_to_stop_sets_it_apart_from_the_known_case():
+    story = draining().running("v", "web", "a").evict(1, "w").mark(1.5, "s")
+    assert story.says(RULE) == [{"fault": "too-early", "others": "running"}]
+
+
+@pytest.mark.parametrize("status", ["failed", "unknown"])
+def test_one_that_has_failed_or_is_disconnected_is_not_left_running(status):
+    assert emptied().change(1, "s", status=status).complete(3, "a").says(RULE) == "not exercised"
+
+
+def test_one_that_was_stopped_before_the_drain_is_not_its_doing():
+    assert draining().stop(-1, "s").says(RULE) == "not exercised"
+
+
+def test_terms_that_changed_just_before_or_only_after_do_not_count_against_it():
+    assert emptied().drain(3, "a", ignore_system=True).complete(3.5, "a").says(RULE) == "held"
+    story = emptied(ignore_system=True).mark(3, "s").drain(4, "a")
+    assert story.says(RULE) == [{"fault": "not-ignored"}]

@@ -96,7 +96,8 @@ def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hol
             yield violation
         elif hold.mount is None or hold.abandoned:
             yield HELD
-        elif _plugin_was_evicted(timeline, hold.mount, call.at):
+        elif _was_told_to_stop(timeline.lives.get(hold.mount.plugin_allocation_id), call.at):
+            # Nomad stops calling a plugin as soon as it is to stop, a moment before the plugin knows.
             yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
         else:
             since = (note for note in hold.calls if hold.attached.at < note.at < call.at)
@@ -121,7 +122,9 @@ def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hol
     """A plugin that a change to its own job stops, and not a drain, may leave volumes to its successor."""
     plugin = timeline.lives.get(plugin_id)
     mark = plugin.marked if plugin and not plugin.lost else None
-    if mark is None or mark.at > sign.at or is_forced(timeline, mark):
+    if mark is None or is_forced(timeline, mark):
+        return HELD
+    if mark.at > sign.at and not _was_told_to_stop(plugin, sign.at, for_a_mark=True):
         return HELD
     running = any(_task_running(timeline, life, mark.at) for life in hold.users)
     return Violation(
@@ -183,10 +186,10 @@ def _task_running(timeline: Timeline, life: Life, moment: float) -> TaskRun | No
     return None
 
 
-def _plugin_was_evicted(timeline: Timeline, mount: CsiNote, moment: float) -> bool:
-    """Nomad stops calling a plugin as soon as it is to stop, which is a moment before the plugin knows."""
-    plugin = timeline.lives.get(mount.plugin_allocation_id)
-    return bool(plugin and plugin.stopped and plugin.stopped.at <= moment)
+def _was_told_to_stop(plugin: Life | None, moment: float, *, for_a_mark: bool = False) -> bool:
+    """By the server's clock, since the plugin may hear of its stop before the event reaches us."""
+    stop = plugin.stopped if plugin else None
+    return bool(stop and stop.modified_at <= moment and (stop.marked or not for_a_mark))
 
 
 def _is_lost(timeline: Timeline, node_id: str, moment: float) -> bool:
