@@ -17,10 +17,9 @@ def check_all_stop_at_once(cluster, job, sources, spare, via):
             drain.wait_complete(timeout=20)
         job.wait_ended(on=sources, timeout=20)
         for node in sources:
-            marks = [life.marked for life in cluster.lives_of(job.allocations(on=node))]
+            marks = [life.marked.index for life in cluster.lives_of(job.allocations(on=node))]
             # The drainer's ordinary pacing may get its one allocation in first.
-            assert len({mark.index for mark in marks}) <= 2
-            assert max(mark.at for mark in marks) - min(mark.at for mark in marks) < 2
+            assert marks.count(max(marks)) >= len(marks) - 1
     with promise("replacements-come-up"):
         eventually(lambda: len(job.running(on=spare)) == len(old))
 

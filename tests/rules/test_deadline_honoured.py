@@ -64,9 +64,7 @@ def test_another_drain_at_the_time_is_a_trait():
     assert draining(force=True).drain(-5, "b").cancel(-1, "b").drain(5, "c").says(RULE) == late(force=True)
 
 
-@pytest.mark.parametrize(
-    ("other", "verdict"), [(14.9, "held"), (15.1, late(beside=True)), (9, late(beside=True))]
-)
+@pytest.mark.parametrize(("other", "verdict"), [(14.9, "held"), (15.1, late(beside=True)), (8.9, late())])
 def test_a_deadline_may_be_merged_with_one_within_five_seconds_after_it(other, verdict):
     story = draining(deadline=10).drain(0, "b", deadline=other).complete(other + 1, "b", by_deadline=True)
     assert ended_at(story, 16).says(RULE) == verdict
@@ -140,3 +138,17 @@ def test_a_stop_long_after_the_deadline_is_too_late():
 def test_ignore_system_spares_no_service():
     story = draining("service", deadline=10, ignore_system=True).complete(11, "a", by_deadline=True)
     assert story.says(RULE) == [{"fault": "not-stopped", "job_type": "service"}]
+
+
+@pytest.mark.parametrize(("others", "due"), [("b", 6), ("bc", 8)])
+def test_other_forced_drains_may_be_ahead_in_the_drainers_queue(others, due):
+    def story():
+        story = draining(force=True)
+        for node in others:
+            story.drain(-0.1, node, force=True).complete(2, node, by_deadline=True)
+        return story
+
+    assert [ended_at(story(), due + offset).says(RULE) for offset in (-0.1, 0.1)] == [
+        "held",
+        late(force=True),
+    ]

@@ -62,11 +62,14 @@ def _not_late(
     timeline: Timeline, drain: DrainSpan, update: NodeState, spec: DrainSpec, fires: float, until: float
 ) -> Iterator[Observation]:
     what = "it was forced" if spec.force else "its deadline"
-    due = timeline.due(fires, timeline.allow(SOON))
-    if (lasted := min(until, timeline.end.at)) > due:
-        others = [
+    due, lasted = timeline.due(fires, timeline.allow(SOON)), min(until, timeline.end.at)
+    if lasted > due:
+        due = timeline.due(fires, timeline.allow(SOON) + _queue_ahead(timeline, drain, fires))
+    if lasted > due:
+        beside = (
             d for d in timeline.drains if d is not drain and d.start.at < due and d.ended_at > update.at
-        ]
+        )
+        others = [other for other in beside if (other.spec.deadline_at or 0) > fires]
         yield Violation(
             f"{update.name} was still draining {lasted - max(due_at(update), update.at):.1f} s after {what}",
             [*(other.start for other in others[:2]), update, drain.end],
@@ -88,3 +91,13 @@ def _not_late(
                     {"fault": "not-stopped", "job_type": life.job_type},
                     late=(drain.ended_at, due),
                 )
+
+
+def _queue_ahead(timeline: Timeline, drain: DrainSpan, fires: float) -> float:
+    """The drainer commits one batch at a time. Another deadline may come first, then a paced batch."""
+    ahead = [
+        other
+        for other in timeline.drains
+        if other is not drain and other.forced_from() < fires + BATCH and other.ended_at > fires
+    ]
+    return 2 * BATCH * min(len(ahead), 2)  # any more are gathered into one batch meanwhile
