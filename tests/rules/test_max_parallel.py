@@ -44,6 +44,12 @@ def test_a_mark_counts_before_the_scheduler_has_acted_on_it():
     assert three().mark(1, "x").mark(3, "y").says(RULE) == [{"earlier_mark_pending": True}]
 
 
+@pytest.mark.parametrize(("stopped_at", "pending"), [(1.8, True), (1.7, False)])
+def test_what_counts_is_whether_it_had_acted_when_the_drainer_decided(stopped_at, pending):
+    story = three().mark(1, "x").stop(stopped_at, "x").mark(3, "y")
+    assert story.says(RULE) == [{"earlier_mark_pending": pending}]
+
+
 @pytest.mark.parametrize(("failed_at", "verdict"), [(7.6, "held"), (7.4, TOO_FAST)])
 def test_the_drainer_cannot_know_of_a_failure_after_it_has_decided(failed_at, verdict):
     assert three().end(failed_at, "z", "failed").mark(10, "x").says(RULE) == verdict

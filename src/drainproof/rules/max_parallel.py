@@ -65,5 +65,6 @@ def _needed(timeline: Timeline, mark: Allocation) -> int:
 
 
 def _awaits_scheduler(timeline: Timeline, mark: Allocation, moment: float) -> bool:
-    state = timeline.lives[mark.id].state_at(moment)
+    """Whether the scheduler had yet to act on this mark when the drainer decided on the one at `moment`."""
+    state = timeline.lives[mark.id].state_at(max(mark.at, moment - BATCH - timeline.allow(0.25)))
     return mark.at < moment and state is not None and state.live
