@@ -1,0 +1,40 @@
+"""What a release stored must still open. The other samples are opened beside their own formats' tests."""
+
+from pathlib import Path
+
+from drainproof.gate.policy import Excuse, Policy
+from drainproof.profile import Profile
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def test_a_profile_of_version_1():
+    assert Profile.load(str(SAMPLES / "profile-v1.yaml")) == Profile(
+        servers=3,
+        clients=4,
+        acl=True,
+        tls=True,
+        drivers=("raw_exec", "exec"),
+        server_config={"server": {"num_schedulers": 2}},
+        client_config={"client": {"max_kill_timeout": "45s"}},
+    )
+
+
+def test_a_gate_policy_of_version_1():
+    assert Policy.load(SAMPLES / "gate-policy-v1.yaml") == Policy(
+        version=1,
+        required=("*", "e2e/test_upgrade.py"),
+        optional=("e2e/test_scale.py",),
+        may_skip=(Excuse(scenario="e2e/test_client_faults.py", reason="*--backend docker"),),
+        notable_factor=3,
+        notable_seconds=5,
+    )
+
+
+def test_a_local_ledger_of_version_1(drainproof, state_dir, tmp_path):
+    (tmp_path / "drainproof-0123abcd" / "client-1").mkdir(parents=True)
+    ledger = (SAMPLES / "ledger-local-v1.jsonl").read_text().replace("FOLDER", str(tmp_path))
+    (state_dir / "local-sample.jsonl").write_text(ledger)
+
+    assert drainproof("clean").returncode == 0
+    assert [*tmp_path.iterdir(), *state_dir.iterdir()] == []
