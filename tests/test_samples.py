@@ -38,3 +38,14 @@ def test_a_local_ledger_of_version_1(drainproof, state_dir, tmp_path):
 
     assert drainproof("clean").returncode == 0
     assert [*tmp_path.iterdir(), *state_dir.iterdir()] == []
+
+
+def test_a_ledger_cannot_have_another_folder_deleted(drainproof, state_dir, tmp_path):
+    (tmp_path / "precious").mkdir()
+    ledger = (
+        (SAMPLES / "ledger-local-v1.jsonl").read_text().replace("FOLDER/drainproof-0123abcd", str(tmp_path))
+    )
+    (state_dir / "local-sample.jsonl").write_text(ledger)
+
+    assert drainproof("clean").returncode == 2
+    assert (tmp_path / "precious").exists()

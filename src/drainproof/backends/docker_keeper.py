@@ -18,7 +18,7 @@ def undo(ledger: Ledger) -> str:
     from drainproof.backends import docker_engine
 
     header, _ = ledger.read()
-    folder, engine = Path(header["path"]), docker_engine.connect()
+    folder, engine = ledger.cluster_folder(), docker_engine.connect()
     with docker_engine.explained("say which engine it is"):
         if engine.client.info()["ID"] != header["engine"]:
             raise Inconclusive(

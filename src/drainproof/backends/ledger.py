@@ -68,6 +68,13 @@ class Ledger:
             raise BadInput(f"{self.path} has format version {version}: clean it with a newer drainproof")
         return header, entries
 
+    def cluster_folder(self) -> Path:
+        """It is about to be deleted, so a damaged ledger must not pass off another folder as ours."""
+        folder = Path(str(self.read()[0].get("path")))
+        if not (folder.is_absolute() and folder.name.startswith("drainproof-")):
+            raise BadInput(f"{self.path} names {folder}, which is not a cluster's folder")
+        return folder
+
     def settle(self) -> None:
         """Everything in it has been undone."""
         self.path.unlink(missing_ok=True)

@@ -148,7 +148,7 @@ def undo(ledger: Ledger) -> str:
     """Removes the cluster of a run that was kept, or whose keeper was killed."""
     from drainproof.backends import sweep
 
-    folder = Path(ledger.read()[0]["path"])
+    folder = ledger.cluster_folder()
     with host.sharing_cgroup_parents():
         sweep.sweep(folder, lambda: sweep.marked(folder))
     return f"the local cluster in {folder}"
