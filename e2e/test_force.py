@@ -16,10 +16,9 @@ def check_all_stop_at_once(cluster, job, sources, spare, via):
         for drain in drains:
             drain.wait_complete(timeout=20)
         job.wait_ended(on=sources, timeout=20)
-        for node in sources:
-            marks = [life.marked.index for life in cluster.lives_of(job.allocations(on=node))]
-            # The drainer's ordinary pacing may get its one allocation in first.
-            assert marks.count(max(marks)) >= len(marks) - 1
+        marks = [[life.marked.index for life in cluster.lives_of(job.allocations(on=n))] for n in sources]
+        # Each node's go in one batch, but the drainer's ordinary pacing may get its one allocation in first.
+        assert sum(len(batch) - batch.count(max(batch)) for batch in marks) <= 1
     with promise("replacements-come-up"):
         eventually(lambda: len(job.running(on=spare)) == len(old))
 

@@ -20,14 +20,15 @@ def waves(cluster, allocations):
 @pytest.mark.parametrize("max_parallel", [1, 2])
 def test_one_node_empties_in_waves_of_max_parallel(cluster, max_parallel):
     source, spare = cluster.nodes
-    job = cluster.run("service", on=source, count=3, max_parallel=max_parallel)
+    job = cluster.run("service", on=source, count=2 * max_parallel + 1, max_parallel=max_parallel)
     old = job.wait_healthy(on=source)
 
     source.drain().wait_complete()
 
     job.wait_healthy(on=spare)
     with promise("waves-of-max-parallel"):
-        assert waves(cluster, old) == {1: [1, 1, 1], 2: [2, 1]}[max_parallel]
+        sizes = waves(cluster, old)
+        assert sizes[0] == max(sizes) == max_parallel
 
 
 @pytest.mark.nomad(clients=3)

@@ -152,3 +152,21 @@ def test_other_forced_drains_may_be_ahead_in_the_drainers_queue(others, due):
         "held",
         late(force=True),
     ]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda story: story.drain(-5, "b", deadline=3600).cancel(-1, "b"),
+        lambda story: story.drain(5, "b", deadline=3600),
+        lambda story: story.drain(-5, "b"),
+        lambda story: story.drain(-5, "b", force=True).complete(-3, "b", by_deadline=True),
+    ],
+    ids=["long-and-over", "long-and-later", "without-a-deadline", "forced-and-over"],
+)
+def test_a_drain_that_cannot_be_in_the_way_is_neither_an_excuse_nor_a_trait(other):
+    assert ended_at(other(draining(force=True)), 4.5).says(RULE) == late(force=True)
+
+
+def test_its_own_next_deadline_is_not_another_drain():
+    assert draining("service", force=True).drain(50, "a", deadline=3600).says(RULE) == late(force=True)

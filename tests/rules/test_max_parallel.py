@@ -96,3 +96,10 @@ def test_a_mark_that_lands_just_after_a_cancel_is_still_the_drains():
 )
 def test_not_exercised(story):
     assert story.says(RULE) == "not exercised"
+
+
+def test_a_forced_drain_excuses_its_marks_even_if_another_has_replaced_it():
+    assert (
+        three(force=True).cancel(0.3, "a").drain(0.4, "a").mark(1, "x", "y", "z").says(RULE)
+        == "not exercised"
+    )

@@ -119,3 +119,13 @@ def test_terms_that_changed_just_before_or_only_after_do_not_count_against_it():
     assert emptied().drain(3, "a", ignore_system=True).complete(3.5, "a").says(RULE) == "held"
     story = emptied(ignore_system=True).mark(3, "s").drain(4, "a")
     assert story.says(RULE) == [{"fault": "not-ignored"}]
+
+
+def test_it_is_the_mark_that_counts_and_not_the_stop_that_follows():
+    story = draining().evict(1, "w").mark(1.5, "s").end(2, "w").stop(3, "s")
+    assert story.says(RULE) == [{"fault": "too-early", "others": "stopping"}]
+
+
+def test_a_stop_of_one_that_is_disconnected_or_has_failed_is_no_eviction():
+    for status in "unknown", "failed":
+        assert draining().change(1, "s", status=status).stop(2, "s").says(RULE) == "not exercised"
