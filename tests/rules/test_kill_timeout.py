@@ -130,3 +130,8 @@ def test_a_task_waits_only_for_others_that_are_stopped_and_for_two_steps_at_most
         return story
 
     assert [killed(story(), due + offset).says(RULE) for offset in (-0.1, 0.1)] == ["held", OVERSTAYED]
+
+
+def test_a_task_that_ends_while_saying_that_it_is_alive_was_killed_whatever_nomad_reports():
+    assert stopped().note(11.9, "w", "alive").end(12, "w").says(RULE) == EARLY_KILL
+    assert stopped().note(11.8, "w", "alive").note(11.9, "w", "exit").end(12, "w").says(RULE) == "held"

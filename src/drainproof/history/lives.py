@@ -16,6 +16,9 @@ class TaskRun:
     notes: list[TaskNote]
     clock_skew: float = 0.0
 
+    def __repr__(self) -> str:
+        return f"<task {self.name}, {self.reported.state}>"
+
     def noted(self, what: str) -> float | None:
         return next((note.at for note in self.notes if note.what == what), None)
 
@@ -30,8 +33,9 @@ class TaskRun:
 
     @property
     def killed(self) -> bool:
-        """It ended by SIGKILL."""
-        return self.reported.killed
+        """It ended by SIGKILL. Nomad can lose that exit status, so a last note of `alive` counts too."""
+        cut_off = bool(self.notes and self.notes[-1].what == "alive" and self.reported.exited_at)
+        return self.reported.killed or cut_off
 
     @property
     def signalled_at(self) -> float | None:
@@ -66,6 +70,9 @@ class Life:
     job_states: list[JobState] = field(default_factory=list)
     clock_skew: float = 0.0
     deregistered: Service | None = None  # the event that first took one of its services out of discovery
+
+    def __repr__(self) -> str:
+        return f"<life of {self.last.name} {self.last.id[:8]}>"
 
     def first(self, test: Callable[[Allocation], object]) -> Allocation | None:
         return next((state for state in self.states if test(state)), None)

@@ -48,7 +48,7 @@ def _judge(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> I
         short = earliest_signal - task.signalled_at
         message = f"{who} was signalled {short:.1f} s before its shutdown_delay was over"
         yield Violation(message, evidence, {"fault": "signalled-early"})
-    elif task.reported.killed and task.exited_at and task.exited_at < earliest_signal + timeout - EARLY:
+    elif task.killed and task.exited_at and task.exited_at < earliest_signal + timeout - EARLY:
         short = earliest_signal + timeout - task.exited_at
         message = f"{who} was killed {short:.1f} s before its kill_timeout of {timeout:g} s was over"
         yield Violation(message, evidence, {"fault": "killed-early"})
