@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -86,11 +87,18 @@ def covers(pattern: str, scenario: str) -> bool:
 
 def load(paths: Iterable[Path] = ()) -> list[KnownIssue]:
     """The bundled issues and the users'. An entry replaces one with the same id from an earlier file."""
-    issues: dict[str, KnownIssue] = {}
-    for path in (BUNDLED, *paths):
-        entries = userfiles.load_yaml(path, _File).issues
-        ids = [entry.id for entry in entries]
-        if twice := next((name for name in ids if ids.count(name) > 1), None):
-            raise BadInput(f"{path}: two issues have the id {twice}")
-        issues.update(zip(ids, entries, strict=True))
-    return list(issues.values())
+    files = [bundled(), *map(_read, paths)]
+    return list({issue.id: issue for issues in files for issue in issues}.values())
+
+
+@cache
+def bundled() -> tuple[KnownIssue, ...]:
+    return _read(BUNDLED)
+
+
+def _read(path: Path) -> tuple[KnownIssue, ...]:
+    issues = userfiles.load_yaml(path, _File).issues
+    ids = [issue.id for issue in issues]
+    if twice := next((name for name in ids if ids.count(name) > 1), None):
+        raise BadInput(f"{path}: two issues have the id {twice}")
+    return issues

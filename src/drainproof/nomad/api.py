@@ -121,6 +121,9 @@ class Api:
     def deregister(self, job_id: str, namespace: str, *, purge: bool) -> None:
         self.http.delete("job", job_id, namespace=namespace, purge=str(purge).lower())
 
+    def evaluate(self, job_id: str, namespace: str) -> None:
+        self.http.put("job", job_id, "evaluate", body={"JobID": job_id}, namespace=namespace)
+
     def scale(self, job_id: str, namespace: str, group: str, count: int) -> None:
         self.http.put(
             "job", job_id, "scale", body={"Count": count, "Target": {"Group": group}}, namespace=namespace

@@ -121,6 +121,8 @@ class _TlsAdapter(HTTPAdapter):
 def _session(endpoint: Endpoint) -> requests.Session:
     session = requests.Session()
     session.trust_env = False
+    if "//127.0.0.1:" in endpoint.address:
+        session.headers["Accept-Encoding"] = "identity"  # on loopback, compressing only costs CPU
     if endpoint.address.startswith("https:"):
         session.mount("https://", _TlsAdapter(endpoint))
     return session

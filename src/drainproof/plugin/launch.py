@@ -11,7 +11,7 @@ import msgspec
 import psutil
 import pytest
 
-from drainproof import places
+from drainproof import known_issues, places
 from drainproof.backends import host
 from drainproof.plugin import selection, warm
 
@@ -57,7 +57,7 @@ def workers_for(seconds: Sequence[float]) -> int:
 
 
 def _make_plan(arguments: list[str]) -> _Plan:
-    """A child collects the tests, as pytest runs once in a process. Meanwhile we import for the workers."""
+    """A child collects the tests, as pytest runs once in a process. Meanwhile we load for the workers."""
     sys.stdout.flush()
     readable, writable = os.pipe()
     if (child := os.fork()) == 0:
@@ -69,6 +69,7 @@ def _make_plan(arguments: list[str]) -> _Plan:
     os.close(writable)
     for module in _EVERY_WORKER_NEEDS:
         import_module(module)
+    known_issues.bundled()
     with os.fdopen(readable, "rb") as pipe:
         answer = pipe.read()
     os.waitpid(child, 0)

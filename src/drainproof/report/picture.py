@@ -21,7 +21,7 @@ _MAX_MARK_ROWS = 5
 _CROWD = 24  # with more allocations than this, rows are thin
 _NAME_LETTERS = 28
 _CLUSTER = "cluster"
-_DRAWN_OTHERWISE = ("run", "drain", "cancel-drain", "make-eligible", "make-ineligible")
+_NOT_MARKED = ("run", "evaluate", "drain", "cancel-drain", "make-eligible", "make-ineligible")
 
 
 class Proof(NamedTuple):
@@ -212,7 +212,7 @@ class _Picture:
                         lanes[record.name].append(_Mark(record, "dot", record.status))
                 case NodeState():
                     statuses[record.id] = record.status
-                case records.Action() if record.name not in _DRAWN_OTHERWISE:
+                case records.Action() if record.name not in _NOT_MARKED:
                     lanes[_CLUSTER].append(_Mark(record, "dot", f"{record.name} {record.target}"))
                 case records.Measurement() | records.Gap() | records.Stall():
                     lanes[_CLUSTER].append(_Mark(record, "dot", words.describe(record, self._timeline)))

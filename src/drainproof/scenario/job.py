@@ -1,6 +1,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -131,20 +132,23 @@ class Job:
         With `on`, they must be on those nodes. With `count`, so many will do, whatever the others and
         the deployment are doing. Returns them by name.
         """
+        hurry = cache(self._hurry_deployment)  # once is enough
 
         def healthy() -> list[Allocation] | None:
             job = self._state
             if not self._context.disturbed and any(a.status == "failed" for a in self.allocations()):
                 raise WaitTimeout(f"{self.id} failed to start; it left {self._describe()}", "job-healthy")
             found = [a for a in self.running(on) if a.healthy or job.type != "service"]
+            enough = len(found) == self._wanted(on) if count is None else len(found) >= count
             if count is None and job.type == "service" and any(g.deploys for g in job.groups.values()):
                 if self.deployment_status == "failed":
                     raise WaitTimeout(
                         f"the deployment of {self.id} failed; it left {self._describe()}", "job-healthy"
                     )
                 if self.deployment_status != "successful":
+                    if enough:
+                        hurry()
                     return None
-            enough = len(found) == self._wanted(on) if count is None else len(found) >= count
             return sorted(found, key=lambda a: (a.name, self._node_name(a))) if enough else None
 
         wanted = f"{count or self._wanted(on)} healthy allocation(s) of {self.id}{_where(on)}"
@@ -180,6 +184,15 @@ class Job:
         return wait_for(
             f"the allocations of {self.id} to end", ended, timeout, seen=self._describe, name="job-ends"
         )
+
+    def _hurry_deployment(self) -> None:
+        """Nomad takes 1.25 s to ask for the evaluation that ends a deployment, so we ask for it.
+
+        Only while setting up: later, an evaluation of ours could hide one that Nomad forgot.
+        """
+        if not self._context.disturbed:
+            self._context.act("evaluate", self.id)
+            self._context.api.evaluate(self.id, self.namespace)
 
     def _wanted(self, on: Nodes | None) -> int:
         job = self._state
