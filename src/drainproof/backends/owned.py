@@ -54,6 +54,7 @@ class OwnedBackend(Backend):
         super().__init__(build, profile)
         self.agents: dict[str, Agent] = {}
         self._access = Endpoint(address="")  # the token and certificates, for any address
+        self._ready_servers: list[Seat] = []  # those that a new client may join
         self._tls: Config = {}
         self._datacenters: set[str] = set()
 
@@ -95,7 +96,8 @@ class OwnedBackend(Backend):
 
     def _start_over(self) -> None:
         self.close(keep=False)
-        self.agents, self.nodes, self._access = {}, {}, Endpoint(address="")
+        self.agents, self.nodes, self._ready_servers = {}, {}, []
+        self._access = Endpoint(address="")
 
     def _start(self, timeout: float) -> None:
         self._folder = self._open()
@@ -107,17 +109,38 @@ class OwnedBackend(Backend):
             self.agents[name] = Agent(self._seat(name), self.build, {}, is_server=True, is_client=dev)
         for name in self.servers:
             self._run(self.agents[name])
+        if self.profile.acl:  # a client that knows no server could not check our token
+            self._await_servers(timeout)
+            self._add_clients()
+        else:
+            self._start_clients_during_election(timeout)
+        for name, agent in self.agents.items():
+            if agent.is_client or len(self.servers) > 1:
+                self.await_agent(name, timeout)
+        self._datacenters = {self.api.datacenter(node_id) for node_id in self.nodes.values()}
+
+    def _await_servers(self, timeout: float) -> None:
         self._await("a leader", lambda: self._probe().leader(), timeout)
         if self.profile.acl:
             self._access = replace(self._access, token=redaction.protect(self.api.bootstrap_acl()))
         # Clients and jobs that arrive before the signing key can lose 20 s to a back-off.
         self._await("the signing key", lambda: self._probe().has_signing_key(), timeout)
-        for _ in range(self.profile.clients - dev):
-            self.add_client({}, None)
-        for name, agent in self.agents.items():
-            if agent.is_client or len(self.servers) > 1:
-                self.await_agent(name, timeout)
-        self._datacenters = {self.api.datacenter(node_id) for node_id in self.nodes.values()}
+        self._ready_servers = [self.agents[name].seat for name in self.servers]
+
+    def _add_clients(self) -> list[str]:
+        return [self.add_client({}, None) for _ in range(self.profile.clients - self.profile.dev)]
+
+    def _start_clients_during_election(self, timeout: float) -> None:
+        """The election leaves the CPU idle. The clients learn of the servers only once those are ready."""
+        self._await_answer(self.servers[0], timeout)
+        clients = self._add_clients()
+        self._await_servers(timeout)
+        for name in clients:
+            self._await_answer(name, timeout)
+            self._probe(name).set_servers([seat.rpc_address for seat in self._ready_servers])
+
+    def _await_answer(self, agent: str, timeout: float) -> None:
+        self._await(f"{agent} to answer", self._probe(agent).agent_version, timeout, agent)
 
     def _issue_certificates(self) -> None:
         from drainproof.backends import certificates
@@ -134,7 +157,7 @@ class OwnedBackend(Backend):
         config = merge(
             agent_config.common(agent.seat, self.profile),
             agent_config.server(agent.seat, servers, self.profile) if agent.is_server else {},
-            agent_config.client(agent.seat, servers, self.profile) if agent.is_client else {},
+            agent_config.client(agent.seat, self._ready_servers, self.profile) if agent.is_client else {},
             agent.config,
             self._tls,
         )
@@ -220,7 +243,7 @@ class OwnedBackend(Backend):
         except NomadError:
             return None
         seats = (self.agents[name].seat for name in self._servers_up())
-        return next((seat.name for seat in seats if address == f"{seat.host}:{seat.rpc}"), None)
+        return next((seat.name for seat in seats if address == seat.rpc_address), None)
 
     def admit(self, spec: JobSpec, *, bundled: bool) -> None:
         spec.move_to(datacenters=self._datacenters)

@@ -29,6 +29,10 @@ class Seat:
     bind: str = "127.0.0.1"
     interface: str = "lo"
 
+    @property
+    def rpc_address(self) -> str:
+        return f"{self.host}:{self.rpc}"
+
 
 def environment(profile: Profile) -> dict[str, str]:
     # A client tries Docker even when the driver is not allowed.
@@ -68,7 +72,7 @@ def server(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
 def client(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
     settings = {
         "enabled": True,
-        "servers": [f"{peer.host}:{peer.rpc}" for peer in servers],
+        "servers": [peer.rpc_address for peer in servers],
         "network_interface": seat.interface,
         "min_dynamic_port": seat.task_ports[0],
         "max_dynamic_port": seat.task_ports[-1],

@@ -30,6 +30,10 @@ class Api:
         prerelease, metadata = info.get("VersionPrerelease"), info.get("VersionMetadata")
         return str(info["Version"]) + f"-{prerelease}" * bool(prerelease) + f"+{metadata}" * bool(metadata)
 
+    def set_servers(self, addresses: list[str]) -> None:
+        """Tells the client that is asked where its servers are."""
+        self.http.put("agent", "servers", address=addresses)
+
     def voters(self) -> int:
         return sum(
             server["Voter"] for server in self.http.get("operator", "raft", "configuration")["Servers"]

@@ -78,8 +78,10 @@ class Collector:
         if encoded := getattr(report, RESULT, None):
             import msgspec
 
+            from drainproof.report import page
             from drainproof.report.results import Result
 
+            page.template()  # now, while other scenarios still run
             result = msgspec.json.decode(encoded, type=Result)
             self._results[report.nodeid, result.scenario] = result
             if report.when == "teardown":

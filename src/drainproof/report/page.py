@@ -5,11 +5,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+import jinja2
 import msgspec
 
 from drainproof.errors import BadInput
@@ -62,9 +63,8 @@ class _Story:
     missing: str = ""
 
 
-def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterator[str]:
-    import jinja2
-
+@cache
+def template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("drainproof.report"),
         autoescape=True,
@@ -72,11 +72,17 @@ def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterat
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    for name in templates.list_templates():  # compiles what the page includes, too
+        templates.get_template(name)
+    return templates.get_template("report.html")
+
+
+def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterator[str]:
     cells = sorted(matrix.cells, key=_rank)
     entries = [(cell, result) for cell in cells for result in _worst_first(cell)]
     troubled = [result for _, result in entries if result.ran and result.judgement.outcome not in _QUIET]
     counts = Counter(cell.status for cell in cells)
-    return templates.get_template("report.html").generate(
+    return template().generate(
         matrix=matrix,
         run=matrix.run,
         banner=banner,
