@@ -45,6 +45,7 @@ def run(arguments: Sequence[str]) -> int:
         fixed += [f"--numprocesses={plan.workers}", "--maxschedchunk=1"]
         fixed += [f"--ignore={path}" for path in plan.idle_files]
     gc.freeze()  # or each fork would copy the memory of every module to collect garbage in it
+    gc.enable()
     with warm.workers(plan.workers if host.LINUX else 0):
         return int(pytest.main([*fixed, *arguments]))
 
