@@ -2,14 +2,18 @@
 
 import pytest
 
-from drainproof import NomadError, eventually, premise, promise
-from drainproof.scenario.acl import Acl
+from drainproof import Acl, NomadError, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=1, profile="secure", seconds=4)
 
 NODE_READ = 'node { policy = "read" }'
 NODE_WRITE = 'node { policy = "write" }'
 SHORT_TOKENS = {"acl": {"token_min_expiration_ttl": "1s"}}
+
+
+def data_of(cluster, allocation):
+    eventually(lambda: cluster.life_of(allocation).task.noted("written"), what="the task's data")
+    return cluster.read_files(allocation, "alloc/data")
 
 
 def check_refused(node, secret, via="api"):
@@ -61,7 +65,9 @@ def test_an_expired_token_is_refused(cluster):
 @pytest.mark.nomad(clients=2, since=["1.5.0"], seconds=6)
 def test_a_workload_identity_can_drain(cluster):
     home, target = cluster.nodes
-    identity = Acl(cluster).identity_of(cluster.run("identity", on=home), NODE_WRITE)
+    job = cluster.run("identity", on=home)
+    Acl(cluster).grant(job, NODE_WRITE)
+    identity = data_of(cluster, *job.wait_healthy())["identity"].decode()
 
     with promise("workload-identity-drains"):
         drain = target.drain(token=identity)
@@ -73,18 +79,14 @@ def test_a_workload_identity_can_drain(cluster):
 @pytest.mark.nomad(clients=2, seconds=8)
 @pytest.mark.parametrize("sticky", [True, False], ids=["sticky", "not-sticky"])
 def test_a_disk_migrates_under_tls_and_acls(cluster, sticky):
-    def data_of(allocation):
-        eventually(lambda: cluster.life_of(allocation).task.noted("written"), what="the task's data")
-        return cluster.read_files(allocation, "alloc/data")
-
     source, spare = cluster.nodes
     job = cluster.run("stateful", on=source, migrate=True, sticky=sticky)
-    written = data_of(*job.wait_healthy(on=source))
+    written = data_of(cluster, *job.wait_healthy(on=source))
     with premise("the task wrote files"):
         assert written
 
     source.drain().wait_complete()
 
-    found = data_of(*job.wait_healthy(on=spare))
+    found = data_of(cluster, *job.wait_healthy(on=spare))
     with promise("data-follows-under-acls"):
         assert [path for path, content in written.items() if found.get(path) != content] == []

@@ -6,8 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from drainproof import WaitTimeout, consistently, managed_nodes, premise, promise
-from drainproof.scenario.acl import Acl
+from drainproof import Acl, WaitTimeout, consistently, managed_nodes, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=1, seconds=6)
 

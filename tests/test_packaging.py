@@ -47,8 +47,12 @@ MODULES = {name_of(path): path for path in SOURCE.rglob("*.py")}
 
 
 def imports_of(module):
+    return imports_in(MODULES[module])
+
+
+def imports_in(path):
     """Also those inside functions."""
-    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+    for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -94,3 +98,9 @@ def test_a_library_is_known_in_one_place(library, home):
 
 def test_every_public_name_can_be_imported():
     assert [name for name in package.__all__ if getattr(package, name) is None] == []
+
+
+def test_the_suites_use_only_the_public_api():
+    used = {name for path in (ROOT / "e2e").glob("*.py") for name in imports_in(path)}
+
+    assert {name for name in used if within(name, "drainproof")} == {"drainproof", "drainproof.csi"}

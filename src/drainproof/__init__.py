@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from drainproof.history.timeline import Timeline
     from drainproof.records import Allocation
     from drainproof.rules.base import HELD, Violation, rule
+    from drainproof.scenario.acl import Acl
     from drainproof.scenario.claims import premise, promise
     from drainproof.scenario.cluster import Cluster
     from drainproof.scenario.drain import Drain
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "HELD",
+    "Acl",
     "Allocation",
     "BadInput",
     "Cluster",
@@ -46,6 +48,7 @@ _HOMES = {
     "history.timeline": ("Timeline",),
     "records": ("Allocation",),
     "rules.base": ("HELD", "Violation", "rule"),
+    "scenario.acl": ("Acl",),
     "scenario.claims": ("premise", "promise"),
     "scenario.cluster": ("Cluster",),
     "scenario.drain": ("Drain",),

@@ -282,3 +282,20 @@ def test_a_task_that_has_exited_is_not_running_because_its_allocation_is_reporte
     for story in mounted().note(0.5, "old", "exit"), mounted().task(0.6, "old", exited_at=0.5):
         call(story.end(9, "old"), 1, UNPUBLISH, "a", user="old")
         assert story.says(RULE) == "held"
+
+
+def test_a_detach_after_a_clean_unmount_is_a_case_that_held():
+    story = Story()
+    call(story, 1, ATTACH, "a")
+    assert story.says(RULE) == "not exercised"
+    call(story, 2, DETACH, "a")
+    assert story.says(RULE) == "held"
+
+
+def test_one_running_user_of_a_volume_is_enough_to_say_that_a_task_still_ran():
+    story = mounted().running("other", "app", "a", slot=1).note(-8, "other", "start")
+    call(story, -8.5, PUBLISH, "a", user="other")
+    story.drain(0, "a").evict(1, "old").note(1.1, "old", "exit").end(1.2, "old").evict(3, "plugin-a")
+    assert stop_plugin(story, 3.2).note(9, "other", "alive").says(RULE) == [
+        {"fault": "plugin-stopped-first", "left": "mounted", "task": "running"}
+    ]

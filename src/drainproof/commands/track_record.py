@@ -35,10 +35,7 @@ def main(arguments: list[str]) -> int:
             *(f"--scenario={scenario}@{version}" for scenario, version in runs),
         ]
     )
-    if status not in (
-        launch.Status.OK,
-        launch.Status.TESTS_FAILED,
-    ):  # it has said why it stopped
+    if status not in (launch.Status.OK, launch.Status.TESTS_FAILED):  # it has said why
         return Exit.USAGE if status == launch.Status.USAGE_ERROR else Exit.INCONCLUSIVE
     return report(issues, Run.load(folder).results)
 

@@ -1,19 +1,19 @@
 """Tokens for a scenario that runs with the `secure` profile."""
 
-from drainproof import redaction
 from drainproof.backends.base import Capability
 from drainproof.durations import Duration, seconds
+from drainproof.errors import BadInput
 from drainproof.nomad.acl_api import AclApi, Token
 from drainproof.nomad.permissions import Permissions
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
-from drainproof.scenario.waits import eventually
 
 
 class Acl:
     def __init__(self, cluster: Cluster) -> None:
         cluster._context.backend.require(Capability.OWN_CLUSTER)
-        self._cluster = cluster
+        if not cluster._context.backend.profile.acl:
+            raise BadInput('tokens need a cluster with ACLs: use @pytest.mark.nomad(profile="secure")')
         self._http = cluster._context.api.http
         self._api = AclApi(self._http)
 
@@ -24,14 +24,9 @@ class Acl:
         self._api.revoke(token)
 
     def accepts(self, token: Token) -> bool:
-        """For a token that may read nodes."""
+        """Whether it may read nodes now."""
         return Permissions(self._http.with_token(token.secret)).may_read_nodes()
 
-    def identity_of(self, job: Job, rules: str) -> str:
-        """Grants `rules` to the bundled `identity` job, and returns its workload identity."""
+    def grant(self, job: Job, rules: str) -> None:
+        """Gives a policy to the workload identities of the job's tasks."""
         self._api.create_policy(rules, job=job.id, namespace=job.namespace)
-        (allocation,) = job.wait_healthy()
-        eventually(
-            lambda: self._cluster.life_of(allocation).task.noted("written"), what="the task's identity"
-        )
-        return redaction.protect(self._cluster.read_files(allocation, "alloc/data")["identity"].decode())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
+from drainproof import redaction
 from drainproof.backends.base import Backend, Capability
 from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
 from drainproof.history import journal
@@ -50,7 +51,7 @@ class Context:
         self.backend.permit(arguments)
         variables = self.backend.endpoint(agent).variables()
         if token is not None:
-            variables["NOMAD_TOKEN"] = token
+            variables["NOMAD_TOKEN"] = redaction.protect(token)
         command = Command(self.backend.build.path, arguments, variables)
         self.cleanup.callback(command.abandon)
         return command
