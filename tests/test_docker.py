@@ -48,8 +48,11 @@ def parts(engine, cluster):
     return api.containers(all=True, filters=ours), api.networks(filters=ours), volumes
 
 
-def test_the_core_suites_pass(engine, drainproof, state_dir):
-    done = drainproof("run", "-m", "core", "--backend", "docker", "-n3", timeout=600)
+def test_the_core_suites_pass_whatever_proxy_docker_is_given(engine, drainproof, state_dir, tmp_path):
+    (tmp_path / "config.json").write_text('{"proxies": {"default": {"httpProxy": "http://127.0.0.1:9"}}}')
+    env = {"DOCKER_CONFIG": str(tmp_path)}
+
+    done = drainproof("run", "-m", "core", "--backend", "docker", "-n3", env=env, timeout=600)
 
     assert "6 passed, 0 failed, 0 known, 0 skipped, 0 inconclusive" in done.output, done.output
     assert list(state_dir.iterdir()) == []

@@ -13,7 +13,7 @@ from drainproof.nomad.build import Build
 from drainproof.profile import Profile
 
 BACKENDS = ("local", "docker")
-DOCKER_BASE = "debian:12-slim"
+DOCKER_BASE = "debian:13-slim"
 
 
 def default_docker_base() -> str:

@@ -82,6 +82,7 @@ class DockerBackend(OwnedBackend):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            env={**os.environ, "DOCKER_AUTH_CONFIG": ""},  # an expired login must not stop the removal
             text=True,
             start_new_session=True,  # out of reach of Ctrl-C
         )
@@ -151,6 +152,7 @@ class DockerBackend(OwnedBackend):
             entrypoint=["sleep", "2147483647"],
             detach=True,
             init=True,
+            use_config_proxy=False,  # or a disk would migrate through the user's proxy
             name=f"{self._cluster}-{seat.name}",
             hostname=seat.name,
             labels=self._labels,

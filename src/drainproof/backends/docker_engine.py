@@ -13,6 +13,7 @@ from typing import Any
 import filelock
 import tenacity
 from docker import errors
+from docker.credentials import StoreError
 from testcontainers.core.docker_client import DockerClient
 
 from drainproof import places
@@ -24,6 +25,7 @@ NOBODY = 65534
 FOLDER = "/cluster"  # a volume that all of a cluster's containers share
 BINARY = "/usr/local/bin/nomad"
 
+_FAILURES = (errors.DockerException, StoreError, OSError)
 _DOCKERFILE = f"""\
 FROM {{base}}
 COPY nomad {BINARY}
@@ -37,7 +39,7 @@ def connect() -> Any:
     logging.getLogger("testcontainers.core.docker_client").setLevel(logging.WARNING)
     try:
         return DockerClient(timeout=120)
-    except (errors.DockerException, OSError) as error:
+    except _FAILURES as error:
         raise Inconclusive(
             f"no Docker engine answers ({_cause(error)}): start one, set DOCKER_HOST, or use --backend local"
         ) from None
@@ -47,7 +49,7 @@ def connect() -> Any:
 def explained(doing: str) -> Iterator[None]:
     try:
         yield
-    except (errors.DockerException, OSError) as error:
+    except _FAILURES as error:
         raise Inconclusive(f"Docker could not {doing}: {_cause(error)}") from None
 
 
@@ -63,7 +65,7 @@ def base_image(engine: Any, name: str) -> str:
         with suppress(errors.ImageNotFound):
             return str(engine.client.images.get(name).id)
         return str(engine.client.images.pull(name).id)
-    except (errors.DockerException, OSError) as error:
+    except _FAILURES as error:
         raise BadInput(
             f"cannot get the image {name!r} ({_cause(error)}): name another with --docker-base"
         ) from None
