@@ -2,13 +2,16 @@
 
 import json
 import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import trustme
 from staging import SMALLEST_POLICY, assert_nowhere, await_file, running, staging
 
-from drainproof import BadInput, Inconclusive, eventually, places
+from drainproof import BadInput, Inconclusive, NomadError, eventually, places
 from drainproof.backends import certificates
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
@@ -16,8 +19,12 @@ from drainproof.errors import DrainproofError, Unsupported
 from drainproof.node_filter import NodeFilter
 from drainproof.nomad import cli, contact
 from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.profile import Profile
+from drainproof.scenario.needs import Needs
+from drainproof.settings import Settings
+from drainproof.trial import Trial
 
 DRAIN = DrainRequest(deadline=3600)
 
@@ -232,6 +239,58 @@ def test_what_an_operator_does_after_us_is_left_alone(nomad, monkeypatch):
         with pytest.warns(UserWarning, match="client-1 stays as it is"):
             backend.close(keep=False)
         assert (cluster.node("client-1").eligible, cluster.jobs()) == (False, [])
+
+
+@pytest.mark.parametrize("last_request", ["refused", "changes nothing"])
+def test_an_operators_drain_is_left_alone_after_a_request_of_ours_that_did_nothing(
+    nomad, tmp_path, last_request
+):
+    with staging(nomad, clients=1, secure=False) as cluster:
+        attachment = Attachment(contact.endpoint_at(cluster.address), NodeFilter.parse("name=client-1"))
+        trial = Trial("test", Settings(attachment=attachment), nomad, Needs(clients=1), tmp_path)
+        with pytest.warns(UserWarning, match="client-1 stays as it is"), closing(trial):
+            ours = trial.start()
+            (node,) = ours.nodes
+            if last_request == "refused":
+                ours.run("batch", on=node).wait_healthy()
+                node.drain()
+                with pytest.raises(NomadError, match="while it is draining"):
+                    node.set_eligible(True)
+            else:
+                node.set_eligible(True)
+
+            cluster.api.drain(node.id, DRAIN)
+
+        assert not cluster.node("client-1").eligible
+
+
+def test_a_namespace_that_forbids_a_driver_is_respected(nomad, monkeypatch):
+    with staging(nomad, clients=1) as cluster:
+        limits = {"Name": "default", "Capabilities": {"DisabledTaskDrivers": ["raw_exec"]}}
+        cluster.api.http.put("namespace", "default", body=limits)
+        backend = started(nomad, attachment_to(cluster, monkeypatch, "client-1"))
+
+        with pytest.raises(Unsupported, match="in its namespace"):
+            backend.admit(JobSpec.parse(nomad.path, places.JOBS / "service.nomad.hcl", {}), bundled=True)
+        backend.close(keep=False)
+
+
+@pytest.mark.parametrize("setting", ["ca_cert", "ca_path"])
+def test_an_intermediate_authority_is_trusted_without_its_root(tmp_path, setting):
+    authority, file = trustme.CA().create_child_ca(), tmp_path / "nested" / "ca.pem"
+    file.parent.mkdir()
+    authority.cert_pem.write_to_path(file)
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("nomad.test").configure_cert(serving)
+    endpoint = Endpoint(
+        address="https://nomad.test", **{setting: str(file if setting == "ca_cert" else tmp_path)}
+    )
+
+    near, far = socket.socketpair()
+    with ThreadPoolExecutor() as pool:
+        served = pool.submit(serving.wrap_socket, far, server_side=True)
+        with endpoint.tls_context().wrap_socket(near, server_hostname="nomad.test") as link, served.result():
+            assert link.getpeercert()["subjectAltName"] == (("DNS", "nomad.test"),)
 
 
 def test_clean_opens_the_sample_ledger(nomad, drainproof, state_dir):

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 from drainproof.backends import clocks, restore
 from drainproof.backends.attachment import Attachment
@@ -38,7 +39,8 @@ class AttachedBackend(Backend):
         self._ledger: Ledger | None = None
         self._used: dict[str, NodeFacts] = {}
         self._jobs: set[str] = set()
-        self._changed_at: dict[str, int] = {}  # each node's index before our latest change to it
+        self._latest: dict[str, dict[str, Any]] = {}  # the ledger's last entry for each node
+        self._drivers: list[str] = []  # that our namespace allows
 
     @property
     def capabilities(self) -> frozenset[Capability]:
@@ -55,6 +57,9 @@ class AttachedBackend(Backend):
         self._used = {node.id: node for node in nodes}
         for node in nodes:
             self.nodes[f"{node.name}-{node.id[:8]}" if node.name in self.nodes else node.name] = node.id
+        self._drivers = self._inventory.allowed_drivers([*_DRIVERS, *sorted(nodes[0].drivers)])
+        if not self._drivers:
+            raise Unsupported(f"the namespace {self.endpoint().namespace} allows none of the nodes' drivers")
         offsets = self._hold(nodes)
         with ThreadPoolExecutor() as pool:
             readers = [partial(Inventory(self.api.impatient().http).client_clock, n.id) for n in nodes]
@@ -72,7 +77,7 @@ class AttachedBackend(Backend):
         try:
             for node in nodes:
                 self._ledger.add(hold=node.id)
-                offsets.append(clocks.of_moment(partial(holds.take, node.id, owner)))
+                offsets.append(clocks.of_moment(partial(holds.take, node.id, owner, self._drivers[0])))
         finally:  # another run may have come between our look and our hold, or from another namespace
             self._attachment.refuse_held(nodes, run)
         return offsets
@@ -102,9 +107,11 @@ class AttachedBackend(Backend):
 
     def _driver(self) -> str:
         for driver in _DRIVERS:
-            if all(driver in node.drivers for node in self._used.values()):
+            if driver in self._drivers and all(driver in node.drivers for node in self._used.values()):
                 return driver
-        raise Unsupported(f"needs nodes that share one of the drivers {', '.join(_DRIVERS)}")
+        raise Unsupported(
+            f"needs one of the drivers {', '.join(_DRIVERS)} on all nodes, and in its namespace"
+        )
 
     def permit(self, arguments: Sequence[str]) -> None:
         intent = intent_of(arguments)
@@ -117,6 +124,12 @@ class AttachedBackend(Backend):
                 self._attachment.refuse_foreign_work(node, self.owns_job)
             self._note_change(node)
 
+    def answered(self, node_id: str) -> None:
+        """A request may have changed nothing, and then an operator's next change must not pass for ours."""
+        node = self._inventory.node(node_id)
+        if node and not restore.changed_by_others(node, self._latest[node_id]):
+            self._note_change(node, answered=True)
+
     def will_change(self, node_id: str) -> None:
         self._ours(node_id)
 
@@ -125,18 +138,18 @@ class AttachedBackend(Backend):
             raise Unsupported(f"{node_id!r} is not the whole id of one of its nodes: run it without --attach")
         if not (node := self._inventory.node(node_id)):
             raise Inconclusive(f"{self._used[node_id].name} has left the cluster")
-        if node_id in self._changed_at:
-            taken = restore.changed_by_others(node, self._changed_at[node_id])
+        if node_id in self._latest:
+            taken = restore.changed_by_others(node, self._latest[node_id])
         else:
             taken = node.draining or not node.eligible
         if taken:
             raise Inconclusive(f"someone else has drained, closed or opened {node.name} meanwhile")
         return node
 
-    def _note_change(self, node: NodeFacts) -> None:
+    def _note_change(self, node: NodeFacts, **more: bool) -> None:
         assert self._ledger
-        self._ledger.add(node=node.id, eligible=node.eligible, index=node.index)
-        self._changed_at[node.id] = node.index
+        self._latest[node.id] = {"node": node.id, "eligible": node.eligible, "index": node.index, **more}
+        self._ledger.add(**self._latest[node.id])
 
     def access(self) -> list[str]:
         return [f"export NOMAD_ADDR={shlex.quote(self.endpoint().address)}", "nomad node status"]

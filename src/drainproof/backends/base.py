@@ -78,6 +78,9 @@ class Backend(ABC):
     def permit(self, arguments: Sequence[str]) -> None:  # noqa: B027
         """Called before `nomad` runs with these arguments, or the API is asked for the same."""
 
+    def answered(self, node_id: str) -> None:  # noqa: B027
+        """Called once Nomad has taken or refused a permitted change to the node."""
+
     def owns_job(self, job_id: str) -> bool:
         return True
 

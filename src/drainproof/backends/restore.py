@@ -82,7 +82,7 @@ class Restoration:
         eligible = changes[0]["eligible"]
         if node is None or (node.eligible == eligible and not node.draining):
             return
-        if changed_by_others(node, changes[-1]["index"]):
+        if changed_by_others(node, changes[-1]):
             self._left.append(f"{node.name} stays as it is, since someone else has changed it")
         elif node.draining:
             self._api.cancel_drain(node_id, keep_ineligible=not eligible)
@@ -113,6 +113,7 @@ class Restoration:
             raise NomadError(f"{', '.join(running())} had not ended after {_STOP_TIMEOUT:g} s") from None
 
 
-def changed_by_others(node: NodeFacts, index: int) -> bool:
-    """`index` is the node's just before our latest change, so any switch after that one is not ours."""
-    return sum(switch > index for switch in node.switches) > 1
+def changed_by_others(node: NodeFacts, latest: dict[str, Any]) -> bool:
+    """`latest` is our last entry for the node. Until it is `answered`, one more switch may be ours."""
+    ours = 0 if latest.get("answered") else 1
+    return sum(switch > latest["index"] for switch in node.switches) > ours

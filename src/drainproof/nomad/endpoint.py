@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from drainproof import redaction
@@ -44,19 +45,27 @@ class Endpoint:
             return None
         context = ssl.create_default_context(cafile=self.ca_cert or None)
         if self.ca_path and not self.ca_cert:
-            # Nomad reads every file in the folder, where OpenSSL wants them named by hash.
+            # Nomad reads every file below the folder, where OpenSSL wants them named by hash.
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            for entry in os.scandir(self.ca_path):
-                if entry.is_file():
-                    context.load_verify_locations(entry.path)
+            for path in _files_below(self.ca_path):
+                context.load_verify_locations(path)
         # Python 3.13 is stricter than Go about extensions, and would refuse certificates that Nomad takes.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate without its root
         if self.client_cert:
             context.load_cert_chain(self.client_cert, self.client_key or None)
         if self.skip_verify:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
+
+
+def _files_below(folder: str) -> Iterator[str]:
+    for entry in os.scandir(folder):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_below(entry.path)
+        elif entry.is_file():
+            yield entry.path
 
 
 def quiet_environment() -> dict[str, str]:

@@ -27,9 +27,9 @@ class Holds:
                 )
         return held
 
-    def take(self, node_id: str, owner: str) -> float:
-        """Returns the leader's time as it took the request."""
-        task = {"Name": "never", "Driver": "raw_exec", "Config": {"command": "true"}}
+    def take(self, node_id: str, owner: str, driver: str) -> float:
+        """`driver` is any that the namespace allows. Returns the leader's time as it took the request."""
+        task = {"Name": "never", "Driver": driver, "Config": {"command": "true"}}
         job = {
             "ID": _PREFIX + node_id,
             "Namespace": self._http.locate().namespace,

@@ -57,6 +57,15 @@ class Inventory:
         ]
         return [work for work in found if not work.allocation.ended]
 
+    def allowed_drivers(self, drivers: list[str]) -> list[str]:
+        """Those of them that jobs in our namespace may use."""
+        limits = (self._find("namespace", self._http.locate().namespace) or {}).get("Capabilities") or {}
+        enabled, disabled = (
+            limits.get("EnabledTaskDrivers") or drivers,
+            limits.get("DisabledTaskDrivers") or (),
+        )
+        return [driver for driver in drivers if driver in enabled and driver not in disabled]
+
     def has_job(self, job_id: str) -> bool:
         return self._find("job", job_id) is not None
 

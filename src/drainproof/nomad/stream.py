@@ -20,7 +20,7 @@ from drainproof.nomad.endpoint import Endpoint
 from drainproof.records import Event
 
 _TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
-_SILENCE = 30.0  # Nomad sends a heartbeat every 10 s
+_SILENCE = 45.0  # Nomad sends a heartbeat every 30 s
 
 
 @dataclass(frozen=True)

@@ -62,11 +62,17 @@ class Context:
         """Makes the same change through the API or the CLI, and returns once it has been recorded."""
         if via not in ("api", "cli"):
             raise BadInput(unknown("value for `via`", str(via), ("api", "cli")))
-        if via == "cli":
-            self.spawn(arguments, token=token).check()
-        else:
-            self.backend.permit(arguments)
-            call(self.api if token is None else self.api.with_token(token))
+        try:
+            if via == "cli":
+                self.spawn(arguments, token=token).check()
+            else:
+                self.backend.permit(arguments)
+                call(self.api if token is None else self.api.with_token(token))
+        except NomadError as error:
+            if not error.unreachable:
+                self.backend.answered(node_id)
+            raise
+        self.backend.answered(node_id)
         self.catch_up_with(node_id)
 
     def ensure_namespace(self, name: str) -> None:
