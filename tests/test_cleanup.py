@@ -224,3 +224,21 @@ def test_doctor_tries_a_cluster_and_leaves_nothing(drainproof, nomad, state_dir,
     assert re.search(r"^local: +yes", done.stdout, re.M)
     assert nomad.sha256 in done.stdout
     assert list(state_dir.iterdir()) == []
+
+
+FIRST_SCAN_MISSES = """
+import pathlib, subprocess, psutil
+from drainproof.backends import sweep
+
+task = psutil.Process(subprocess.Popen(["sleep", "20"]).pid)
+scans, usual = iter([[]]), psutil.Process.children
+psutil.Process.children = lambda *given, **named: next(scans, usual(*given, **named))
+sweep.sweep(pathlib.Path("cluster"), sweep.descendants)
+print("left" if task.is_running() and task.status() != psutil.STATUS_ZOMBIE else "gone")
+"""
+
+
+def test_a_process_that_one_scan_misses_is_still_ended(tmp_path):
+    said = subprocess.check_output([sys.executable, "-c", FIRST_SCAN_MISSES], cwd=tmp_path, text=True)
+
+    assert said.strip() == "gone"

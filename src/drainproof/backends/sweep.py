@@ -17,7 +17,16 @@ MARK = "DRAINPROOF_CLUSTER"
 
 
 def descendants() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
+    """The living ones, for a process that adopts orphans.
+
+    A scan misses a process whose parent ends meanwhile, so only the kernel can say that none is left.
+    """
+    while not (found := list(filter(_lives, psutil.Process().children(recursive=True)))):
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            break
+    return found
 
 
 def marked(folder: Path) -> list[psutil.Process]:
@@ -26,7 +35,7 @@ def marked(folder: Path) -> list[psutil.Process]:
         with suppress(psutil.Error):
             if process.environ().get(MARK) == str(folder):
                 found += [process, *process.children(recursive=True)]
-    return found
+    return list(filter(_lives, found))
 
 
 def sweep(folder: Path, find: Callable[[], list[psutil.Process]]) -> None:
@@ -46,7 +55,7 @@ def _kill(find: Callable[[], list[psutil.Process]]) -> set[str]:
     """Goes on until none is left, since they may fork meanwhile. Returns the cgroups they were in."""
     cgroups: set[str] = set()
     give_up = time.monotonic() + 20
-    while living := [process for process in find() if _lives(process)]:
+    while living := find():
         if time.monotonic() > give_up:
             raise Inconclusive(f"cannot end the processes {[process.pid for process in living]}")
         for process in living:
