@@ -3,6 +3,7 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,9 @@ from drainproof import Acl, WaitTimeout, consistently, managed_nodes, premise, p
 pytestmark = pytest.mark.nomad(clients=1, seconds=6)
 
 DRAINER = 'node { policy = "write" }\nnamespace "*" { capabilities = ["read-job"] }'
+
+# By default it would wait for over an hour before it gave up on a Nomad that leaves work running.
+drained_on_exit = partial(managed_nodes, drain_on_exit=True, deadline=60, timeout=20)
 
 
 @pytest.mark.nomad(needs=["own-cluster"])
@@ -38,7 +42,7 @@ def test_a_node_that_never_joins_is_named_and_nothing_is_drained(cluster):
 
     with (
         pytest.raises(WaitTimeout, match=r"last saw none with meta\.instance=i-never$"),
-        managed_nodes(*filters, cluster=cluster, timeout=1, drain_on_exit=True),
+        drained_on_exit(*filters, cluster=cluster, timeout=1),
     ):
         pass
 
@@ -51,7 +55,7 @@ def test_exit_records_its_meta_and_outlasts_the_drain(cluster):
     (slow,) = cluster.run("system", on=node, stop_seconds=3).wait_healthy()
     meta = {"message": "scale in", "instance": "i-0abc"}
 
-    with managed_nodes(f"id={node.id}", cluster=cluster, drain_on_exit=True, meta=meta) as (managed,):
+    with drained_on_exit(f"id={node.id}", cluster=cluster, meta=meta) as (managed,):
         for eligible in False, True:
             managed.set_eligible(eligible)
             assert managed.eligible == node.eligible == eligible
@@ -71,13 +75,7 @@ def test_exit_uses_a_token_that_was_rotated_in_between(cluster):
     cluster.run("service", on=node).wait_healthy()
     token = acl.token(DRAINER)
 
-    with managed_nodes(
-        f"name={node.name}",
-        cluster=cluster,
-        token=lambda: token.secret,
-        drain_on_exit=True,
-        ignore_system=True,
-    ):
+    with drained_on_exit(f"id={node.id}", cluster=cluster, token=lambda: token.secret, ignore_system=True):
         old, token = token, acl.token(DRAINER)
         acl.revoke(old)
         with premise("the first token no longer works"):
@@ -94,7 +92,7 @@ def test_a_node_that_is_gone_at_exit_does_not_stop_the_others_drain(cluster):
     gone, other = cluster.nodes
     cluster.run("service", on=other).wait_healthy()
 
-    with managed_nodes(f"id={gone.id}", f"id={other.id}", cluster=cluster, drain_on_exit=True) as managed:
+    with drained_on_exit(f"id={gone.id}", f"id={other.id}", cluster=cluster) as managed:
         gone.agent.kill()
         gone.purge()
         with promise("purge-deregisters"):
@@ -112,7 +110,7 @@ def test_a_blue_green_swap_keeps_the_service_up(cluster):
     job.wait_healthy()
 
     old = f"name={blue[0].name},{blue[1].name}"
-    with managed_nodes(old, cluster=cluster, drain_on_exit=True, deadline=60):
+    with drained_on_exit(old, cluster=cluster):
         green = [cluster.add_node({"client": {"node_class": "green"}}) for _ in blue]
         with managed_nodes("class=green", cluster=cluster) as joined:
             assert {node.id for node in joined} == {node.id for node in green}
