@@ -14,6 +14,7 @@ from drainproof.errors import Inconclusive
 
 # Set for every agent, and inherited by what it starts. It finds a cluster whose keeper is gone.
 MARK = "DRAINPROOF_CLUSTER"
+_SCANS = 1000
 
 
 def descendants() -> list[psutil.Process]:
@@ -21,12 +22,15 @@ def descendants() -> list[psutil.Process]:
 
     A scan misses a process whose parent ends meanwhile, so only the kernel can say that none is left.
     """
-    while not (found := list(filter(_lives, psutil.Process().children(recursive=True)))):
+    for _ in range(_SCANS):
+        if found := list(filter(_lives, psutil.Process().children(recursive=True))):
+            return found
         try:
             os.waitpid(-1, os.WNOHANG)
         except ChildProcessError:
-            break
-    return found
+            return []
+        time.sleep(0.01)
+    raise Inconclusive("a process of the cluster is hidden from us, so it cannot be ended")
 
 
 def marked(folder: Path) -> list[psutil.Process]:
