@@ -1,5 +1,7 @@
 """From findings to an outcome: known issues, gaps, starvation, and users' own rules."""
 
+import re
+
 import pytest
 from story import EPOCH, Story
 
@@ -148,10 +150,30 @@ def test_users_can_add_a_rule(tmp_path, limit, outcome, verdict):
     assert (judgement.outcome, judgement.verdicts["quick"]) == (outcome, verdict)
 
 
-def test_a_rule_that_yields_something_else_is_not_taken_to_hold(tmp_path):
-    (tmp_path / "mine.py").write_text(OWN_RULE.replace("LIMIT", "9").replace("else HELD", "else False"))
+@pytest.mark.parametrize(
+    ("right", "wrong", "said"),
+    [
+        ("if slow else HELD", "and False", "neither HELD nor a Violation"),
+        ("yield ", "", "must `yield`"),
+        ("[drain.start, drain.end]", "[drain]", r"list of events.*mine\.py, line \d"),
+        ("[drain.start, drain.end]", "drain.end", "list of events"),
+        ("drain.end]", "drain.end], 'slow'", "traits are a mapping"),
+    ],
+)
+def test_a_slip_in_a_rule_is_named_and_is_not_nomads(tmp_path, right, wrong, said):
+    (tmp_path / "mine.py").write_text(OWN_RULE.replace("LIMIT", "1").replace(right, wrong))
     judgement = Judge.load([tmp_path / "mine.py"])(Timeline(good("1.11.3").history()))
     assert (judgement.outcome, judgement.verdicts["quick"]) == ("inconclusive", "unknown")
+    assert re.search(said, judgement.reason)
+
+
+@pytest.mark.parametrize(("written", "outcome"), [("1", "known"), ("'1'", "known"), ("2", "failed")])
+def test_a_number_can_be_a_trait(tmp_path, written, outcome):
+    rules, issues = tmp_path / "mine.py", tmp_path / "mine.yaml"
+    rules.write_text(OWN_RULE.replace("LIMIT", "1").replace("drain.end]", "drain.end], {'count': 1}"))
+    signature = f"{{rule: quick, when: {{count: {written}}}}}"
+    issues.write_text(f"issues: [{{id: mine, summary: It is so., signatures: [{signature}]}}]")
+    assert Judge.load([rules], [issues])(Timeline(good("1.11.3").history())).outcome == outcome
 
 
 @pytest.mark.parametrize(

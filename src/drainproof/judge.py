@@ -1,5 +1,6 @@
 """From a history to one of the five outcomes."""
 
+import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from drainproof.known_issues import KnownIssue
 from drainproof.known_issues import load as load_issues
 from drainproof.records import AnyRecord, Gap
 from drainproof.rules import load as load_rules
-from drainproof.rules.base import HELD, Rule, Violation
+from drainproof.rules.base import HELD, Observation, Rule, Violation
 from drainproof.rules.no_panic import no_panic
 
 # A machine that starved the harness for this long may have starved Nomad too.
@@ -76,12 +77,9 @@ class Judge:
 
 def _apply(rule: Rule, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Verdict:
     try:
-        observations = list(rule.check(timeline))
-        for seen in observations:
-            if seen != HELD and not isinstance(seen, Violation):
-                raise TypeError(f"it yielded {seen!r}, which is neither HELD nor a Violation")
+        observations = _observe(rule, timeline)
     except Exception as error:  # users write rules too, and their slips are not Nomad's
-        doubts.append(f"the rule {rule.name} crashed: {type(error).__name__}: {error}")
+        doubts.append(f"the rule {rule.name} crashed: {type(error).__name__}: {error}{_line_in(rule, error)}")
         return "unknown"
     violations = [seen for seen in observations if isinstance(seen, Violation)]
     proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
@@ -96,14 +94,30 @@ def _apply(rule: Rule, timeline: Timeline, findings: list[Finding], doubts: list
     return "held" if observations else "not exercised"
 
 
+def _observe(rule: Rule, timeline: Timeline) -> list[Observation]:
+    if not isinstance(yielded := rule.check(timeline), Iterable):
+        raise TypeError("it must `yield` what it sees")
+    observations = list(yielded)
+    for seen in observations:
+        if seen != HELD and not isinstance(seen, Violation):
+            raise TypeError(f"it yielded {seen!r}, which is neither HELD nor a Violation")
+    return observations
+
+
+def _line_in(rule: Rule, error: Exception) -> str:
+    file = getattr(getattr(rule.check, "__code__", None), "co_filename", None)
+    lines = [step.lineno for step in traceback.extract_tb(error.__traceback__) if step.filename == file]
+    return f" ({file}, line {lines[-1]})" if lines else ""
+
+
 def _finding(rule: Rule, violation: Violation) -> Finding:
     evidence = {id(record): record for record in violation.evidence if record is not None}
     return Finding(
         source="rule",
         name=rule.name,
         promise=rule.promise,
-        message=violation.message,
-        traits=dict(violation.traits),
+        message=str(violation.message),
+        traits={key: v if isinstance(v, bool) else str(v) for key, v in violation.traits.items()},
         evidence=tuple(cast(AnyRecord, record) for record in sorted(evidence.values(), key=lambda r: r.at)),
     )
 

@@ -18,7 +18,7 @@ BUNDLED = places.FIXTURES / "known_issues.yaml"
 class Signature(Struct, frozen=True, kw_only=True):
     rule: str | None = None
     assertion: str | None = None
-    when: dict[str, str | bool] = {}
+    when: dict[str, str | bool | int | float] = {}
     scenario: str = "*"
 
     def __post_init__(self) -> None:

@@ -23,6 +23,13 @@ class Violation:
     traits: Mapping[str, str | bool] = field(default_factory=dict)
     late: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        listed = isinstance(self.evidence, Sequence)
+        if not (listed and all(isinstance(record, Record | None) for record in self.evidence)):
+            raise TypeError("a Violation's evidence is a list of events, such as [drain.start, drain.end]")
+        if not isinstance(self.traits, Mapping):
+            raise TypeError("a Violation's traits are a mapping")
+
 
 HELD: Final = "held"
 
