@@ -11,7 +11,7 @@ import pytest
 from drainproof.plugin import launch
 
 SCENARIOS = """
-import pytest
+import sys, pytest
 from drainproof import eventually, places, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=1)
@@ -34,6 +34,19 @@ def test_blocked(cluster):
     with premise("it starts"):
         eventually(job.blocked)
         job.wait_healthy(timeout=0.1)
+
+def test_no_such_status(cluster):
+    cluster.nodes[0].next_drain()
+    cluster.nodes[0].wait_status("ineligible", timeout=0.1)
+
+def test_failing_check(cluster, tmp_path):
+    (tmp_path / "sick").touch()
+    job = cluster.run("web", count=1, python=sys.executable, checked=True, sick_while=str(tmp_path / "sick"))
+    eventually(lambda: "failure 503" in job._describe())
+    job.wait_healthy(timeout=0.1)
+
+async def test_async(cluster):
+    pass
 
 @pytest.mark.nomad(since="99.0.0")
 def test_skipped(cluster):
@@ -59,7 +72,7 @@ from drainproof.records import Measurement
 @rule("nothing-measured", "nothing is measured")
 def nothing_measured(timeline):
     for measurement in timeline.all(Measurement):
-        yield Violation("something was measured", [measurement])
+        yield Violation("something was measured", [measurement], {"value": 1})
 """
 
 KNOWN = "issues: [{id: mine, summary: It is so., signatures: [{assertion: my-promise}]}]"
@@ -75,8 +88,10 @@ def test_the_five_outcomes(drainproof, tmp_path, nomad):
     )
 
     assert done.returncode == pytest.ExitCode.TESTS_FAILED
-    assert "1 failed, 1 passed, 1 skipped, 1 xfailed, 4 errors" in done.stdout, done.output
-    assert "1 passed, 1 failed, 1 known, 1 skipped, 4 inconclusive" in done.stdout
+    assert "1 failed, 1 passed, 1 skipped, 1 xfailed, 7 errors" in done.stdout, done.output
+    assert "1 passed, 1 failed, 1 known, 1 skipped, 7 inconclusive" in done.stdout
+    assert "test_mine.py::test_passed passed, but no drain came to an end in it" in done.stdout
+    assert "FAILED test_mine.py::test_failed_by_a_rule" in done.stdout
     said = {
         case.get("name"): f"{part.tag}: {part.get('message')} {part.text}"
         for case in ElementTree.parse(tmp_path / "j.xml").iter("testcase")
@@ -87,6 +102,9 @@ def test_the_five_outcomes(drainproof, tmp_path, nomad):
         "test_failed_by_a_rule": "failure: .*nothing-measured.*something was measured",
         "test_known": "skipped: .*known issue mine",
         "test_blocked": "error: .*it starts.*1 healthy allocation.*no node is ready and eligible",
+        "test_no_such_status": "error: .*unknown node status 'ineligible'",
+        "test_failing_check": "error: .*1 running and 0 of those healthy.*check .*: failure 503",
+        "test_async": "error: .*not `async def`",
         "test_skipped": r"skipped: needs Nomad 99\.0\.0 or later",
         "test_misspelt_marker": "error: .*did you mean 'clients'",
         "test_positional_marker": "error: .*only keyword arguments",
@@ -95,9 +113,9 @@ def test_the_five_outcomes(drainproof, tmp_path, nomad):
     assert said.keys() == expected.keys()
     for name, pattern in expected.items():
         assert re.match(pattern, said[name], re.DOTALL), said[name]
-    assert len(json.loads((tmp_path / "out/results.json").read_text())["results"]) == 8
+    assert len(json.loads((tmp_path / "out/results.json").read_text())["results"]) == 11
     assert (
-        "1 passed, 1 failed, 1 known, 0 skipped, 1 inconclusive"
+        "1 passed, 1 failed, 1 known, 0 skipped, 3 inconclusive"
         in drainproof("check", "out", *options).stdout
     )
 
@@ -161,6 +179,29 @@ def test_a_path_in_e2e_is_the_users_if_they_have_it(drainproof, tmp_path):
     assert "test_theirs" in listed
     assert "e2e/test_force.py::test_force" not in listed
     assert "e2e/test_deadline.py::" in listed
+
+
+def test_a_run_that_tested_nothing_says_so(drainproof, nomad):
+    done = drainproof("run", "e2e/test_upgrade.py", "--nomad", nomad.path)
+
+    assert "Nothing was tested: every scenario was skipped" in done.stdout
+
+
+def test_help_is_about_our_options(drainproof):
+    done = drainproof("run", "--help")
+
+    assert (done.returncode, done.stdout.partition("\n")[0]) == (
+        0,
+        "usage: drainproof run [options] [FILE...]",
+    )
+    assert "--drain-nodes KEY=VALUE" in done.stdout
+
+
+def test_a_misspelt_scenario_writes_no_report(drainproof, tmp_path, nomad):
+    done = drainproof("run", "-n0", "--scenario=e2e/test_froce.py", "--artifacts=out", "--nomad", nomad.path)
+
+    assert (done.returncode, "mean e2e/test_force.py?" in done.stderr) == (pytest.ExitCode.USAGE_ERROR, True)
+    assert not (tmp_path / "out" / "results.json").exists()
 
 
 def test_a_worker_that_dies_is_replaced(drainproof, tmp_path, nomad):

@@ -38,6 +38,7 @@ def main(arguments: list[str]) -> int:
     print(f"machine:  {_machine()}")
     print(f"build:    {nomad}")
     print(f"cache:    {places.cache_dir()} holds {', '.join(downloads.cached_releases()) or 'no release'}")
+    print(f"files:    {places.BUNDLE} holds e2e/, jobs/ and fixtures/")
     if attachment:
         works = _try("attached", lambda: _attached(attachment))
     else:
@@ -68,8 +69,9 @@ def _machine() -> str:
 
 
 def _attached(attachment: Attachment) -> str:
-    version = attachment.check()
-    return f"Nomad {version}; a run may drain {', '.join(node.name for node in attachment.usable_nodes())}"
+    version, names = attachment.check(), [node.name for node in attachment.usable_nodes()]
+    too_few = ", but most scenarios need two ready, eligible nodes" * (len(names) < 2)
+    return f"Nomad {version}; a run may drain {', '.join(names)}{too_few}"
 
 
 def _start(settings: Settings, nomad: Build) -> str:

@@ -124,10 +124,12 @@ def _verdict(answer: Answer, new: Build, old: Build | None, run: Run) -> str:
 
 
 def _announce(banner: Banner, matrix: Matrix, page: Path) -> None:
-    lines, summary = [], [f"## {markdown.escape(banner.headline)}"]
+    lines: list[str] = []
+    summary = [f"## {markdown.escape(banner.headline)}"]
     for title, items in banner.sections.items():
         more = [f"and {len(items) - _MAX_LINES} more"] * (len(items) > _MAX_LINES)
-        lines += ["", f"{title}:", *(f"  {item}" for item in items[:_MAX_LINES] + more)]
+        # In a terminal what matters most comes last, next to the verdict.
+        lines[:0] = ["", f"{title}:", *(f"  {item}" for item in items[:_MAX_LINES] + more)]
         summary += markdown.section(title, items)
     print(redaction.scrub("\n".join([*lines, "", f"Report: {page}", banner.headline])))
     markdown.append("\n".join([*summary, "", markdown.render(matrix)]))

@@ -1,10 +1,21 @@
-"""Runs the bundled suites in parallel. Takes pytest's arguments, and exits as pytest does."""
+"""Runs the bundled suites, or the test files that you name, in parallel. It exits as pytest does."""
 
 import gc
+
+from drainproof.commands import Exit, parser_for
 
 
 def main(arguments: list[str]) -> int:
     gc.disable()  # until `launch` has loaded everything, as loading makes no garbage
-    from drainproof.plugin import launch
+    from drainproof.plugin import launch, options
 
-    return launch.run(arguments)
+    if {"-h", "--help"}.isdisjoint(arguments):
+        return launch.run(arguments)
+    parser = parser_for("run", __doc__)
+    parser.usage = "%(prog)s [options] [FILE...]"
+    parser.epilog = (
+        "It also takes pytest's arguments, such as -m core, -k NAME and -n N: see `pytest --help`."
+    )
+    options.add(parser.add_argument)
+    parser.print_help()
+    return Exit.GOOD

@@ -63,7 +63,7 @@ def _chosen(issues: list[KnownIssue], ids: list[str]) -> list[KnownIssue]:
     provable = {issue.id: issue for issue in issues if issue.shown_by and issue.red}
     for name in ids:
         if name not in provable:
-            raise BadInput(unknown("known issue with `shown_by` and `red`", name, provable))
+            raise BadInput(unknown("track-record entry", name, provable))
     return [provable[name] for name in dict.fromkeys(ids or provable)]
 
 

@@ -167,6 +167,17 @@ class Api:
             if state.get("Events")
         ]
 
+    def failing_checks(self, allocation: Allocation) -> list[str]:
+        checks = self.http.get(
+            "client", "allocation", allocation.id, "checks", namespace=allocation.namespace
+        )
+        return [
+            f"check {check['Check']}: {check['Status']} {check.get('StatusCode') or ''} "
+            + repr(" ".join(check["Output"].split())[:200])
+            for check in (checks or {}).values()
+            if check["Status"] != "success"
+        ]
+
     def create_namespace(self, name: str) -> None:
         self.http.put("namespace", name, body={"Name": name})
 
@@ -178,9 +189,16 @@ class Api:
         self.http.put("system", "gc")
 
 
+def _advice(constraint: str) -> str:
+    if "attr.consul." in constraint:
+        return ' (without Consul, a service needs `provider = "nomad"`)'
+    return " (see `drivers` in the cluster's profile)" * (constraint == "missing drivers")
+
+
 def _why_unplaced(metrics: decode.Json) -> str:
     reasons = [
-        f"{what} ruled out {n} node(s)" for what, n in (metrics.get("ConstraintFiltered") or {}).items()
+        f"{what} ruled out {n} node(s){_advice(what)}"
+        for what, n in (metrics.get("ConstraintFiltered") or {}).items()
     ]
     reasons += [
         f"{what} is exhausted on {n} node(s)" for what, n in (metrics.get("DimensionExhausted") or {}).items()

@@ -62,7 +62,7 @@ def _version(text: str) -> str:
 
 def _inspect(spec: str, path: Path) -> Build:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
-        raise BadInput(f"there is no file at {path}: --nomad takes a Nomad binary or a version like {PINNED}")
+        raise BadInput(f"there is no file at {path}: name a Nomad binary or a version like {PINNED}")
     try:
         with path.open("rb") as file, _asked_for_version(path) as answer:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()

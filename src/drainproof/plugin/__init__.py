@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: the `drainproof` command imports it before pytest starts.
 """
 
+import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,7 @@ def _is_scenario(item: object) -> bool:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    options.add(parser)
+    options.add(parser.getgroup("drainproof", "Nomad drain scenarios").addoption)
 
 
 @pytest.hookimpl(trylast=True)
@@ -80,7 +81,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
     config, scenarios = session.config, [item for item in session.items if _is_scenario(item)]
-    if scenarios and not config.option.collectonly:
+    # pytest calls this even while an error in the selection is on its way out.
+    if scenarios and not config.option.collectonly and not isinstance(sys.exception(), pytest.UsageError):
         from drainproof.plugin import plan
         from drainproof.plugin.collector import plan_file
 

@@ -16,6 +16,14 @@ def pytest_configure(config: pytest.Config) -> None:
     config.args = [_locate(argument) for argument in config.args] if named else [str(places.SUITES)]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
+    """Left to pytest, every file outside the bundle would have the same id: an empty one."""
+    if module_path.is_relative_to(places.BUNDLE):
+        return None
+    return pytest.Module.from_parent(parent, path=module_path, nodeid=str(module_path))
+
+
 def _locate(argument: str) -> str:
     """`e2e/test_force.py` is the bundled file, as results name it, unless the user has such a file."""
     path = Path(argument.partition("::")[0])

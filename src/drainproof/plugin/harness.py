@@ -1,6 +1,7 @@
 """What one pytest process knows of the run: its settings, builds and judge."""
 
 import hashlib
+import inspect
 import os
 import re
 import signal
@@ -99,6 +100,8 @@ class Harness:
 
     def trial_for(self, item: pytest.Item) -> Trial:
         needs, old = selection.needs_of(item), options.get(self._config, "upgrade_from")
+        if inspect.iscoroutinefunction(getattr(item, "function", None)):
+            raise BadInput("a scenario is a plain function: write `def`, not `async def`")
         try:
             if needs.upgrade and not old:
                 raise Unsupported("needs an older build to start on: give --upgrade-from")

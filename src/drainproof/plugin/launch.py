@@ -39,7 +39,7 @@ def run(arguments: Sequence[str]) -> int:
         *("-o", f"cache_dir={places.cache_dir() / 'pytest'}"),
         *("-p", "xdist.plugin", "-p", "drainproof.plugin", "-p", "drainproof.plugin.bundled"),
     ]
-    runs_nothing = {"--co", "--collect-only", "-h", "--help", "-V", "--version", "--fixtures", "--markers"}
+    runs_nothing = {"--co", "--collect-only", "-V", "--version", "--fixtures", "--markers"}
     plan = _Plan() if runs_nothing.intersection(arguments) else _make_plan([*fixed, *arguments])
     if plan.workers:
         fixed += [f"--numprocesses={plan.workers}", "--maxschedchunk=1"]

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ _PREFIX = "drainproof_"
 _artifacts = pytest.StashKey[Path]()
 
 
-def add(parser: pytest.Parser) -> None:
-    group = parser.getgroup("drainproof", "Nomad drain scenarios")
+def add(add_option: Callable[..., object]) -> None:
+    """`add_option` is that of pytest's parser, or of argparse's."""
 
     def option(name: str, help: str, **settings: Any) -> None:
-        group.addoption(name, dest=_PREFIX + name[2:].replace("-", "_"), default=None, help=help, **settings)
+        add_option(name, dest=_PREFIX + name[2:].replace("-", "_"), default=None, help=help, **settings)
 
     option(
         "--nomad",

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from drainproof import redaction
+from drainproof import places, redaction
 from drainproof.errors import DrainproofError, Unsupported
 from drainproof.findings import Judgement
 from drainproof.history.timeline import Timeline
@@ -42,6 +42,9 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
             folder=trial.folder.name,
         )
         setattr(report, collector.ACCESS, trial.access())
+        # A bundled scenario does that only on purpose.
+        if judgement.outcome == "passed" and not item.path.is_relative_to(places.SUITES):
+            setattr(report, collector.UNDRAINED, all(drain.end is None for drain in timeline.drains))
     elif isinstance(error, Unsupported):
         result = replace(result, judgement=Judgement(outcome="skipped", reason=str(error)))
     else:

@@ -1,7 +1,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -75,7 +75,14 @@ class Job:
         traffic = Traffic(self.services)
         traffic._start()
         try:
-            wait_for(f"{self.id} to answer", lambda: traffic.successes or None, 30, seen=lambda: "no answer")
+            wait_for(
+                f"{self.id} to answer `GET /` with 200",
+                lambda: traffic.successes or None,
+                30,
+                seen=lambda: (
+                    f"no such answer from the {len(self.services())} service(s) that it has registered"
+                ),
+            )
             yield traffic
         finally:
             traffic._stop()
@@ -249,12 +256,16 @@ class Job:
 
     def _describe(self) -> str:
         api, allocations = self._context.api.impatient(), self.allocations()
-        lines = [f"{len(allocations)} allocation(s)"]
+        running = self.running()
+        healthy = sum(bool(allocation.healthy) for allocation in running)
+        lines = [f"{len(allocations)} allocation(s), {len(running)} running and {healthy} of those healthy"]
         for allocation in allocations[-10:]:
             health = {None: "health not set", True: "healthy", False: "unhealthy"}[allocation.healthy]
             lines.append(f"  {allocation!r} on {self._node_name(allocation)}, {health}")
             if allocation.status in ("pending", "failed") or allocation.healthy is False:
-                lines += [f"    {said}" for said in if_reachable(lambda: api.task_messages(allocation))]  # noqa: B023
+                lines += [f"    {said}" for said in if_reachable(partial(api.task_messages, allocation))]
+            if allocation.status == "running" and not allocation.healthy:
+                lines += [f"    {said}" for said in if_reachable(partial(api.failing_checks, allocation))]
         if self.deployment_status:
             lines.append(f"  its deployment is {self.deployment_status}")
         reasons = if_reachable(lambda: api.placement_failures(self.id, self.namespace))

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 
 from drainproof.backends.base import Capability
 from drainproof.durations import Duration, seconds
-from drainproof.errors import BadInput
+from drainproof.errors import BadInput, unknown
 from drainproof.nomad import cli
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.records import Allocation, LastDrain, NodeState
@@ -10,6 +10,8 @@ from drainproof.scenario.agent import Agent
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.drain import Drain
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+
+_STATUSES = ("initializing", "ready", "down", "disconnected")
 
 
 class Node:
@@ -88,6 +90,8 @@ class Node:
         return Drain(self._context, self.name, self.id)
 
     def set_eligible(self, eligible: bool, *, via: Via = "api", token: str | None = None) -> None:
+        if not isinstance(eligible, bool):
+            raise BadInput(f"set_eligible takes True or False, not {eligible!r}")
         self._context.act("make-eligible" if eligible else "make-ineligible", self.name, via=via)
         arguments = cli.eligibility_arguments(self.id, eligible)
         self._context.change_node(
@@ -100,7 +104,8 @@ class Node:
         self._context.api.purge_node(self.id)
 
     def wait_status(self, status: str, timeout: Duration = DEFAULT_TIMEOUT) -> None:
-        """Waits for `ready`, `down` or `disconnected`."""
+        if status not in _STATUSES:
+            raise BadInput(unknown("node status", str(status), _STATUSES))
         wanted = f"{self.name} to be {status}"
         wait_for(wanted, lambda: self.status == status or None, timeout, seen=lambda: f"it {self.status}")
 

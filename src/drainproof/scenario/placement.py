@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import cast
 
 from drainproof.errors import BadInput
 from drainproof.scenario.node import Node
@@ -10,7 +11,9 @@ Nodes = Node | Sequence[Node]
 
 
 def listed(nodes: Nodes | None) -> list[Node]:
-    chosen = [] if nodes is None else list(nodes) if isinstance(nodes, Sequence) else [nodes]
+    if nodes is None:
+        return []
+    chosen = list(nodes) if isinstance(nodes, list | tuple) else [cast(Node, nodes)]
     for node in chosen:
         if not isinstance(node, Node):
             raise BadInput(f"`on` takes nodes from `cluster.nodes`, not {node!r}")

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import tenacity
 
 from drainproof.durations import Duration, seconds
-from drainproof.errors import NomadError, WaitTimeout
+from drainproof.errors import BadInput, NomadError, WaitTimeout
 
 DEFAULT_TIMEOUT = 60.0
 _POLL = 0.1
@@ -53,6 +53,7 @@ def wait_for(
 
 def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | None = None) -> T:
     """Waits until `check` returns something true, and returns that. A failed `assert` in it means not yet."""
+    _require_function(check)
     last = "nothing"
 
     def probe() -> T | None:
@@ -70,6 +71,7 @@ def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | No
 
 def consistently(check: Callable[[], object], *, duration: Duration, what: str | None = None) -> None:
     """Fails as soon as `check` returns something false. The time scale does not stretch `duration`."""
+    _require_function(check)
     length, start = seconds(duration), time.monotonic()
     while True:
         elapsed = time.monotonic() - start
@@ -81,6 +83,11 @@ def consistently(check: Callable[[], object], *, duration: Duration, what: str |
         if elapsed >= length:
             return
         PACE.get().pause(min(_POLL, length - elapsed))
+
+
+def _require_function(check: object) -> None:
+    if not callable(check):
+        raise BadInput(f"a wait takes a function to call again, as in `lambda: node.draining`, not {check!r}")
 
 
 def _describe(check: Callable[[], object]) -> str:
