@@ -1,16 +1,22 @@
 """A drain in the middle of a deployment lets both finish."""
 
+from functools import partial
+
 import pytest
 
-from drainproof import premise, promise
+from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=18)
+pytestmark = pytest.mark.nomad(clients=2, seconds=20)
 
 
 def releases(cluster, allocations):
-    return [
-        note.detail for life in cluster.lives_of(allocations) for note in life.notes if note.what == "release"
-    ]
+    """By the tasks' own notes, which may come a moment after Nomad has called them healthy."""
+
+    def release_of(allocation):
+        notes = cluster.life_of(allocation).notes
+        return next((note.detail for note in notes if note.what == "release"), None)
+
+    return [eventually(partial(release_of, a), what="a task to note its release") for a in allocations]
 
 
 def test_a_drain_during_a_rolling_update(cluster):
@@ -29,14 +35,25 @@ def test_a_drain_during_a_rolling_update(cluster):
     drain.wait_complete()
 
 
-def test_a_drain_of_canaries_that_are_not_yet_healthy(cluster):
+def two_canaries(cluster, healthy):
+    """A job on the first node, with two canaries on the second. Only so many of them get healthy there."""
     home, canary_node = cluster.nodes
     job = cluster.run("rolling", on=home, count=2)
     job.wait_healthy(on=home)
-    job.update(on=canary_node, release=2, canary=2, min_healthy_time="4s")
-    canaries = job.wait_running(on=canary_node, count=2)
-    with premise("two canaries run and are not yet healthy"):
-        assert [(canary.canary, canary.healthy) for canary in canaries] == [(True, None)] * 2
+    job.update(on=canary_node, release=2, canary=2, hangs_on=canary_node.name, hangs_from=healthy)
+    with premise(f"two canaries run, and {healthy} of them are healthy"):
+        job.wait_running(on=canary_node, count=2)
+        eventually(lambda: len(healthy_canaries(job, canary_node)) == healthy)
+    return job
+
+
+def healthy_canaries(job, node):
+    return [allocation for allocation in job.running(on=node) if allocation.canary and allocation.healthy]
+
+
+def test_a_drain_of_canaries_that_are_not_yet_healthy(cluster):
+    home, canary_node = cluster.nodes
+    job = two_canaries(cluster, healthy=0)
 
     drain = canary_node.drain()
 
@@ -44,3 +61,15 @@ def test_a_drain_of_canaries_that_are_not_yet_healthy(cluster):
         new = job.wait_healthy(on=home, timeout=25)
         assert releases(cluster, new) == ["2", "2"]
     drain.wait_complete()
+
+
+def test_a_drain_of_canaries_of_which_one_is_healthy(cluster):
+    home, canary_node = cluster.nodes
+    job = two_canaries(cluster, healthy=1)
+
+    canary_node.drain().wait_complete()
+
+    with promise("deployment-survives-drained-canaries"):
+        eventually(lambda: job.deployment_status == "successful" or len(healthy_canaries(job, home)) == 2)
+    with promise("healthy-canaries-are-promoted"):
+        assert releases(cluster, job.wait_healthy(on=home, timeout=10)) == ["2", "2"]

@@ -89,9 +89,7 @@ def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -
         files = [scenario.partition("::")[0] for scenario in ids]
         if at and any(known_issues.covers(name, scenario) for scenario in ids):
             hint = f": {build} is not one of this run's --nomad builds"
-        elif close := get_close_matches(
-            pattern, ids + files, n=1, cutoff=0.5
-        ):
+        elif close := get_close_matches(pattern, ids + files, n=1, cutoff=0.5):
             hint = f": did you mean {close[0]}?"
         else:
             hint = ": --collect-only -q lists them"
