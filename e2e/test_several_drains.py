@@ -43,18 +43,23 @@ def test_a_drain_that_starts_as_another_finishes_does_not_strand_it(cluster):
 
 @pytest.mark.nomad(clients=2, seconds=20)
 def test_force_does_not_wait_for_another_nodes_deadline(cluster):
-    """Nomad picks the next deadline in the order of a hash map, so this tries often."""
+    """Nomad picks the next deadline in the order of a hash map, so this tries often.
+
+    That order keeps its bias until the map is emptied, so each try has a long drain of its own.
+    """
     patient, forced = cluster.nodes
     cluster.run("batch", on=patient).wait_healthy()
-    long_drain = patient.drain(deadline="1h")
 
     for _ in range(12):
+        long_drain = patient.drain(deadline="1h")
         job = cluster.run("batch", on=forced)
         job.wait_healthy()
+
         forced.drain(force=True).wait_complete()
+
+        with premise("the long drain ran throughout"):
+            assert long_drain.running
+        long_drain.cancel()
         job.wait_ended()
         job.stop()
         forced.set_eligible(True)
-
-    with premise("the long drain ran throughout"):
-        assert long_drain.running
