@@ -8,6 +8,11 @@ job "system" {
   type        = "system"
 
   group "agent" {
+    update {
+      max_parallel     = 32
+      min_healthy_time = "0s"
+    }
+
     task "agent" {
       driver       = "raw_exec"
       kill_timeout = var.kill_timeout

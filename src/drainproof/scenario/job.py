@@ -134,7 +134,7 @@ class Job:
     def wait_healthy(
         self, *, on: Nodes | None = None, count: int | None = None, timeout: Duration = DEFAULT_TIMEOUT
     ) -> list[Allocation]:
-        """Waits until its allocations run, a service's are healthy, and its deployment has succeeded.
+        """Waits until its allocations run, a service's are healthy, and any deployment has succeeded.
 
         With `on`, they must be on those nodes. With `count`, so many will do, whatever the others and
         the deployment are doing. Returns them by name.
@@ -147,13 +147,14 @@ class Job:
                 raise WaitTimeout(f"{self.id} failed to start; it left {self._describe()}", "job-healthy")
             found = [a for a in self.running(on) if a.healthy or job.type != "service"]
             enough = len(found) == self._wanted(on) if count is None else len(found) >= count
-            if count is None and job.type == "service" and any(g.deploys for g in job.groups.values()):
+            deploys = job.type == "service" and any(g.deploys for g in job.groups.values())
+            if count is None and (deploys or self.deployment_status):  # from 1.11, system jobs have one too
                 if self.deployment_status == "failed":
                     raise WaitTimeout(
                         f"the deployment of {self.id} failed; it left {self._describe()}", "job-healthy"
                     )
                 if self.deployment_status != "successful":
-                    if enough:
+                    if enough and all(a.healthy for a in found):
                         hurry()
                     return None
             return sorted(found, key=lambda a: (a.name, self._node_name(a))) if enough else None
