@@ -1,11 +1,14 @@
 """A paced drain ends, and the service survives, whatever becomes of the clients."""
 
+from itertools import pairwise
+
 import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
 # The servers miss a client after about 5 s. Any quicker, and a busy machine loses nodes by itself.
 WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
+CAME_BACK = "Node reregistered by heartbeat"
 
 pytestmark = pytest.mark.nomad(clients=2, needs=["faults"], server_config=WATCHFUL, seconds=18)
 
@@ -91,6 +94,40 @@ def test_the_destination_dies(cluster):
         job.wait_healthy(on=refuge)
 
 
+def miss_heartbeats(nodes):
+    """Returns once the clients are back for good: Nomad may mark one down again for an instant."""
+
+    def ready_for_a_whole_heartbeat():
+        consistently(lambda: all(node.status == "ready" for node in nodes), duration=1)
+        return True
+
+    for node in nodes:
+        node.agent.freeze()
+    for node in nodes:
+        node.wait_status("down")
+    for node in nodes:
+        node.agent.thaw()
+    eventually(ready_for_a_whole_heartbeat)
+
+
+@pytest.mark.opt_in
+@pytest.mark.nomad(clients=8)
+def test_a_client_that_comes_back_stays_up(cluster):
+    """A young client has a registration pending, which races with its heartbeat. Many make that likely.
+
+    No drain is needed, so this runs only on request.
+    """
+    for _ in range(3):
+        miss_heartbeats(cluster.nodes)
+
+    for node in cluster.nodes:
+        heartbeats = [event for event in node.events() if "heartbeat" in event]
+        with premise("Nomad notes a client's return"):
+            assert CAME_BACK in heartbeats
+        with promise("returns-once-per-absence"):
+            assert (CAME_BACK, CAME_BACK) not in list(pairwise(heartbeats))
+
+
 @pytest.mark.nomad(since="1.3.2")
 def test_a_client_that_misses_heartbeats_and_comes_back_keeps_its_drain_and_its_services(cluster):
     """The scheduler is paused, so that the client is back before its work is declared lost."""
@@ -101,14 +138,7 @@ def test_a_client_that_misses_heartbeats_and_comes_back_keeps_its_drain_and_its_
     job, drain = drain_under_way(cluster)
 
     with cluster.scheduler_paused():
-        for node in source, spare:
-            node.agent.freeze()
-        for node in source, spare:
-            node.wait_status("down")
-        for node in source, spare:
-            node.agent.thaw()
-        for node in source, spare:
-            node.wait_status("ready")
+        miss_heartbeats([source, spare])
 
     with promise("drain-survives-missed-heartbeats"):
         consistently(lambda: drain.running and len(job.running(on=source)) == 2, duration=2)
