@@ -129,6 +129,12 @@ def test_a_stall_does_not_excuse_a_wrong_order_or_an_assertion():
     assert judge(good().add(stall), how="timeout", message="waited").outcome == "inconclusive"
 
 
+@pytest.mark.parametrize(("began", "outcome"), [(1, "inconclusive"), (2.5, "failed")])
+def test_a_stall_excuses_a_time_out_only_if_it_fell_within_the_wait(began, outcome):
+    story = good().add(Stall(at=EPOCH + 2, seconds=1.5))
+    assert judge(story, how="timeout", message="waited", waiting_since=EPOCH + began).outcome == outcome
+
+
 OWN_RULE = """
 from drainproof import HELD, Violation, rule
 

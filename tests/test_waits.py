@@ -44,6 +44,13 @@ def test_a_time_out_says_what_was_wanted_and_last_seen():
         eventually(lambda: queue, timeout="100ms")
 
 
+def test_a_time_out_knows_when_its_wait_began():
+    before, looks = time.time(), []
+    with pytest.raises(WaitTimeout) as caught:
+        eventually(lambda: looks.append(time.time()), timeout="100ms")
+    assert before <= caught.value.since <= looks[0]
+
+
 def test_a_failed_assertion_means_not_yet():
     def queue_to_empty():
         raise AssertionError("3 are left")

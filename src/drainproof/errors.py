@@ -38,11 +38,15 @@ class BrokenPromise(AssertionError):
 
 
 class WaitTimeout(AssertionError):
-    """A wait gave up. `name` is what a known issue may call this failure."""
+    """A wait gave up. `name` is what a known issue may call this failure.
 
-    def __init__(self, message: str, name: str | None = None) -> None:
+    `since` is when the wait began, if it gave up for lack of time.
+    """
+
+    def __init__(self, message: str, name: str | None = None, since: float | None = None) -> None:
         super().__init__(message)
         self.name = name
+        self.since = since
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> str:

@@ -129,7 +129,7 @@ def _add_scenario_ending(
     if end.how == "inconclusive":
         doubts.append(end.message)
     elif end.how in ("assertion", "timeout"):
-        stalled = timeline.stalled(timeline.header.at, end.at)
+        stalled = timeline.stalled(end.waiting_since or timeline.header.at, end.at)
         if any(finding.name == end.name for finding in findings):
             return  # the rule of that name has said the same, and said it better
         if has_gap:

@@ -215,6 +215,7 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
     name: str | None = None  # of the promise that was being checked
     message: str = ""
     location: str = ""
+    waiting_since: float | None = None  # of the wait that ran out of time
 
 
 AnyRecord = (

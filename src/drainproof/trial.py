@@ -3,6 +3,7 @@
 import time
 import traceback
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from drainproof import durations, redaction
@@ -136,19 +137,18 @@ class Trial:
 
     def _end(self, error: BaseException | None, location: str) -> End:
         now, message = time.time(), redaction.scrub(str(error))
+        timed_out = partial(End, at=now, how="timeout", message=message, location=location)
         match error:
             case None:
                 return End(at=now, how="finished")
             case Unsupported():
                 return End(at=now, how="skipped", message=message)
-            case BrokenPromise(__cause__=WaitTimeout()):
-                return End(at=now, how="timeout", name=error.name, message=message, location=location)
+            case BrokenPromise(__cause__=WaitTimeout(since=since)):
+                return timed_out(name=error.name, waiting_since=since)
             case BrokenPromise():
                 return End(at=now, how="assertion", name=error.name, message=message, location=location)
             case WaitTimeout() if self._context and self._context.disturbed:
-                return End(
-                    at=now, how="timeout", name=error.name or "wait", message=message, location=location
-                )
+                return timed_out(name=error.name or "wait", waiting_since=error.since)
             case WaitTimeout():
                 message = f"the set-up failed before any drain: {message}"
             case AssertionError():

@@ -37,7 +37,7 @@ def wait_for(
     name: str | None = None,
 ) -> T:
     """The first result of `probe` that is not None. To give up early, `probe` raises."""
-    pace = PACE.get()
+    pace, began = PACE.get(), time.time()
     limit = seconds(timeout) * pace.time_scale
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_result(lambda result: result is None),
@@ -48,7 +48,7 @@ def wait_for(
     try:
         return retrying(probe)  # type: ignore[return-value]
     except tenacity.RetryError:
-        raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name) from None
+        raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began) from None
 
 
 def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | None = None) -> T:
