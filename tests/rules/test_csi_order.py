@@ -144,6 +144,11 @@ def test_a_lost_nodes_volume_may_be_detached_as_it_is():
     assert not faults(story.history())
 
 
+def test_a_plugin_that_stops_after_its_mark_is_the_drains_doing_whatever_the_server_has_said():
+    story = stop_plugin(mounted().drain(0, "a").mark(1, "plugin-a"), 2)
+    assert faults(story.history()) == {"plugin-stopped-first"}
+
+
 @pytest.mark.parametrize(("detach_at", "found"), [(6, set()), (3, {"taken-in-use"})])
 def test_force_excuses_a_skipped_unmount_but_not_taking_a_volume_in_use(detach_at, found):
     story = mounted().drain(0, "a", force=True).evict(1, "old").evict(1, "plugin-a")
