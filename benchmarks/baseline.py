@@ -12,10 +12,10 @@ from pathlib import Path
 
 from drainproof import NomadError
 from drainproof.backends.local import LocalBackend
+from drainproof.backends.profile import Profile
 from drainproof.nomad import build
 from drainproof.nomad.cli import Command
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
 
 JOB = Path(__file__).with_name("baseline.nomad.hcl")
 POLL = 0.5

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import psutil
 
-from drainproof.report.results import Run
+from drainproof.judging.results import Run
 
 
 def memory_of(process):

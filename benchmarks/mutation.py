@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-RULES = ROOT / "src" / "drainproof" / "rules"
+RULES = ROOT / "src" / "drainproof" / "judging" / "rules"
 
 # `<` for `<=` is left out: times are floats, and no promise turns on two of them being equal.
 SWAPS = {

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from drainproof.history.file import NAME, History
-from drainproof.records import JobState
+from drainproof.history.records import JobState
 
 UUID = re.compile(r"\b[0-9a-f]{4}(?=[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-)")
 TIME = re.compile(r'("(?:\w+_)?at"):([0-9.]+)')

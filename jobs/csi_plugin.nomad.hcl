@@ -44,7 +44,7 @@ job "csi-plugin" {
 
       config {
         command = var.python
-        args    = ["-P", "-m", "drainproof.csi.server", var.role, var.storage, var.mounting]
+        args    = ["-P", "-m", "drainproof.programs.csi_plugin", var.role, var.storage, var.mounting]
       }
 
       env {

@@ -9,13 +9,14 @@ import pytest
 from msgspec.structs import replace
 from story import EPOCH, Story
 
-from drainproof.findings import Finding, Judgement
+from drainproof.history.records import AgentNote, CsiNote, Measurement, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
+from drainproof.judging import figures
+from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.judge import Judge
+from drainproof.judging.results import Result, Run
 from drainproof.nomad.build import Build
-from drainproof.records import AgentNote, CsiNote, Measurement, NodeState
-from drainproof.report import figures, terminal
-from drainproof.report.results import Result, Run
+from drainproof.report import terminal
 
 _clock = itertools.count(1)
 

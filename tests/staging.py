@@ -5,13 +5,14 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from drainproof import eventually, places
+from drainproof import eventually
 from drainproof.backends.attachment import POLICY
 from drainproof.backends.local import LocalBackend
+from drainproof.backends.profile import Profile
 from drainproof.nomad.acl_api import AclApi
 from drainproof.nomad.inventory import Inventory
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
+from drainproof.support import places
 
 SMALLEST_POLICY = POLICY.read_text()
 

@@ -2,11 +2,8 @@
 
 from msgspec.structs import replace
 
-from drainproof import rules
 from drainproof.history.file import History
-from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
-from drainproof.records import (
+from drainproof.history.records import (
     Allocation,
     DrainSpec,
     End,
@@ -20,6 +17,9 @@ from drainproof.records import (
     TaskSpec,
     TaskState,
 )
+from drainproof.history.timeline import Timeline
+from drainproof.judging import rules
+from drainproof.judging.judge import Judge
 
 EPOCH = 1000.0
 

@@ -11,20 +11,21 @@ import pytest
 import trustme
 from staging import SMALLEST_POLICY, assert_nowhere, await_file, running, staging
 
-from drainproof import BadInput, Inconclusive, NomadError, eventually, places
+from drainproof import BadInput, Inconclusive, NomadError, eventually
 from drainproof.backends import certificates
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
+from drainproof.backends.profile import Profile
+from drainproof.backends.settings import Settings
 from drainproof.errors import DrainproofError, Unsupported
-from drainproof.node_filter import NodeFilter
 from drainproof.nomad import cli, contact
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
+from drainproof.nomad.node_filter import NodeFilter
+from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
-from drainproof.settings import Settings
-from drainproof.trial import Trial
+from drainproof.support import places
 
 DRAIN = DrainRequest(deadline=3600)
 

@@ -4,8 +4,8 @@ import pytest
 
 from drainproof import cli
 from drainproof.history.file import VERSION, History
+from drainproof.history.records import End, Gap, Header
 from drainproof.nomad import agent_log
-from drainproof.records import End, Gap, Header
 
 HEADER = Header(at=1, version=VERSION, scenario="test_it", nomad_version="1.11.3")
 PANIC = "2024-01-02T03:04:05.000Z [INFO]  fine\n2024-01-02T03:0402 [INFO]  torn\npanic: oh no\ngoroutine 1"

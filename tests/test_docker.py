@@ -10,9 +10,9 @@ from drainproof import eventually
 from drainproof.backends import docker_engine
 from drainproof.backends.docker import DockerBackend
 from drainproof.backends.ledger import Ledger
+from drainproof.backends.profile import Profile
+from drainproof.backends.settings import default_docker_base
 from drainproof.errors import BadInput, Inconclusive
-from drainproof.profile import Profile
-from drainproof.settings import default_docker_base
 
 WAITS = """
 import pathlib, time, pytest

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from drainproof import known_issues, places, rules
+from drainproof.judging import known_issues, rules
+from drainproof.support import places
 
 ROOT = Path(__file__).parent.parent
 CONTRACT = (ROOT / "docs" / "contract.md").read_text()

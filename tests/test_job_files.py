@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from drainproof import BadInput, places
+from drainproof import BadInput
 from drainproof.nomad.endpoint import quiet_environment
 from drainproof.nomad.jobspec import JobSpec
+from drainproof.support import places
 
 JOB = """
 variable "word" { default = "é" }

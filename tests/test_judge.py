@@ -5,11 +5,12 @@ import re
 import pytest
 from story import EPOCH, Story
 
-from drainproof import BadInput, rules
+from drainproof import BadInput
+from drainproof.history.records import AgentNote, Gap, Stall
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
-from drainproof.known_issues import KnownIssue, Signature
-from drainproof.records import AgentNote, Gap, Stall
+from drainproof.judging import rules
+from drainproof.judging.judge import Judge
+from drainproof.judging.known_issues import KnownIssue, Signature
 
 EARLY = KnownIssue(
     id="early",
@@ -136,7 +137,9 @@ def test_a_stall_excuses_a_time_out_only_if_it_fell_within_the_wait(began, outco
 
 
 OWN_RULE = """
-from drainproof import HELD, Violation, rule
+from drainproof import HELD
+from drainproof import Violation
+from drainproof import rule
 
 @rule("quick", "every drain takes less than LIMIT s")
 def quick(timeline):

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from drainproof import BadInput, known_issues
-from drainproof.findings import Finding
+from drainproof import BadInput
+from drainproof.judging import known_issues
+from drainproof.judging.findings import Finding
 
 SAMPLE = Path(__file__).parent / "samples" / "known-issues-v1.yaml"
 

@@ -5,6 +5,7 @@ import graphlib
 import subprocess
 import sys
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -68,24 +69,48 @@ def test_there_is_no_import_cycle():
     graphlib.TopologicalSorter({module: set(imports_of(module)) for module in MODULES}).prepare()
 
 
+# Each may import only those before it.
+LAYERS = [
+    "errors", "support", "history", "programs", "nomad", "judging", "report", "backends", "scenario", "csi",
+    "running", "gate", "explore", "plugin", "commands", "cli", "__main__",
+]  # fmt: skip
+
+
+def layer_of(module):
+    return module.split(".")[1]
+
+
+def test_every_module_has_a_layer_and_the_root_holds_only_entry_points_and_errors():
+    assert {layer_of(module) for module in MODULES if module != "drainproof"} == set(LAYERS)
+    in_root = {path.stem for path in (SOURCE / "drainproof").glob("*.py")}
+    assert in_root == {"__init__", "__main__", "cli", "errors"}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_only_down(layer):
+    modules = [module for module in MODULES if within(module, f"drainproof.{layer}")]
+    ours = [(m, used) for m in modules for used in imports_of(m) if within(used, "drainproof")]
+
+    assert [(m, used) for m, used in ours if used not in MODULES] == []  # not by a released path
+    assert [(m, used) for m, used in ours if LAYERS.index(layer_of(used)) > LAYERS.index(layer)] == []
+
+
+def test_rules_read_nothing_but_a_history():
+    rules = [module for module in MODULES if within(module, "drainproof.judging.rules")]
+    assert [used for module in rules for used in imports_of(module) if within(used, "drainproof.nomad")] == []
+
+
 @pytest.mark.parametrize(
-    ("part", "forbidden"),
+    ("released", "now"),
     [
-        ("nomad", "backends scenario history rules report plugin commands"),
-        ("backends", "scenario rules report plugin commands"),
-        ("history", "backends scenario rules report plugin commands"),
-        ("scenario", "rules report plugin commands"),
-        ("rules", "nomad backends scenario report plugin commands"),
-        ("report", "backends scenario plugin commands"),
-        ("plugin", "commands"),
+        ("records", "history.records"),
+        ("rules.base", "judging.rules.base"),
+        ("judge", "judging.judge"),
+        ("report.results", "judging.results"),
     ],
 )
-def test_data_flows_one_way(part, forbidden):
-    later = [f"drainproof.{name}" for name in forbidden.split()]
-    modules = [module for module in MODULES if within(module, f"drainproof.{part}")]
-
-    assert modules
-    assert [(module, used) for module in modules for used in imports_of(module) if within(used, *later)] == []
+def test_a_released_path_gives_the_same_module(released, now):
+    assert import_module(f"drainproof.{released}") is import_module(f"drainproof.{now}")
 
 
 @pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])

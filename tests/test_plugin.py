@@ -12,7 +12,10 @@ from drainproof.plugin import launch
 
 SCENARIOS = """
 import sys, pytest
-from drainproof import eventually, places, premise, promise
+from drainproof import eventually
+from drainproof.support import places
+from drainproof import premise
+from drainproof import promise
 
 pytestmark = pytest.mark.nomad(clients=1)
 
@@ -66,8 +69,9 @@ def test_impossible_marker(cluster):
 """
 
 RULES = """
-from drainproof import Violation, rule
-from drainproof.records import Measurement
+from drainproof import Violation
+from drainproof import rule
+from drainproof.history.records import Measurement
 
 @rule("nothing-measured", "nothing is measured")
 def nothing_measured(timeline):
@@ -137,7 +141,7 @@ def cluster():
 def test_theirs(cluster):
     assert cluster == "theirs"
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    assert not {"nomad", "requests", "drainproof.trial"} & sys.modules.keys()
+    assert not {"nomad", "requests", "drainproof.running.trial"} & sys.modules.keys()
 """)
 
     done = plain_pytest(tmp_path)

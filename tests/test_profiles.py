@@ -2,8 +2,9 @@
 
 import pytest
 
-from drainproof import BadInput, userfiles
-from drainproof.profile import Profile
+from drainproof import BadInput
+from drainproof.backends.profile import Profile
+from drainproof.support import userfiles
 
 
 @pytest.fixture

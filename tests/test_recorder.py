@@ -9,9 +9,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from drainproof import Inconclusive, eventually
-from drainproof.history.recorder import Recorder
+from drainproof.history.records import NodeState
 from drainproof.nomad.endpoint import Endpoint
-from drainproof.records import NodeState
+from drainproof.nomad.recorder import Recorder
 
 OK = "HTTP/1.1 200 OK"
 START = NodeState(at=0, index=10, id="n", name="start", status="ready", eligible=True)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from drainproof.backends.profile import Profile
 from drainproof.gate.policy import Excuse, Policy
-from drainproof.profile import Profile
 
 SAMPLES = Path(__file__).parent / "samples"
 

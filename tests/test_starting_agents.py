@@ -8,11 +8,11 @@ import pytest
 
 from drainproof import Inconclusive, consistently
 from drainproof.backends import ports
+from drainproof.backends.profile import Profile
+from drainproof.backends.settings import Settings
 from drainproof.nomad import build
-from drainproof.profile import Profile
+from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
-from drainproof.settings import Settings
-from drainproof.trial import Trial
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
 from drainproof.commands.track_record import report
-from drainproof.findings import Finding, Judgement
-from drainproof.known_issues import KnownIssue, Signature
+from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.known_issues import KnownIssue, Signature
+from drainproof.judging.results import Result
 from drainproof.nomad.build import Build
-from drainproof.report.results import Result
 
 BUG = KnownIssue(
     id="bug",

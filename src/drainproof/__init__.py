@@ -3,14 +3,17 @@
 The names in `__all__` are the public API. Everything else may change between releases.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from drainproof.support.moved import MovedModules
+
 if TYPE_CHECKING:
     from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+    from drainproof.history.records import Allocation
     from drainproof.history.timeline import Timeline
-    from drainproof.records import Allocation
-    from drainproof.rules.base import HELD, Violation, rule
+    from drainproof.judging.rules.base import HELD, Violation, rule
     from drainproof.scenario.acl import Acl
     from drainproof.scenario.claims import premise, promise
     from drainproof.scenario.cluster import Cluster
@@ -21,33 +24,17 @@ if TYPE_CHECKING:
     from drainproof.scenario.waits import consistently, eventually
 
 __all__ = [
-    "HELD",
-    "Acl",
-    "Allocation",
-    "BadInput",
-    "Cluster",
-    "Drain",
-    "Inconclusive",
-    "Job",
-    "Node",
-    "NomadError",
-    "Timeline",
-    "Violation",
-    "WaitTimeout",
-    "consistently",
-    "eventually",
-    "managed_nodes",
-    "premise",
-    "promise",
-    "rule",
-]
+    "HELD", "Acl", "Allocation", "BadInput", "Cluster", "Drain", "Inconclusive", "Job", "Node", "NomadError",
+    "Timeline", "Violation", "WaitTimeout", "consistently", "eventually", "managed_nodes", "premise",
+    "promise", "rule",
+]  # fmt: skip
 
 # Imported on first use: pytest loads this package in every run, also in those that never use it.
 _HOMES = {
     "errors": ("BadInput", "Inconclusive", "NomadError", "WaitTimeout"),
+    "history.records": ("Allocation",),
     "history.timeline": ("Timeline",),
-    "records": ("Allocation",),
-    "rules.base": ("HELD", "Violation", "rule"),
+    "judging.rules.base": ("HELD", "Violation", "rule"),
     "scenario.acl": ("Acl",),
     "scenario.claims": ("premise", "promise"),
     "scenario.cluster": ("Cluster",),
@@ -57,6 +44,8 @@ _HOMES = {
     "scenario.node": ("Node",),
     "scenario.waits": ("consistently", "eventually"),
 }
+
+sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from drainproof import redaction
 from drainproof.commands import Exit
 from drainproof.errors import BadInput, DrainproofError, unknown
+from drainproof.support import redaction
 
 COMMANDS = {
     "run": "run the bundled suites in parallel; takes pytest's arguments",

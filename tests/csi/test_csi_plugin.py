@@ -13,9 +13,10 @@ import msgspec
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
-from drainproof.csi import handles, mounts, server, wire
-from drainproof.csi.storage import Storage
-from drainproof.records import CsiNote
+from drainproof.csi import handles
+from drainproof.history.records import CsiNote
+from drainproof.programs import mounts, server, wire
+from drainproof.programs.storage import Storage
 
 METHODS = {method.name: method for service in server.SERVICES["monolith"] for method in wire.methods(service)}
 WRITER = {"mount": {}, "access_mode": {"mode": 1}}
@@ -28,7 +29,7 @@ class Instance:
         self.root.mkdir()
         socket = self.root / "csi.sock"
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "drainproof.csi.server", role, storage.folder, mounting],
+            [sys.executable, "-P", "-m", "drainproof.programs.csi_plugin", role, storage.folder, mounting],
             cwd=self.root,
             env=os.environ | {"NODE_ID": node, "NOMAD_ALLOC_ID": node, "CSI_ENDPOINT": "unix://csi.sock"},
         )
@@ -212,7 +213,7 @@ def test_a_scenario_can_name_every_call():
 
 
 def test_the_descriptors_are_those_of_the_proto_files(tmp_path):
-    subprocess.run([sys.executable, "-m", "drainproof.csi.wire", tmp_path / "fresh"], check=True)
+    subprocess.run([sys.executable, "-m", "drainproof.programs.wire", tmp_path / "fresh"], check=True)
     assert (tmp_path / "fresh").read_bytes() == wire.DESCRIPTORS.read_bytes()
 
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace as Message
 import pytest
 from msgspec import msgpack
 
-from drainproof.csi import mounts
-from drainproof.csi.driver import Driver
+from drainproof.programs import mounts
+from drainproof.programs.task_driver import Driver
 
 TASK = Message(task_id="t")
 

@@ -7,10 +7,10 @@ import pytest
 from runs import crowd, one_move, recorded, result, tool
 from story import EPOCH
 
-from drainproof.records import AgentNote
+from drainproof.history.records import AgentNote
+from drainproof.judging.results import Issue, Run
 from drainproof.report.matrix import Matrix
 from drainproof.report.publish import publish
-from drainproof.report.results import Issue, Run
 
 MARKUP = "</title></pre><img src=x><b id=injected>"
 OFFLINE = (

@@ -4,9 +4,9 @@ from runs import result
 from drainproof.errors import BadInput
 from drainproof.gate.decision import Side, decide
 from drainproof.gate.policy import CORE_SUITES, Policy
-from drainproof.known_issues import KnownIssue, Signature
-from drainproof.report.figures import Figures
-from drainproof.report.results import Run
+from drainproof.judging.figures import Figures
+from drainproof.judging.known_issues import KnownIssue, Signature
+from drainproof.judging.results import Run
 
 SIGNATURES = (Signature(rule="some-rule"),)
 ISSUES = [

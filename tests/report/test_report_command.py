@@ -6,7 +6,7 @@ import pytest
 from runs import one_move, recorded, result, saved
 
 from drainproof.cli import main
-from drainproof.report.results import Run
+from drainproof.judging.results import Run
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "run-v1"
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from drainproof.report.results import Run
+from drainproof.judging.results import Run
 
 # Scenarios that get a recorded history in place of a cluster.
 SUITE = """

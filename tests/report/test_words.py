@@ -6,13 +6,14 @@ import pytest
 from runs import crowd, one_move, recorded, result
 from story import Story
 
-from drainproof.findings import OUTCOMES, Finding, Judgement
 from drainproof.history.file import History
+from drainproof.history.records import End, Header
 from drainproof.history.timeline import Timeline
-from drainproof.records import End, Header
-from drainproof.report import figures, junit, markdown, terminal
+from drainproof.judging import figures
+from drainproof.judging.findings import OUTCOMES, Finding, Judgement
+from drainproof.judging.results import Issue, Run
+from drainproof.report import junit, markdown, terminal
 from drainproof.report.matrix import Matrix
-from drainproof.report.results import Issue, Run
 
 
 def matrix(*results, **run):

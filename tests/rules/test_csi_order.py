@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from story import EPOCH, Story, broken_rules
 
 from drainproof.history.file import History
+from drainproof.history.records import CsiNote
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
-from drainproof.records import CsiNote
-from drainproof.rules.csi_order import csi_order
+from drainproof.judging.judge import Judge
+from drainproof.judging.rules.csi_order import csi_order
 
 RULE = "csi-order"
 SAMPLES = Path(__file__).parent.parent / "samples" / "csi"

@@ -1,7 +1,7 @@
 import pytest
 from story import Story
 
-from drainproof.records import TaskSpec
+from drainproof.history.records import TaskSpec
 
 RULE = "kill-timeout"
 EARLY_SIGNAL, EARLY_KILL, OVERSTAYED = (

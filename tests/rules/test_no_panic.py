@@ -1,8 +1,8 @@
 import pytest
 from story import EPOCH, Story
 
+from drainproof.history.records import AgentNote
 from drainproof.nomad import agent_log
-from drainproof.records import AgentNote
 
 RULE = "no-panic"
 

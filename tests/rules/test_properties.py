@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from story import EPOCH, Story, broken_rules
 
 from drainproof.history.file import History
-from drainproof.records import AgentNote, Event, TaskSpec
+from drainproof.history.records import AgentNote, Event, TaskSpec
 
 SEEDS = range(40)
 FAULTS = [

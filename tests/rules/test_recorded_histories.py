@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from story import broken_rules
 
 from drainproof.history.file import History
+from drainproof.history.records import AgentNote, Allocation, JobState, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
-from drainproof.records import AgentNote, Allocation, JobState, NodeState
+from drainproof.judging.judge import Judge
 
 HISTORIES = Path(__file__).parent.parent / "histories"
 

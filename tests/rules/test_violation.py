@@ -3,7 +3,7 @@
 import pytest
 
 from drainproof import Violation
-from drainproof.records import Stall
+from drainproof.history.records import Stall
 
 EVENT = Stall(at=0, seconds=1)
 

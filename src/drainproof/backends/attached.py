@@ -15,6 +15,7 @@ from drainproof.backends import clocks, restore
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend, Capability
 from drainproof.backends.ledger import Ledger
+from drainproof.backends.profile import Profile
 from drainproof.errors import Inconclusive, Unsupported
 from drainproof.nomad.build import Build
 from drainproof.nomad.cli_intent import intent_of
@@ -22,7 +23,6 @@ from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
 
 _DRIVERS = ("raw_exec", "exec", "docker")
 

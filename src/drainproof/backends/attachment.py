@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from drainproof import places
 from drainproof.errors import BadInput, Inconclusive
-from drainproof.node_filter import NodeFilter
 from drainproof.nomad import contact
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
+from drainproof.nomad.node_filter import NodeFilter
 from drainproof.nomad.permissions import Permissions
 from drainproof.nomad.transport import Transport
-from drainproof.versions import Release
+from drainproof.support import places
+from drainproof.support.versions import Release
 
 POLICY = places.FIXTURES / "policies" / "attach.hcl"
 

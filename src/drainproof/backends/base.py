@@ -6,14 +6,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
 
+from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
+from drainproof.history.records import AgentNote
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
-from drainproof.profile import Config, Profile
-from drainproof.records import AgentNote
 
 
 class Capability(StrEnum):

@@ -16,17 +16,16 @@ from typing import Any
 import tenacity
 from docker.types import IPAMConfig, IPAMPool
 
-from drainproof import places
-from drainproof.backends import docker_engine, ports
+from drainproof.backends import agent_config, docker_engine, ports
+from drainproof.backends.agent_config import Seat
 from drainproof.backends.base import Capability
 from drainproof.backends.docker_engine import BINARY, FOLDER, LABEL, NOBODY, explained
 from drainproof.backends.owned import Agent, OwnedBackend
+from drainproof.backends.profile import Profile
 from drainproof.errors import Inconclusive, Unsupported
-from drainproof.nomad import agent_config
-from drainproof.nomad.agent_config import Seat
 from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
+from drainproof.support import places
 
 # Only in a subnet of our own choosing can a container keep its address. This range is set aside for tests.
 _SUBNETS = ipaddress.IPv4Network("198.18.0.0/15")

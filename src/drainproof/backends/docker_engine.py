@@ -16,9 +16,9 @@ from docker import errors
 from docker.credentials import StoreError
 from testcontainers.core.docker_client import DockerClient
 
-from drainproof import places
 from drainproof.errors import BadInput, Inconclusive
 from drainproof.nomad.build import Build
+from drainproof.support import places
 
 LABEL = "drainproof.cluster"
 NOBODY = 65534

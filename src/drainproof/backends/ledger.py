@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from drainproof import places
 from drainproof.errors import BadInput
+from drainproof.support import places
 
 VERSION = 1
 

@@ -11,17 +11,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from drainproof import places
-from drainproof.backends import host, ports, task_drivers
+from drainproof.backends import agent_config, host, ports, task_drivers
+from drainproof.backends.agent_config import Seat
 from drainproof.backends.base import Capability
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
+from drainproof.backends.profile import Profile
 from drainproof.errors import Inconclusive
-from drainproof.nomad import agent_config
-from drainproof.nomad.agent_config import Seat
 from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Profile
+from drainproof.support import places
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42

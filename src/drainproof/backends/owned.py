@@ -11,18 +11,19 @@ from pathlib import Path
 
 import tenacity
 
-from drainproof import redaction
+from drainproof.backends import agent_config
+from drainproof.backends.agent_config import Seat
 from drainproof.backends.base import Backend
+from drainproof.backends.profile import Config, Profile, merge, refuse_reserved
 from drainproof.errors import Inconclusive, NomadError
-from drainproof.nomad import agent_config, agent_log
-from drainproof.nomad.agent_config import Seat
+from drainproof.history.records import AgentNote
+from drainproof.nomad import agent_log
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
-from drainproof.profile import Config, Profile, merge, refuse_reserved
-from drainproof.records import AgentNote
+from drainproof.support import redaction
 
 _PORT_ATTEMPTS = 4
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from drainproof.profile import Config
+from drainproof.backends.profile import Config
 
 OWN = "drainproof"
 
@@ -22,7 +22,7 @@ def install_own(folder: Path) -> Config:
     launcher = folder / "plugins" / OWN
     if not launcher.exists():
         launcher.parent.mkdir()
-        command = shlex.join([sys.executable, "-P", "-m", "drainproof.csi.driver"])
+        command = shlex.join([sys.executable, "-P", "-m", "drainproof.programs.task_driver"])
         launcher.write_text(f"#!/bin/sh\nexec {command}\n")
         launcher.chmod(0o700)
     return {"plugin_dir": str(launcher.parent), "plugin": {OWN: {}}}

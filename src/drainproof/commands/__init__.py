@@ -4,7 +4,7 @@ import argparse
 from enum import IntEnum
 from pathlib import Path
 
-from drainproof import places
+from drainproof.support import places
 
 
 class Exit(IntEnum):

@@ -7,11 +7,11 @@ from textwrap import indent
 
 from drainproof.commands import Exit, add_judging_options, parser_for
 from drainproof.errors import BadInput
-from drainproof.findings import OUTCOMES
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
+from drainproof.judging.findings import OUTCOMES
+from drainproof.judging.judge import Judge
 from drainproof.report import terminal
 
 

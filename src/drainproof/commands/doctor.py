@@ -7,17 +7,17 @@ from collections.abc import Callable
 
 import psutil
 
-from drainproof import places, redaction
 from drainproof.backends import host
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.ledger import Ledger
+from drainproof.backends.profile import Profile
+from drainproof.backends.settings import BACKENDS, Settings, default_docker_base
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import DrainproofError
 from drainproof.nomad import build, downloads
 from drainproof.nomad.build import Build
 from drainproof.plugin import launch
-from drainproof.profile import Profile
-from drainproof.settings import BACKENDS, Settings, default_docker_base
+from drainproof.support import places, redaction
 
 
 def main(arguments: list[str]) -> int:

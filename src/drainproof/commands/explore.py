@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from textwrap import indent
 
-from drainproof import durations
+from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
 from drainproof.explore.generate import generate
@@ -19,11 +19,11 @@ from drainproof.explore.lab import Lab
 from drainproof.explore.notebook import Discovery, Notebook
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.shrink import shrink
-from drainproof.judge import Judge
+from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 from drainproof.plugin import launch
 from drainproof.report import terminal
-from drainproof.settings import Settings
+from drainproof.support import durations
 
 _PROGRESS_EVERY = 15.0
 

@@ -1,29 +1,23 @@
 """Says whether a build may ship. Other arguments, such as -k and --backend, go to `drainproof run`."""
 
 import argparse
-import os
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from drainproof import known_issues, redaction
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.gate.decision import Answer, Side, decide
 from drainproof.gate.policy import Policy
+from drainproof.judging import known_issues
+from drainproof.judging.results import Run, judged
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
-from drainproof.plugin.launch import Status
-from drainproof.report import markdown, results
+from drainproof.report import markdown
 from drainproof.report.matrix import Matrix
 from drainproof.report.merge import merge
 from drainproof.report.page import Banner
 from drainproof.report.publish import publish
-from drainproof.report.results import Run, judged
+from drainproof.running import suite
+from drainproof.support import redaction
 
 _EXITS = {"may ship": Exit.GOOD, "blocked": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
 _STATUSES = {"may ship": "passed", "blocked": "failed", "inconclusive": "inconclusive"}
@@ -73,45 +67,9 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 
 def _run(role: str, nomad: Build, folder: Path, arguments: list[str]) -> Run:
-    """In a child, as pytest runs once in a process."""
     print(f"Running the {role}, Nomad {nomad.version}", flush=True)
-    started_at, folder = time.time(), folder / role
-    command = [sys.executable, "-P", "-m", "drainproof", "run", "-p", "drainproof.plugin.gating"]
-    command += [f"--nomad={nomad.spec}", f"--artifacts={folder}", *arguments]
-    environment = {name: value for name, value in os.environ.items() if name != markdown.VARIABLE}
-    code = _wait(subprocess.Popen(command, env=environment))
-    if code == Status.USAGE_ERROR:
-        raise BadInput(f"the {role} was not run, for the reason above")
-
-    run = Run.load(folder) if (folder / results.NAME).exists() else None
-    if run is None or run.started_at < started_at:  # an earlier run's results say nothing of this one
-        run = Run(started_at=started_at, results=[])
-    explained = run.problems or any(r.judgement.outcome in ("failed", "inconclusive") for r in run.results)
-    if code not in (Status.OK, Status.NO_TESTS_COLLECTED) and not explained:
-        return replace(run, problems=(f"the run of the {role} exited with {code}",))
-    return run
-
-
-def _wait(child: "subprocess.Popen[bytes]") -> int:
-    """The child is left to save what it has and tear down. Ctrl-C reaches it from the terminal."""
-
-    def relay(number: int, _: object) -> None:
-        if number == signal.SIGTERM or not _is_in_foreground():
-            child.terminate()
-
-    before = {number: signal.signal(number, relay) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        return child.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _is_in_foreground() -> bool:
-    try:
-        return os.tcgetpgrp(0) == os.getpgrp()
-    except OSError:
-        return False
+    fixed = ["-p", "drainproof.plugin.gating", f"--nomad={nomad.spec}"]
+    return suite.run(f"the {role}", folder / role, [*fixed, *arguments])
 
 
 def _verdict(answer: Answer, new: Build, old: Build | None, run: Run) -> str:

@@ -9,11 +9,12 @@ from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
-from drainproof.report import markdown, results, terminal
+from drainproof.judging import results
+from drainproof.judging.results import Result, Run
+from drainproof.report import markdown, terminal
 from drainproof.report.matrix import Matrix
 from drainproof.report.merge import merge
 from drainproof.report.publish import publish
-from drainproof.report.results import Result, Run
 
 
 def main(arguments: list[str]) -> int:

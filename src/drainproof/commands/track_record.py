@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from drainproof import known_issues
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, unknown
-from drainproof.known_issues import KnownIssue
+from drainproof.judging import known_issues
+from drainproof.judging.known_issues import KnownIssue
+from drainproof.judging.results import Result, Run
 from drainproof.plugin import launch
-from drainproof.report.results import Result, Run
 
 
 class Proof(NamedTuple):

@@ -9,18 +9,18 @@ import msgspec
 
 from drainproof.backends import task_drivers
 from drainproof.backends.base import Capability
-from drainproof.csi.storage import Storage
-from drainproof.durations import Duration
-from drainproof.durations import seconds as to_seconds
 from drainproof.errors import BadInput, unknown
 from drainproof.history import journal
+from drainproof.history.records import CsiNote, Record
 from drainproof.nomad.csi_api import Counts, CsiApi
-from drainproof.records import CsiNote, Record
+from drainproof.programs.storage import Storage
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes, listed
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+from drainproof.support.durations import Duration
+from drainproof.support.durations import seconds as to_seconds
 
 Layout = Literal["system", "service", "monolith"]
 Role = Literal["node", "controller", "monolith"]

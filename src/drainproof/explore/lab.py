@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from drainproof.backends.settings import Settings
 from drainproof.explore.player import Player
 from drainproof.explore.schedule import Schedule
-from drainproof.findings import Judgement
 from drainproof.history.timeline import Timeline
-from drainproof.judge import Judge
+from drainproof.judging.findings import Judgement
+from drainproof.judging.judge import Judge
 from drainproof.nomad.build import Build
+from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
-from drainproof.settings import Settings
-from drainproof.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from drainproof.explore.lab import Attempt
 from drainproof.explore.schedule import Schedule
-from drainproof.findings import Finding
+from drainproof.judging.findings import Finding
 
 
 @dataclass

@@ -7,9 +7,9 @@ import msgspec
 import yaml
 from msgspec import Struct
 
-from drainproof import durations, userfiles
+from drainproof.backends.profile import MAX_CLIENTS
 from drainproof.errors import BadInput
-from drainproof.profile import MAX_CLIENTS
+from drainproof.support import durations, userfiles
 
 VERSION = 1
 MAX_STEPS = 200

@@ -8,9 +8,9 @@ from statistics import median
 from typing import Literal
 
 from drainproof.gate.policy import CORE_SUITES, Policy
-from drainproof.known_issues import KnownIssue, covers
+from drainproof.judging.known_issues import KnownIssue, covers
+from drainproof.judging.results import Result, Run, judged
 from drainproof.report import words
-from drainproof.report.results import Result, Run, judged
 
 Answer = Literal["may ship", "blocked", "inconclusive"]
 

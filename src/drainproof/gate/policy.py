@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from drainproof import places, userfiles
 from drainproof.errors import BadInput
-from drainproof.known_issues import covers
-from drainproof.report.results import Result
+from drainproof.judging.known_issues import covers
+from drainproof.judging.results import Result
+from drainproof.support import places, userfiles
 
 DEFAULT = places.FIXTURES / "gate.yaml"
 

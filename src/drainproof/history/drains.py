@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from drainproof.records import DrainSpec, NodeState
+from drainproof.history.records import DrainSpec, NodeState
 
 
 @dataclass

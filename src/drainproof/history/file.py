@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from drainproof import redaction, versions
 from drainproof.errors import BadInput
-from drainproof.records import AnyRecord, End, Header, Record
+from drainproof.history.records import AnyRecord, End, Header, Record
+from drainproof.support import redaction, versions
 
 VERSION = 1
 NAME = "history.jsonl"

@@ -2,7 +2,7 @@
 
 import re
 
-from drainproof.records import TaskNote
+from drainproof.history.records import TaskNote
 
 PATH_IN_ALLOCATION = "alloc/journal"
 

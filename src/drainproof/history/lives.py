@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from drainproof.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskState
+from drainproof.history.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskState
 
 
 @dataclass(frozen=True)

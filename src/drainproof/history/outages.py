@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from drainproof.records import Fault, Header
+from drainproof.history.records import Fault, Header
 
 # An election, then up to 10 s in which clients back off before they ask a server again.
 SERVER_RECOVERY = 20.0

@@ -8,7 +8,16 @@ from drainproof.history import drains, outages
 from drainproof.history.drains import DrainSpan
 from drainproof.history.file import History
 from drainproof.history.lives import Life
-from drainproof.records import Allocation, Fault, JobState, NodeState, Record, Service, Stall, TaskNote
+from drainproof.history.records import (
+    Allocation,
+    Fault,
+    JobState,
+    NodeState,
+    Record,
+    Service,
+    Stall,
+    TaskNote,
+)
 
 R = TypeVar("R", bound=Record)
 

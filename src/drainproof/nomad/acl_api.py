@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
-from drainproof import redaction
 from drainproof.nomad.transport import Transport
+from drainproof.support import redaction
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from drainproof.records import AgentNote
+from drainproof.history.records import AgentNote
 
 MAX_WARNINGS = 100
 

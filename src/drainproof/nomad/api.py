@@ -3,11 +3,11 @@
 import time
 
 from drainproof.errors import NomadError
+from drainproof.history.records import Allocation, NodeState, Service
 from drainproof.nomad import decode
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
-from drainproof.records import Allocation, NodeState, Service
 
 
 class Api:

@@ -14,8 +14,8 @@ from typing import IO
 
 from msgspec import Struct
 
-from drainproof import places, versions
 from drainproof.errors import BadInput
+from drainproof.support import places, versions
 
 PINNED = "1.11.3"
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from drainproof import durations, redaction
 from drainproof.errors import NomadError
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.endpoint import quiet_environment
+from drainproof.support import durations, redaction
 
 # Collecting garbage while it starts is a quarter of what a command costs.
 _SHORT_LIVED = {"GOGC": "800"}

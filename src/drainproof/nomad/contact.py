@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from drainproof import redaction
 from drainproof.errors import BadInput, Inconclusive, NomadError
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.permissions import Permissions
 from drainproof.nomad.transport import Transport
+from drainproof.support import redaction
 
 _PROMPT = 5.0
 _FILES = {

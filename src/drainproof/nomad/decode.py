@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from drainproof.records import (
+from drainproof.history.records import (
     Allocation,
     Deployment,
     DrainSpec,

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
 
-from drainproof import places
 from drainproof.errors import BadInput
+from drainproof.support import places
 
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
 

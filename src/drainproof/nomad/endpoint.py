@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from drainproof import redaction
+from drainproof.support import redaction
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from drainproof.errors import NomadError
+from drainproof.history.records import Allocation
 from drainproof.nomad import decode
 from drainproof.nomad.transport import Transport
-from drainproof.records import Allocation
 
 _SWITCHES = ("Node marked as", "Node drain strategy", "Node drain disabled")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from drainproof import durations, userfiles
 from drainproof.errors import BadInput, unknown
 from drainproof.nomad.cli import Command
+from drainproof.support import durations, userfiles
 
 MAX_BYTES = 1024 * 1024
 

@@ -15,9 +15,9 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from drainproof.errors import NomadError
+from drainproof.history.records import Event
 from drainproof.nomad import decode
 from drainproof.nomad.endpoint import Endpoint
-from drainproof.records import Event
 
 _TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
 _SILENCE = 45.0  # Nomad sends a heartbeat every 30 s

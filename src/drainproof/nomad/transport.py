@@ -16,9 +16,9 @@ from nomad.api.base import Requester
 from nomad.api.exceptions import BaseNomadException
 from requests.adapters import HTTPAdapter
 
-from drainproof import redaction
 from drainproof.errors import NomadError
 from drainproof.nomad.endpoint import Endpoint
+from drainproof.support import redaction
 
 TIMEOUT = 20.0
 

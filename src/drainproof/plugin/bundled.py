@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from drainproof import places
 from drainproof.plugin import options
+from drainproof.support import places
 
 
 @pytest.hookimpl(tryfirst=True)

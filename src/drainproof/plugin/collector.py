@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from drainproof import places
 from drainproof.errors import DrainproofError
 from drainproof.plugin import options
+from drainproof.support import places
 
 if TYPE_CHECKING:
+    from drainproof.judging.results import Result, Run
     from drainproof.report.matrix import Matrix
-    from drainproof.report.results import Result, Run
 
 # Attributes of a test report. xdist carries them from the workers.
 RESULT = "drainproof_result"
@@ -80,8 +80,8 @@ class Collector:
         if encoded := getattr(report, RESULT, None):
             import msgspec
 
+            from drainproof.judging.results import Result
             from drainproof.report import page
-            from drainproof.report.results import Result
 
             page.template()  # now, while other scenarios still run
             result = msgspec.json.decode(encoded, type=Result)
@@ -119,8 +119,8 @@ class Collector:
             session.exitstatus = exitstatus or pytest.ExitCode.INTERNAL_ERROR
 
     def _run(self, problems: list[str]) -> "Run":
+        from drainproof.judging.results import Issue, Run
         from drainproof.plugin.harness import Harness
-        from drainproof.report.results import Issue, Run
 
         results = sorted(self._results.values(), key=lambda r: (r.scenario, r.build.release, r.attempt))
         named = {name for r in results for name in (*r.judgement.known_issues, *r.judgement.not_reproduced)}

@@ -4,10 +4,10 @@ from collections.abc import Generator
 
 import pytest
 
-from drainproof import places
 from drainproof.gate.policy import CORE_SUITES
-from drainproof.known_issues import covers
+from drainproof.judging.known_issues import covers
 from drainproof.plugin.selection import longest_first
+from drainproof.support import places
 
 _ADDED = pytest.StashKey[set[str]]()
 _ASKED = pytest.StashKey[list[str]]()

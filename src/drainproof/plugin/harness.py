@@ -14,14 +14,14 @@ import pytest
 from msgspec.structs import replace
 
 from drainproof.backends import host
+from drainproof.backends.profile import Profile
+from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported
-from drainproof.judge import Judge
+from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
-from drainproof.profile import Profile
-from drainproof.settings import Settings, default_docker_base
-from drainproof.trial import Trial
+from drainproof.running.trial import Trial
 
 TRIAL = pytest.StashKey[Trial]()
 _HARNESS = pytest.StashKey["Harness"]()

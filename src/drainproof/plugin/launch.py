@@ -11,9 +11,10 @@ import msgspec
 import psutil
 import pytest
 
-from drainproof import known_issues, places
 from drainproof.backends import host
+from drainproof.judging import known_issues
 from drainproof.plugin import selection, warm
+from drainproof.support import places
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
 SCENARIOS_PER_CORE = 6
@@ -21,7 +22,7 @@ BYTES_PER_SCENARIO = 400 * 2**20
 
 Status = pytest.ExitCode  # what `run` returns
 
-_EVERY_WORKER_NEEDS = ("drainproof.plugin.verdict", "drainproof.backends.local", "drainproof.rules")
+_EVERY_WORKER_NEEDS = ("drainproof.plugin.verdict", "drainproof.backends.local", "drainproof.judging.rules")
 
 
 class _Plan(msgspec.Struct):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from drainproof import places
+from drainproof.support import places
 
 # Keys of what the controller hands to each xdist worker.
 ARTIFACTS = "drainproof_artifacts"

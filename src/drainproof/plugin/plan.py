@@ -6,14 +6,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from drainproof import redaction
 from drainproof.errors import DrainproofError
-from drainproof.findings import Judgement
+from drainproof.judging.findings import Judgement
+from drainproof.judging.results import Result
 from drainproof.plugin import options, selection
 from drainproof.plugin.harness import Harness
 from drainproof.plugin.rerun import Commands
-from drainproof.report import files
-from drainproof.report.results import Result
+from drainproof.support import files, redaction
 
 Plan = list[tuple[str, Result]]  # each with pytest's id
 

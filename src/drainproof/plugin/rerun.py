@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from drainproof import places
 from drainproof.plugin import options, selection
 from drainproof.plugin.harness import Harness
+from drainproof.support import places
 
 _OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario")
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import pytest
 
-from drainproof import known_issues, userfiles
 from drainproof.errors import BadInput
+from drainproof.judging import known_issues
 from drainproof.plugin import options
 from drainproof.scenario.needs import Needs
+from drainproof.support import userfiles
 
 _FIXTURE = "_drainproof_variant"
 

@@ -8,14 +8,15 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from drainproof import places, redaction
 from drainproof.errors import DrainproofError, Unsupported
-from drainproof.findings import Judgement
 from drainproof.history.timeline import Timeline
+from drainproof.judging import figures
+from drainproof.judging.findings import Judgement
+from drainproof.judging.results import Result
 from drainproof.plugin import collector, plan, selection
 from drainproof.plugin.harness import TRIAL, Harness
-from drainproof.report import figures, terminal
-from drainproof.report.results import Result
+from drainproof.report import terminal
+from drainproof.support import places, redaction
 
 _RESULT = pytest.StashKey[Result]()
 

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from drainproof.judging.results import Result
 from drainproof.report import words
 from drainproof.report.matrix import Cell, Matrix
-from drainproof.report.results import Result
 
 NAME = "junit.xml"
 

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from drainproof import redaction
-from drainproof.findings import OUTCOMES
+from drainproof.judging.findings import OUTCOMES
 from drainproof.report import words
 from drainproof.report.matrix import Matrix, tally
+from drainproof.support import redaction
 
 VARIABLE = "GITHUB_STEP_SUMMARY"
 

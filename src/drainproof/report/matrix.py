@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from drainproof.findings import OUTCOMES
+from drainproof.judging.findings import OUTCOMES
+from drainproof.judging.results import Issue, Result, Run
 from drainproof.nomad.build import Build
-from drainproof.report.results import Issue, Result, Run
 
 # A cell's status is an outcome or `flaky`. The worst comes first.
 STATUSES = ("failed", "flaky", "inconclusive", "known", "skipped", "passed")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from drainproof.judging.results import Result, Run
 from drainproof.report.matrix import column_key
-from drainproof.report.results import Result, Run
 
 
 def merge(runs: dict[Path, Run], target: Path) -> Run:

@@ -14,14 +14,14 @@ import jinja2
 import msgspec
 
 from drainproof.errors import BadInput
-from drainproof.findings import Finding
 from drainproof.history import file
 from drainproof.history.file import History
+from drainproof.history.records import Action, AgentNote
 from drainproof.history.timeline import Timeline
-from drainproof.records import Action, AgentNote
+from drainproof.judging.findings import Finding
+from drainproof.judging.results import Result
 from drainproof.report import picture, terminal, words
 from drainproof.report.matrix import STATUSES, Cell, Matrix, column_key, tally
-from drainproof.report.results import Result
 
 NAME = "report.html"
 

@@ -6,12 +6,13 @@ from itertools import groupby
 from typing import NamedTuple
 from xml.etree.ElementTree import SubElement
 
-from drainproof import records
+from drainproof.history import records
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
+from drainproof.history.records import Allocation, CsiNote, NodeState, Record
 from drainproof.history.timeline import Timeline
-from drainproof.records import Allocation, CsiNote, NodeState, Record
-from drainproof.report import figures, words
+from drainproof.judging import figures
+from drainproof.report import words
 from drainproof.report.canvas import LEFT, LETTER, RIGHT, WIDTH, Canvas
 
 _TOP = 26

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from drainproof.report import files, junit, page
+from drainproof.report import junit, page
 from drainproof.report.matrix import Matrix
+from drainproof.support import files
 
 
 def publish(matrix: Matrix, folder: Path, verdict: page.Banner | None = None) -> Path:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from textwrap import indent
 from typing import Literal, NamedTuple
 
-from drainproof.findings import Finding, Judgement
 from drainproof.history.timeline import Timeline
+from drainproof.judging.findings import Finding, Judgement
 from drainproof.report import words
 from drainproof.report.matrix import Matrix, tally
 

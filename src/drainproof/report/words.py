@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from drainproof import records
-from drainproof.findings import Finding, Judgement
+from drainproof.history import records
 from drainproof.history.timeline import Timeline
+from drainproof.judging.findings import Finding, Judgement
 
 _EPOCH = re.compile(r"(?<![\w.])\d{10}\.\d+(?![\w.])")
 _DAY = 86400

@@ -1,12 +1,12 @@
 """Tokens for a scenario that runs with the `secure` profile."""
 
 from drainproof.backends.base import Capability
-from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput
 from drainproof.nomad.acl_api import AclApi, Token
 from drainproof.nomad.permissions import Permissions
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
+from drainproof.support.durations import Duration, seconds
 
 
 class Acl:

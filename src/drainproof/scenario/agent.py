@@ -3,14 +3,14 @@
 import signal
 
 from drainproof.backends.base import Capability
-from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput
+from drainproof.history.records import FaultName
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
 from drainproof.nomad.transport import Transport
-from drainproof.records import FaultName
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+from drainproof.support.durations import Duration, seconds
 
 
 class Agent:

@@ -4,15 +4,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from drainproof import places
 from drainproof.backends.base import Capability
-from drainproof.durations import Duration
+from drainproof.backends.profile import Config
 from drainproof.history.lives import Life
+from drainproof.history.records import Allocation, Measurement
 from drainproof.nomad.build import Build
 from drainproof.nomad.cli import Command
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.profile import Config
-from drainproof.records import Allocation, Measurement
 from drainproof.scenario import placement
 from drainproof.scenario.agent import Agent
 from drainproof.scenario.context import Context
@@ -20,6 +18,8 @@ from drainproof.scenario.job import Job
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+from drainproof.support import places
+from drainproof.support.durations import Duration
 
 
 class Cluster:

@@ -5,18 +5,28 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
-from drainproof import redaction
 from drainproof.backends.base import Backend, Capability
 from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
 from drainproof.history import journal
 from drainproof.history.file import History
-from drainproof.history.recorder import Recorder
+from drainproof.history.records import (
+    Action,
+    Allocation,
+    End,
+    Fault,
+    FaultName,
+    Header,
+    NodeState,
+    Record,
+    TaskNote,
+)
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
 from drainproof.nomad.cli import Command
-from drainproof.records import Action, Allocation, End, Fault, FaultName, Header, NodeState, Record, TaskNote
+from drainproof.nomad.recorder import Recorder
 from drainproof.scenario.waits import wait_for
+from drainproof.support import redaction
 
 Via = Literal["api", "cli"]
 

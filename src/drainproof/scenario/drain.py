@@ -1,13 +1,13 @@
 import time
 
-from drainproof.durations import Duration
 from drainproof.errors import BrokenPromise, WaitTimeout
 from drainproof.history import drains
 from drainproof.history.drains import DrainSpan
+from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.nomad import cli
-from drainproof.records import Allocation, Fault, JobState, NodeState
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
+from drainproof.support.durations import Duration
 
 # After this long a wait is hopeless. Each is a little more than the rule of that name allows.
 _EMPTY = ("drain-finishes", 5.0)

@@ -6,16 +6,16 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
-from drainproof.durations import Duration
 from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.records import Allocation, Deployment, JobState, Service
 from drainproof.scenario import placement
 from drainproof.scenario.context import Context
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.traffic import Traffic
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
+from drainproof.support.durations import Duration
 
 Render = Callable[[Mapping[str, object]], JobSpec]
 

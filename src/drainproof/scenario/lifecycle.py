@@ -7,19 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput, NomadError, WaitTimeout
-from drainproof.node_filter import NodeFilter
+from drainproof.history.records import Allocation
 from drainproof.nomad import cli, contact
 from drainproof.nomad.api import Api
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.inventory import Inventory, NodeFacts
+from drainproof.nomad.node_filter import NodeFilter
 from drainproof.nomad.permissions import Permissions, is_denial
 from drainproof.nomad.transport import Transport
-from drainproof.records import Allocation
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import PACE, wait_for
+from drainproof.support.durations import Duration, seconds
 
 if TYPE_CHECKING:
     from drainproof.scenario.cluster import Cluster

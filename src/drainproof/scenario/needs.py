@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from drainproof.backends.base import Backend, Capability
+from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
-from drainproof.profile import Config, Profile
-from drainproof.versions import Release
+from drainproof.support.versions import Release
 
 
 class Needs(Struct, frozen=True, kw_only=True):

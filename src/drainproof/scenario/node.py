@@ -1,15 +1,15 @@
 from collections.abc import Mapping
 
 from drainproof.backends.base import Capability
-from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput, unknown
+from drainproof.history.records import Allocation, LastDrain, NodeState
 from drainproof.nomad import cli
 from drainproof.nomad.drain_request import DrainRequest
-from drainproof.records import Allocation, LastDrain, NodeState
 from drainproof.scenario.agent import Agent
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.drain import Drain
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+from drainproof.support.durations import Duration, seconds
 
 _STATUSES = ("initializing", "ready", "down", "disconnected")
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from drainproof.records import Service
+from drainproof.history.records import Service
 
 _INTERVAL = 0.05
 _TIMEOUT = 5.0

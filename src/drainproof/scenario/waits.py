@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 import tenacity
 
-from drainproof.durations import Duration, seconds
 from drainproof.errors import BadInput, NomadError, WaitTimeout
+from drainproof.support.durations import Duration, seconds
 
 DEFAULT_TIMEOUT = 60.0
 _POLL = 0.1

@@ -1,0 +1,110 @@
+"""The configuration file of an agent that keeps to itself.
+
+By default an agent binds every address, calls an update server, probes four clouds' metadata
+addresses, and tries Consul and the Docker socket. All of that is turned off here.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from drainproof.backends.profile import Config, Profile, merge
+from drainproof.nomad.endpoint import quiet_environment
+
+_LABELLED_BLOCKS = ("plugin", "host_volume", "host_network")
+_NO_SOCKET = "unix:///nonexistent/drainproof.sock"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seat:
+    """Where an agent lives, as it sees it itself."""
+
+    name: str
+    data_dir: str
+    http: int
+    rpc: int
+    serf: int
+    task_ports: range
+    host: str = "127.0.0.1"  # what it advertises
+    bind: str = "127.0.0.1"
+    interface: str = "lo"
+
+    @property
+    def rpc_address(self) -> str:
+        return f"{self.host}:{self.rpc}"
+
+
+def environment(profile: Profile) -> dict[str, str]:
+    # A client tries Docker even when the driver is not allowed.
+    return quiet_environment() | ({} if "docker" in profile.drivers else {"DOCKER_HOST": _NO_SOCKET})
+
+
+def common(seat: Seat, profile: Profile) -> Config:
+    return {
+        "name": seat.name,
+        "data_dir": seat.data_dir,
+        "bind_addr": seat.bind,
+        "advertise": dict.fromkeys(("http", "rpc", "serf"), seat.host),
+        "ports": {"http": seat.http, "rpc": seat.rpc, "serf": seat.serf},
+        "log_level": "INFO",
+        "disable_update_check": True,
+        "consul": {"address": _NO_SOCKET}
+        | dict.fromkeys(("auto_advertise", "server_auto_join", "client_auto_join"), False),
+        "limits": {"http_max_conns_per_client": 0, "rpc_max_conns_per_client": 0},  # all share one address
+        "acl": {"enabled": profile.acl},
+    }
+
+
+def tls(ca_file: str, cert_file: str, key_file: str) -> Config:
+    files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
+    return {
+        "tls": files | dict.fromkeys(("http", "rpc", "verify_server_hostname", "verify_https_client"), True)
+    }
+
+
+def server(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
+    settings: Config = {"enabled": True, "bootstrap_expect": len(servers), "event_buffer_size": 10_000}
+    if peers := [f"{peer.host}:{peer.serf}" for peer in servers if peer.name != seat.name]:
+        settings["server_join"] = {"retry_join": peers, "retry_interval": "200ms"}
+    return merge({"server": settings}, profile.server_config)
+
+
+def client(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
+    settings = {
+        "enabled": True,
+        "servers": [peer.rpc_address for peer in servers],
+        "network_interface": seat.interface,
+        "min_dynamic_port": seat.task_ports[0],
+        "max_dynamic_port": seat.task_ports[-1],
+        "cpu_total_compute": 10_000,
+        # On a full disk, the client would collect an allocation's data before it has migrated.
+        "gc_disk_usage_threshold": 100,
+        "gc_inode_usage_threshold": 100,
+        "options": {
+            "fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,consul,vault",
+            "driver.allowlist": ",".join(profile.drivers),
+        },
+    }
+    plugins: Config = {"raw_exec": {"config": {"enabled": True}}}
+    if "docker" in profile.drivers:
+        # The engine is shared: its images and other clusters' containers are not ours to collect.
+        plugins["docker"] = {"config": {"gc": {"image": False, "dangling_containers": {"enabled": False}}}}
+    return merge({"client": settings, "plugin": plugins}, profile.client_config)
+
+
+def render(config: Config, indent: str = "") -> str:
+    lines = []
+    for key, value in config.items():
+        if isinstance(value, dict):
+            blocks = value.items() if key in _LABELLED_BLOCKS else [(None, value)]
+            for label, body in blocks:
+                title = _literal(str(key)) + (f" {_literal(label)}" if label else "")
+                lines.append(f"{indent}{title} {{\n{render(body, indent + '  ')}{indent}}}\n")
+        elif value is not None:
+            lines.append(f"{indent}{_literal(str(key))} = {_literal(value)}\n")
+    return "".join(lines)
+
+
+def _literal(value: Any) -> str:
+    # HCL treats `${` specially even inside quotes.
+    return json.dumps(value, ensure_ascii=False, default=str).replace("${", "\\u0024{")

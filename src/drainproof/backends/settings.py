@@ -1,0 +1,51 @@
+"""The choices that hold for a whole run."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from drainproof.backends.attached import AttachedBackend
+from drainproof.backends.attachment import Attachment
+from drainproof.backends.base import Backend
+from drainproof.backends.local import LocalBackend
+from drainproof.backends.profile import Profile
+from drainproof.errors import BadInput, unknown
+from drainproof.nomad.build import Build
+
+BACKENDS = ("local", "docker")
+DOCKER_BASE = "debian:13-slim"
+
+
+def default_docker_base() -> str:
+    return os.environ.get("DRAINPROOF_DOCKER_BASE") or DOCKER_BASE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    backend: str = "local"
+    profile: Profile = field(default_factory=Profile)
+    time_scale: float = 1.0
+    keep: bool = False
+    docker_base: str = field(default_factory=default_docker_base)
+    attachment: Attachment | None = None  # with it, `backend` plays no part
+
+    def __post_init__(self) -> None:
+        if self.backend not in BACKENDS:
+            raise BadInput(unknown("backend", self.backend, BACKENDS))
+
+    def check(self, builds: Iterable[Build]) -> None:
+        """Raises if no scenario could run, so that it is said once and before anything is changed."""
+        if self.backend == "docker":
+            from drainproof.backends import docker_engine
+
+            for build in builds:
+                docker_engine.image(docker_engine.connect(), build, self.docker_base)
+
+    def make_backend(self, build: Build, profile: Profile) -> Backend:
+        if self.attachment:
+            return AttachedBackend(build, profile, self.attachment, self.docker_base)
+        if self.backend == "docker":
+            from drainproof.backends.docker import DockerBackend
+
+            return DockerBackend(build, profile, self.docker_base)
+        return LocalBackend(build, profile)

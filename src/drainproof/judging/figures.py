@@ -1,0 +1,80 @@
+"""What a scenario's drains cost, in seconds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from drainproof.history.lives import Life
+from drainproof.history.records import Measurement
+from drainproof.history.timeline import Timeline
+
+
+class Measured(Struct, frozen=True):
+    name: str
+    value: float
+    unit: str = "s"
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    """Each is the longest of its kind, and None where there was nothing to measure."""
+
+    drain: float | None = None  # from a drain's start to its completion
+    outage: float | None = None  # for which a drained service group had no task running
+    overlap: float | None = None  # for which a replacement ran beside what it replaces
+    measured: tuple[Measured, ...] = ()  # by the scenario itself
+
+
+def of(timeline: Timeline) -> Figures:
+    def longest(seconds: Iterator[float]) -> float | None:
+        return max((round(max(value, 0.0), 3) for value in seconds), default=None)
+
+    return Figures(
+        drain=longest(drain.ended_at - drain.start.at for drain in timeline.drains if drain.completed),
+        outage=longest(_outages(timeline)),
+        overlap=longest(
+            ran_until(old, timeline) - new.started_at
+            for old, new in replacements(timeline)
+            if old.marked and old.started_at and new.started_at and not old.lost
+        ),
+        measured=tuple(Measured(m.name, m.value, m.unit) for m in timeline.all(Measurement)),
+    )
+
+
+def replacements(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
+    """Nomad does not always link the two, so the next namesake of an evicted allocation counts as well."""
+    latest: dict[tuple[str, str], Life] = {}
+    for new in timeline.lives.values():
+        placed = new.placed
+        per_node = new.job_type in ("system", "sysbatch")
+        key = placed.name, placed.node_id if per_node else ""
+        namesake, latest[key] = latest.get(key), new
+        if old := timeline.lives.get(placed.previous_id or ""):
+            yield old, new
+        elif namesake and namesake.marked and namesake.marked.at <= placed.at and not placed.canary:
+            yield namesake, new
+
+
+def ran_until(life: Life, timeline: Timeline) -> float:
+    over = life.ended.at if life.ended else timeline.end.at
+    return max(
+        (task.exited_at or max(over, task.last_alive_at or 0) for task in life.tasks.values()), default=over
+    )
+
+
+def _outages(timeline: Timeline) -> Iterator[float]:
+    groups: dict[tuple[str, str], list[Life]] = defaultdict(list)
+    for life in timeline.lives.values():
+        if life.job_type == "service" and life.started_at:
+            groups[life.placed.job_id, life.placed.group].append(life)
+    for lives in groups.values():
+        if not any(life.marked for life in lives):
+            continue
+        spans = sorted((life.started_at or 0, ran_until(life, timeline)) for life in lives)
+        covered = spans[0][0]
+        for start, end in spans:
+            yield start - covered
+            covered = max(covered, end)
+        job = lives[0].job_states[-1]
+        if not (job.stopped or job.purged):
+            yield timeline.end.at - covered  # it never came back

@@ -1,0 +1,42 @@
+"""What judging a history yields."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from drainproof.history.records import AnyRecord
+
+Outcome = Literal["passed", "failed", "known", "skipped", "inconclusive"]
+Verdict = Literal["held", "broken", "not exercised", "unknown"]
+
+OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "known", "skipped", "inconclusive")
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One broken promise."""
+
+    source: Literal["rule", "assertion"]
+    name: str
+    message: str
+    promise: str = ""
+    traits: dict[str, str | bool] = {}
+    evidence: tuple[AnyRecord, ...] = ()
+    location: str = ""
+    known_issue: str | None = None  # set even with `--known-issues fail`
+
+    @property
+    def signature(self) -> str:
+        traits = ", ".join(f"{key}={str(value).lower()}" for key, value in sorted(self.traits.items()))
+        return f"{self.name} ({traits})" if traits else self.name
+
+
+class Judgement(Struct, frozen=True, kw_only=True):
+    outcome: Outcome
+    reason: str = ""  # why it was skipped or is inconclusive
+    findings: tuple[Finding, ...] = ()
+    verdicts: dict[str, Verdict] = {}
+    not_reproduced: tuple[str, ...] = ()  # known issues that this scenario should have shown
+
+    @property
+    def known_issues(self) -> list[str]:
+        return list(dict.fromkeys(finding.known_issue for finding in self.findings if finding.known_issue))

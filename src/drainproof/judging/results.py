@@ -1,0 +1,94 @@
+"""results.json: what each scenario came to on each build. docs/reports.md describes the format."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from drainproof.errors import BadInput
+from drainproof.judging.figures import Figures
+from drainproof.judging.findings import Judgement
+from drainproof.nomad.build import Build
+from drainproof.support import files
+
+VERSION = 1
+NAME = "results.json"
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    scenario: str  # the test's id, without the build and the attempt
+    build: Build
+    setup: str = ""  # the backend and the profile, unless they are the defaults
+    attempt: int = 1
+    core: bool = False
+    ran: bool = True  # if not, it was only collected, and is inconclusive
+    judgement: Judgement
+    explanation: str = ""
+    started_at: float = 0.0
+    seconds: float = 0.0
+    figures: Figures = Figures()
+    folder: str | None = None  # of its history and logs, relative to this file
+    command: str = ""  # that runs it again
+
+    def doubted(self, reason: str) -> "Result":
+        """After a mishap of ours. A proven failure stays one, and anything else is inconclusive."""
+        old = self.judgement
+        earlier = [old.reason] * (self.ran and old.outcome != "skipped")
+        judgement = replace(
+            old,
+            outcome="failed" if old.outcome == "failed" else "inconclusive",
+            reason="\n".join([*earlier, reason]).strip(),
+            not_reproduced=(),
+        )
+        explanation = f"{self.explanation}\n\nInconclusive: {reason}".strip()
+        return replace(self, ran=True, judgement=judgement, explanation=explanation)
+
+
+class Issue(Struct, frozen=True, kw_only=True):
+    """As much of a known issue as a report shows."""
+
+    summary: str = ""
+    link: str | None = None
+    racy: bool = False
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    started_at: float = 0.0
+    seconds: float = 0.0
+    narrowed_by: tuple[str, ...] = ()  # the arguments that left scenarios out
+    problems: tuple[str, ...] = ()  # of the run as a whole, such as an interruption
+    known_issues: dict[str, Issue] = {}
+    results: list[Result]
+
+    def save(self, folder: Path) -> None:
+        files.write(folder / NAME, [msgspec.json.format(msgspec.json.encode(self)).decode(), "\n"])
+
+    @classmethod
+    def load(cls, folder: Path) -> "Run":
+        path = folder / NAME
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            if not text.strip():
+                raise BadInput(f"{path} is empty")
+            if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
+                raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
+            return msgspec.json.decode(text, type=cls)
+        except OSError as error:
+            raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        except (UnicodeDecodeError, msgspec.ValidationError, RecursionError) as error:
+            raise BadInput(f"{path} does not hold drainproof's results: {error}") from None
+        except msgspec.DecodeError as error:
+            problem = "truncated" if "truncated" in str(error) else f"damaged: {error}"
+            raise BadInput(f"{path} is {problem}") from None
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def judged(results: Iterable[Result]) -> list[Result]:
+    """Those that say something about Nomad."""
+    return [result for result in results if result.judgement.outcome in ("passed", "failed", "known")]

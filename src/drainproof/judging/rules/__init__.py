@@ -1,0 +1,47 @@
+"""The promises by which every history is judged."""
+
+import runpy
+from collections.abc import Iterable
+from pathlib import Path
+
+from drainproof.errors import BadInput
+from drainproof.judging.rules.base import Rule
+from drainproof.judging.rules.complete_means_stopped import complete_means_stopped
+from drainproof.judging.rules.csi_order import csi_order
+from drainproof.judging.rules.deadline_honoured import deadline_honoured
+from drainproof.judging.rules.drain_finishes import drain_finishes
+from drainproof.judging.rules.kill_timeout import kill_timeout
+from drainproof.judging.rules.max_parallel import max_parallel
+from drainproof.judging.rules.no_panic import no_panic
+from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_ineligible
+from drainproof.judging.rules.replacement_waits import replacement_waits
+from drainproof.judging.rules.system_last import system_last
+
+BUILT_IN = (
+    complete_means_stopped,
+    no_placement_on_ineligible,
+    max_parallel,
+    system_last,
+    deadline_honoured,
+    drain_finishes,
+    kill_timeout,
+    replacement_waits,
+    csi_order,
+    no_panic,
+)
+
+
+def load(paths: Iterable[Path] = ()) -> list[Rule]:
+    """The built-in rules, and those that the users' Python files define."""
+    rules = {rule.name: rule for rule in BUILT_IN}
+    for path in paths:
+        try:
+            found = [value for value in runpy.run_path(str(path)).values() if isinstance(value, Rule)]
+        except Exception as error:
+            raise BadInput(f"cannot load rules from {path}: {type(error).__name__}: {error}") from None
+        if not found:
+            raise BadInput(f"{path} defines no rule: decorate a function with @drainproof.rule")
+        for rule in found:
+            if rules.setdefault(rule.name, rule) is not rule:
+                raise BadInput(f"{path}: there already is a rule named {rule.name!r}")
+    return list(rules.values())

@@ -1,0 +1,50 @@
+"""A rule is a pure function from a timeline to what it saw: promises that held, and violations."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, Literal
+
+from drainproof.history.records import Record
+from drainproof.history.timeline import Timeline
+
+# The drainer decides, and commits its decision this much later.
+BATCH = 1.0
+
+
+@dataclass(frozen=True)
+class Violation:
+    """`traits` tell this case from others of the same rule; known issues match on them.
+
+    `late` is the stretch of time in which Nomad should have acted, if lateness is the whole charge.
+    """
+
+    message: str
+    evidence: Sequence[Record | None] = ()
+    traits: Mapping[str, str | bool] = field(default_factory=dict)
+    late: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        listed = isinstance(self.evidence, Sequence)
+        if not (listed and all(isinstance(record, Record | None) for record in self.evidence)):
+            raise TypeError("a Violation's evidence is a list of events, such as [drain.start, drain.end]")
+        if not isinstance(self.traits, Mapping):
+            raise TypeError("a Violation's traits are a mapping")
+
+
+HELD: Final = "held"
+
+Observation = Violation | Literal["held"]
+Check = Callable[[Timeline], Iterable[Observation]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    promise: str
+    check: Check
+    needs_every_event: bool = True
+
+
+def rule(name: str, promise: str, *, needs_every_event: bool = True) -> Callable[[Check], Rule]:
+    """Makes a rule of a generator that yields `HELD` or a `Violation` for each case that it examines."""
+    return lambda check: Rule(name, promise, check, needs_every_event)

@@ -1,0 +1,197 @@
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from drainproof.history.lives import Life, TaskRun
+from drainproof.history.records import CsiNote, Fault, Record
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.judging.rules.marks import is_forced
+
+# For a client to see that a task has ended, and to say so.
+REPORTING = 2.0
+_CALLS_SHOWN = 12
+
+
+@dataclass
+class _Hold:
+    """What one node has of one volume."""
+
+    volume: str
+    node_id: str
+    calls: list[CsiNote]  # all of the volume's, on any node
+    attached: CsiNote | None = None
+    staged: CsiNote | None = None
+    published: dict[str, CsiNote] = field(default_factory=dict)  # by allocation
+    users: list[Life] = field(default_factory=list)  # since it was attached
+    abandoned: bool = False  # its plugin has stopped, so nobody is left to unmount it
+
+    @property
+    def mount(self) -> CsiNote | None:
+        return next(iter(self.published.values()), self.staged)
+
+    def apply(self, timeline: Timeline, done: CsiNote) -> None:
+        match done.call:
+            case "ControllerPublishVolume":
+                self.attached = done
+            case "NodeStageVolume":
+                self.staged, self.abandoned = done, False
+            case "NodePublishVolume":
+                self.published[done.allocation_id] = done
+                self.users += filter(None, [timeline.lives.get(done.allocation_id)])
+            case "NodeUnpublishVolume":
+                self.published.pop(done.allocation_id, None)
+            case "NodeUnstageVolume":
+                self.staged = None
+            case "ControllerUnpublishVolume":
+                self.attached, self.staged, self.published, self.users = None, None, {}, []
+
+
+@rule(
+    "csi-order",
+    "a volume is released in order, from the task's exit to the next publish, before its plugin stops",
+)
+def csi_order(timeline: Timeline) -> Iterator[Observation]:
+    """Task exit, node unpublish, unstage, controller unpublish, and only then the next publish.
+
+    A call may not begin until the one before it has succeeded, and may be repeated. A drain may not stop
+    a node plugin that still has mounts, nor the only controller while the node still has a volume.
+
+    Except at a deadline or with force, when the unmount may be skipped, though the volume is still not
+    taken from a running task; and on a node that Nomad has lost.
+    """
+    calls: dict[str, list[CsiNote]] = defaultdict(list)
+    holds: dict[str, dict[str, _Hold]] = defaultdict(dict)
+    for note in timeline.all(CsiNote):
+        calls[note.volume].append(note)
+    for note in timeline.all(CsiNote):
+        if note.call == "Stop":
+            here = [nodes[note.node_id] for nodes in holds.values() if note.node_id in nodes]
+            yield from _judge_stop(timeline, note, here)
+        elif note.volume:
+            nodes = holds[note.volume]
+            hold = nodes.setdefault(note.node_id, _Hold(note.volume, note.node_id, calls[note.volume]))
+            if note.phase == "begin":
+                yield from _judge_call(timeline, note, hold, list(nodes.values()))
+            elif not note.error:
+                hold.apply(timeline, note)
+
+
+def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hold]) -> Iterator[Observation]:
+    if call.call == "ControllerPublishVolume":
+        for other in holds:
+            if other is not hold and not _is_lost(timeline, other.node_id, call.at):
+                problem = f"it was still attached to {timeline.node_name(other.node_id)}"
+                yield _too_soon(timeline, call, other, problem, "attached-twice") if other.attached else HELD
+    elif _is_lost(timeline, hold.node_id, call.at):
+        return
+    elif call.call == "NodeUnpublishVolume" and call.allocation_id in hold.published:
+        users = [life for life in hold.users if life.placed.id == call.allocation_id]
+        yield _taken_in_use(timeline, call, hold, users) or HELD
+    elif call.call == "NodeUnstageVolume" and hold.staged:
+        problem = "it was still published"
+        yield _too_soon(timeline, call, hold, problem, "unstaged-early") if hold.published else HELD
+    elif call.call == "ControllerUnpublishVolume" and hold.attached:
+        if violation := _taken_in_use(timeline, call, hold, hold.users):
+            yield violation
+        elif hold.mount is None or hold.abandoned:
+            yield HELD
+        elif _was_told_to_stop(timeline.lives.get(hold.mount.plugin_allocation_id), call.at):
+            # Nomad stops calling a plugin as soon as it is to stop, a moment before the plugin knows.
+            yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
+        else:
+            since = (note for note in hold.calls if hold.attached.at < note.at < call.at)
+            failed = any(note.error and note.call.startswith("NodeUn") for note in since)
+            problem = "it was still mounted there"
+            yield _too_soon(timeline, call, hold, problem, "unmount-skipped", after_failed_unmount=failed)
+
+
+def _judge_stop(timeline: Timeline, stop: CsiNote, holds: list[_Hold]) -> Iterator[Observation]:
+    plugin_id = stop.plugin_allocation_id
+    for hold in holds:
+        if any(
+            call.plugin_allocation_id == plugin_id and call.call.startswith("Node") for call in hold.calls
+        ):
+            hold.abandoned = hold.mount is not None
+            yield _stopped_first(timeline, plugin_id, stop, hold, "mounted") if hold.mount else HELD
+        elif _controllers(timeline, stop.at) == {plugin_id}:
+            yield _stopped_first(timeline, plugin_id, stop, hold, "attached") if hold.attached else HELD
+
+
+def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hold, left: str) -> Observation:
+    """A plugin that a change to its own job stops, and not a drain, may leave volumes to its successor."""
+    plugin = timeline.lives.get(plugin_id)
+    mark = plugin.marked if plugin and not plugin.lost else None
+    if mark is None or is_forced(timeline, mark):
+        return HELD
+    if mark.at > sign.at and not _was_told_to_stop(plugin, sign.at, for_a_mark=True):
+        return HELD
+    running = any(_task_running(timeline, life, mark.at) for life in hold.users)
+    return Violation(
+        f"the drain of {timeline.node_name(hold.node_id)} stopped the CSI plugin "
+        f"{timeline.label(plugin_id)} while {hold.volume} was still {left} there",
+        [mark, sign, *_evidence(hold)],
+        {"fault": "plugin-stopped-first", "left": left, "task": "running" if running else "ended"},
+    )
+
+
+def _controllers(timeline: Timeline, moment: float) -> set[str]:
+    """The instances that served as controllers until that moment."""
+    notes = [note for note in timeline.all(CsiNote) if note.at < moment]
+    serving = {note.plugin_allocation_id for note in notes if note.call.startswith("Controller")}
+    return serving - {note.plugin_allocation_id for note in notes if note.call == "Stop"}
+
+
+def _taken_in_use(timeline: Timeline, call: CsiNote, hold: _Hold, users: list[Life]) -> Violation | None:
+    for life in users:
+        if not life.lost and (task := _task_running(timeline, life, call.at)):
+            signalled = task.signalled_at is not None and task.signalled_at <= call.at
+            return _too_soon(
+                timeline,
+                call,
+                hold,
+                f"task {task.name} of {timeline.label(life.placed.id)} still ran",
+                "taken-in-use",
+                task="signalled" if signalled else "not-signalled",
+                after_gc=any(f.name == "gc" and life.placed.at < f.at < call.at for f in timeline.all(Fault)),
+            )
+    return None
+
+
+def _too_soon(
+    timeline: Timeline, call: CsiNote, hold: _Hold, problem: str, fault: str, **traits: str | bool
+) -> Violation:
+    return Violation(
+        f"{call.call} of {call.volume} for {timeline.node_name(call.node_id)} began while {problem}",
+        [call, *_evidence(hold)],
+        {"fault": fault, **traits},
+    )
+
+
+def _evidence(hold: _Hold) -> list[Record]:
+    """How the volume's last user ended, and the calls since it was last mounted."""
+    since = hold.mount or hold.attached
+    calls = [call for call in hold.calls if since is None or call.at >= since.at]
+    notes = [note for life in hold.users[-1:] for note in life.notes if note.what in ("signal", "exit")]
+    return [*calls[:_CALLS_SHOWN], *notes]
+
+
+def _task_running(timeline: Timeline, life: Life, moment: float) -> TaskRun | None:
+    """A task that provably ran after that moment. One that is killed leaves no last note."""
+    for task in life.tasks.values():
+        reported = task.reported.exited_at or (life.ended.at if life.ended else timeline.end.at)
+        silent = task.started_at and not task.noted("exit") and reported > moment + timeline.allow(REPORTING)
+        if task.ran_after(moment) or silent:
+            return task
+    return None
+
+
+def _was_told_to_stop(plugin: Life | None, moment: float, *, for_a_mark: bool = False) -> bool:
+    """By the server's clock, since the plugin may hear of its stop before the event reaches us."""
+    stop = plugin.stopped if plugin else None
+    return bool(stop and stop.modified_at <= moment and (stop.marked or not for_a_mark))
+
+
+def _is_lost(timeline: Timeline, node_id: str, moment: float) -> bool:
+    node = timeline.node_at(node_id, moment + timeline.allow(0.1))
+    return node is not None and node.status in ("down", "disconnected", "purged")

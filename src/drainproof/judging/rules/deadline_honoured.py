@@ -1,0 +1,103 @@
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from drainproof.history.drains import DrainSpan, due_at
+from drainproof.history.records import DrainSpec, NodeState
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
+from drainproof.judging.rules.marks import is_forced, window
+
+# Nomad postpones a deadline to the latest of the other deadlines that follow it this closely.
+MERGE = 5.0
+# The drainer may be busy with one batch before it commits this one; then the scheduler acts.
+SOON = 2 * BATCH + 2.0
+
+
+@rule(
+    "deadline-honoured",
+    "nothing is cut short before the deadline, and everything is told to stop soon after it",
+)
+def deadline_honoured(timeline: Timeline) -> Iterator[Observation]:
+    """Force is a deadline of now. What can be cut short is batch work; `max-parallel` covers services.
+
+    Except that deadlines within 5 s of each other fire together, at the later one. Faults of the
+    servers and a paused scheduler excuse lateness while they last.
+    """
+    deadlines = sorted(due_at(update) for drain in timeline.drains for update in drain.updates)
+    for drain in timeline.drains:
+        yield from _not_early(timeline, drain)
+        for update, spec, until in drain.terms():
+            deadline = max(due_at(update), update.at)
+            if deadline < min(until, timeline.end.at):
+                close = deadlines[
+                    bisect_left(deadlines, deadline) : bisect_right(deadlines, deadline + MERGE)
+                ]
+                fires = max([deadline, *close]) + timeline.header.clock_skew
+                yield from _not_late(timeline, drain, update, spec, fires, until)
+
+
+def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
+    if drain.deadline_reached and drain.ended_at < drain.forced_from(timeline.header.clock_skew):
+        message = f"the drain of {drain.start.name} was ended by its deadline before that was due"
+        recent = timeline.drains_between(drain.node_id, drain.ended_at - window(timeline), drain.start.at)
+        stale = [
+            earlier.updates[-1]
+            for earlier in recent
+            if earlier.forced_from() <= earlier.ended_at < drain.ended_at
+        ]
+        traits: dict[str, str | bool] = {"fault": "early", "after_forced_drain": bool(stale)}
+        yield Violation(message, [*stale, *drain.updates, drain.end], traits)
+    for life in timeline.lives_in(drain):
+        if life.job_type not in ("batch", "sysbatch") or life.goes_last:
+            continue
+        mark = life.marked
+        if mark and drain.start.at < mark.at <= drain.ended_at and not is_forced(timeline, mark):
+            message = f"{timeline.label(mark.id)} was cut short before the deadline of {drain.start.name}"
+            yield Violation(message, [*drain.updates, mark], {"fault": "early", "job_type": life.job_type})
+        else:
+            yield HELD
+
+
+def _not_late(
+    timeline: Timeline, drain: DrainSpan, update: NodeState, spec: DrainSpec, fires: float, until: float
+) -> Iterator[Observation]:
+    what = "it was forced" if spec.force else "its deadline"
+    due, lasted = timeline.due(fires, timeline.allow(SOON)), min(until, timeline.end.at)
+    if lasted > due:
+        due = timeline.due(fires, timeline.allow(SOON) + _queue_ahead(timeline, drain, fires))
+    if lasted > due:
+        beside = (
+            d for d in timeline.drains if d is not drain and d.start.at < due and d.ended_at > update.at
+        )
+        others = [other for other in beside if (other.spec.deadline_at or 0) > fires]
+        yield Violation(
+            f"{update.name} was still draining {lasted - max(due_at(update), update.at):.1f} s after {what}",
+            [*(other.start for other in others[:2]), update, drain.end],
+            {"fault": "late", "force": spec.force, "beside_another_drain": bool(others)},
+            late=(fires, due),
+        )
+    elif drain.completed and update is drain.updates[-1]:
+        due = timeline.due(drain.ended_at, timeline.allow(SOON), scheduler=True)
+        for life in timeline.lives_in(drain):
+            state = life.state_at(min(due, timeline.end.at))
+            if state is None or life.lost or (life.job_type == "system" and spec.ignore_system):
+                continue
+            if not state.live:
+                yield HELD
+            elif due < timeline.end.at:
+                yield Violation(
+                    f"{timeline.label(state.id)} was not told to stop after the deadline of {update.name}",
+                    [update, life.marked, drain.end],
+                    {"fault": "not-stopped", "job_type": life.job_type},
+                    late=(drain.ended_at, due),
+                )
+
+
+def _queue_ahead(timeline: Timeline, drain: DrainSpan, fires: float) -> float:
+    """The drainer commits one batch at a time. Another deadline may come first, then a paced batch."""
+    ahead = [
+        other
+        for other in timeline.drains
+        if other is not drain and other.forced_from() < fires + BATCH and other.ended_at > fires
+    ]
+    return 2 * BATCH * min(len(ahead), 2)  # any more are gathered into one batch meanwhile

@@ -1,0 +1,65 @@
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from drainproof.history.drains import DrainSpan
+from drainproof.history.lives import Life
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
+from drainproof.judging.rules.waiting import awaited
+
+# The drainer may be busy with one batch, and then have another to commit.
+PATIENCE = 2 * BATCH + 2.0
+
+
+@rule("drain-finishes", "a node with nothing left to wait for does not stay draining")
+def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
+    """Whatever emptied the node. Except while the servers recover from a fault.
+
+    Not exercised where the nodes run allocations that the history leaves out.
+    """
+    if timeline.header.foreign_work:
+        return
+    marks = sorted(life.marked.at for life in timeline.lives.values() if life.marked)
+    for drain in timeline.drains:
+        lives = awaited(timeline, drain)
+        ends = [(life.ended.at, life) for life in lives if life.ended]
+        if len(ends) < len(lives):
+            continue
+        empty_at, last = max([(drain.start.at, None), *ends], key=lambda end: end[0])
+        due = timeline.due(empty_at, timeline.allow(PATIENCE))
+        if (until := min(drain.ended_at, timeline.end.at)) > due:
+            yield Violation(
+                f"{drain.start.name} was still draining {until - empty_at:.1f} s after it had become empty",
+                [drain.start, last.ended if last else None, drain.end],
+                {"last_allocation": _fate(timeline, drain, last, marks)},
+                late=(empty_at, due),
+            )
+        elif drain.completed:
+            yield HELD
+
+
+def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[float]) -> str:
+    """What was special about the allocation whose end the drainer overlooked."""
+    if life is None or life.ended is None:
+        return "none"
+    if life.job_type == "sysbatch":
+        return "sysbatch"
+    if any(job.purged and life.placed.at < job.at <= life.ended.at for job in life.job_states):
+        return "job-purged"
+    if life.ended.status == "removed":
+        return "collected"
+    if (
+        life.stopped
+        and life.stopped.at < drain.start.at + timeline.allow(0.1)
+        and life.ended.status != "lost"
+    ):
+        return "stopping-before-drain"
+    if life.stopped and any(
+        outage.scope == "servers" and life.stopped.at < outage.end and outage.start < life.ended.at
+        for outage in timeline.outages
+    ):
+        return "stopping-at-election"
+    next_mark = bisect_left(marks, life.ended.at)
+    if next_mark < len(marks) and marks[next_mark] - life.ended.at <= BATCH + timeline.allow(0.5):
+        return "ended-during-batch"
+    return life.ended.status

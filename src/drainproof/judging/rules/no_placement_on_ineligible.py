@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+
+from drainproof.history.records import NodeState
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+
+# A plan is checked against the node, and committed a moment later.
+IN_FLIGHT = 0.1
+
+
+@rule("no-placement-on-ineligible", "nothing new is placed on a draining or ineligible node")
+def no_placement_on_ineligible(timeline: Timeline) -> Iterator[Observation]:
+    """Except by a plan that was already being committed when the node closed.
+
+    A placement exercises the rule if some node was closed at the time.
+    """
+    closed: dict[str, NodeState] = {}
+    for record in timeline.records:
+        if isinstance(record, NodeState):
+            if record.drain or not record.eligible:
+                closed.setdefault(record.id, record)
+            else:
+                closed.pop(record.id, None)
+        elif closed and (life := timeline.lives.get(getattr(record, "id", ""))) and record is life.placed:
+            closing = closed.get(life.placed.node_id)
+            if closing is None or record.at - closing.at <= timeline.allow(IN_FLIGHT):
+                yield HELD
+                continue
+            node = timeline.node_at(closing.id, record.at) or closing
+            state = "draining" if node.drain else "ineligible"
+            yield Violation(
+                f"{timeline.label(life.placed.id)} was placed on {node.name}, which was {state}",
+                [closing, record],
+                {"node": state, "job_type": life.job_type},
+            )

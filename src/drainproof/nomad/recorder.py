@@ -1,0 +1,199 @@
+"""Follows Nomad's event stream from the start of a scenario to its end, or says where it could not."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from drainproof.errors import Inconclusive, NomadError
+from drainproof.history.records import Allocation, Event, Fault, Gap, JobState, NodeState, Record, Stall
+from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.stream import EventStream, Frame
+
+_TICK = 0.2
+_STALL = 0.5
+_COLLECTING = 0.5
+
+E = TypeVar("E", bound=Event)
+R = TypeVar("R", bound=Record)
+
+
+class Recorder:
+    """Also the scenario's view of the cluster: waits read what was recorded, and need not poll."""
+
+    def __init__(self, locate: Callable[[], Endpoint], wanted: Callable[[Event], bool]) -> None:
+        self.changed = threading.Event()
+        self.gap: Gap | None = None
+        self._locate = locate
+        self._wanted = wanted
+        self._records: list[Record] = []
+        self._latest: dict[type[Event], dict[str, Event]] = {}
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._stream: EventStream | None = None
+        self._threads: list[threading.Thread] = []
+        self._watching_removals = False
+        self._index = 0  # of the newest frame,
+        self._frames_at_index = 0  # and how many frames had it
+        self._at = 0.0
+
+    def start(self, nodes: list[NodeState]) -> None:
+        """Begins with the nodes as they are, and goes on with every event after them."""
+        for node in nodes:
+            self.keep(node)
+        self._index = self._baseline = max(node.index for node in nodes)
+        try:
+            self._stream = EventStream(self._locate(), self._index)
+        except NomadError as error:
+            raise Inconclusive(f"cannot record a history: {error}") from None
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._follow, self._watch_clock)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.reconnect()
+        for thread in self._threads:
+            thread.join(timeout=1)
+
+    def reconnect(self) -> None:
+        """For when the server we follow may hang, or a new namespace would be missed."""
+        if self._stream:
+            self._stream.interrupt()
+
+    def add(self, record: Record) -> None:
+        with self._lock:
+            self._records.append(record)
+
+    def records(self) -> list[Record]:
+        with self._lock:
+            return list(self._records)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [record for record in self.records() if isinstance(record, kind)]
+
+    def latest(self, kind: type[E]) -> dict[str, E]:
+        """The newest state of each object of that kind, in the order in which they appeared."""
+        with self._lock:
+            return dict(self._latest.get(kind, {}))  # type: ignore[arg-type]
+
+    def lacks(self, states: Iterable[NodeState | Allocation]) -> list[Event]:
+        """Those of these states, read from the API, that the recording has not reached."""
+        seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
+        return [state for state in states if self._wanted(state) and not _reaches(seen.get(state.id), state)]
+
+    def watch_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        """A purge or a collection deletes allocations without an event, even those that still run.
+
+        So from the first of those on, what has not ended is compared with what Nomad lists.
+        """
+
+        def watch() -> None:
+            while not self._stopping.wait(_COLLECTING):
+                with suppress(NomadError):
+                    self._note_removals(listed)
+
+        self._note_removals(listed)
+        if not self._watching_removals:
+            self._watching_removals = True
+            threading.Thread(target=watch, daemon=True).start()
+
+    def _note_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        unfinished = {
+            allocation.id for allocation in self.latest(Allocation).values() if not allocation.ended
+        }
+        missing = unfinished - {allocation.id for allocation in listed()} if unfinished else set()
+        for allocation in self.latest(Allocation).values():
+            if allocation.id in missing and not allocation.ended:
+                causes = [job.at for job in self.all(JobState) if job.purged and job.id == allocation.job_id]
+                causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+                # A collection takes a moment, in which the allocation may have had one more event.
+                if causes := [at for at in causes if at > allocation.at - _COLLECTING]:
+                    self.keep(
+                        replace(allocation, at=max(min(causes), allocation.at + 1e-6), status="removed")
+                    )
+                    self.changed.set()
+
+    def note_gap(self, reason: str) -> None:
+        if not self.gap:
+            self.gap = Gap(at=time.time(), reason=reason)
+            self.add(self.gap)
+            self.changed.set()
+
+    def _follow(self) -> None:
+        try:
+            while self._stream and not self._stopping.is_set() and not self.gap:
+                self._read(self._stream)
+                self._resume()
+        except Exception as error:  # a recorder that dies in silence would turn every rule green
+            self.note_gap(f"the event stream could not be read: {error!r}")
+
+    def _resume(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                endpoint = self._locate()
+                self._stream = EventStream(endpoint, self._index)
+            except NomadError:
+                self._stopping.wait(0.1)
+            else:
+                if self._stopping.is_set() or self._locate() != endpoint:
+                    self._stream.interrupt()
+                return
+
+    def _read(self, stream: EventStream) -> None:
+        # On resuming, the frames we last saw must come again: that proves that none was evicted.
+        owed = self._frames_at_index
+        for at, frame in stream:
+            if frame.index < self._index:
+                continue
+            if owed and frame.index > self._index:
+                self.note_gap(f"the event stream resumed at index {frame.index}, not at {self._index}")
+                stream.interrupt()
+                return
+            if owed:
+                owed -= 1
+            else:
+                self._take(frame, at)
+
+    def _take(self, frame: Frame, at: float) -> None:
+        self._frames_at_index = self._frames_at_index + 1 if frame.index == self._index else 1
+        self._index = frame.index
+        self._at = max(round(at, 6), round(self._at + 1e-5, 6))
+        if frame.index > self._baseline:
+            self.keep(*filter(self._wanted, frame.events(self._at)))
+            self.changed.set()
+
+    def keep(self, *events: Event) -> None:
+        """Makes these their objects' latest states, and records those that differ from the last."""
+        with self._lock:
+            for event in events:
+                latest = self._latest.setdefault(type(event), {})
+                before = latest.get(event.id)
+                latest[event.id] = event
+                if before is None or replace(event, at=before.at, index=before.index) != before:
+                    self._records.append(event)
+
+    def _watch_clock(self) -> None:
+        """Notes when this process was starved, so that lateness is not blamed on Nomad."""
+        before = time.time()
+        while not self._stopping.wait(_TICK):
+            now = time.time()
+            if (lost := now - before - _TICK) > _STALL:
+                self.add(Stall(at=now, seconds=round(lost, 3)))
+            before = now
+
+
+def _reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:
+    """Some writes raise an object's index without an event, so the same state is as good."""
+    return seen is not None and (seen.index >= state.index or _gist(seen) == _gist(state))
+
+
+def _gist(state: NodeState | Allocation) -> tuple[object, ...]:
+    if isinstance(state, NodeState):
+        return state.status, state.eligible, state.drain, state.last_drain
+    return state.desired, state.status, state.marked, state.healthy

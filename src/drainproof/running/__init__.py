@@ -1,0 +1,1 @@
+"""Runs one scenario on one cluster, or the suites on one build."""

@@ -1,0 +1,163 @@
+"""One scenario on one cluster, from starting the agents to the saved history. It knows no pytest."""
+
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from drainproof.backends.settings import Settings
+from drainproof.errors import (
+    BrokenPromise,
+    DrainproofError,
+    Inconclusive,
+    NomadError,
+    Unsupported,
+    WaitTimeout,
+)
+from drainproof.history import file
+from drainproof.history.file import History
+from drainproof.history.records import End, Event, Header, JobState, NodeState
+from drainproof.nomad import agent_log
+from drainproof.nomad.build import Build
+from drainproof.nomad.recorder import Recorder
+from drainproof.scenario.cluster import Cluster
+from drainproof.scenario.context import Context
+from drainproof.scenario.needs import Needs
+from drainproof.scenario.waits import PACE, Pace
+from drainproof.support import durations, redaction
+
+START_TIMEOUT = 60.0
+
+
+class Trial:
+    """Call `start`, run the scenario, call `finish`, and in any case `close`.
+
+    The agents start on `first_build` if it is given, as for an upgrade.
+    """
+
+    def __init__(
+        self,
+        scenario: str,
+        settings: Settings,
+        build: Build,
+        needs: Needs,
+        folder: Path,
+        first_build: Build | None = None,
+    ) -> None:
+        self.folder = folder
+        self.history: History | None = None
+        self._scenario, self._settings, self._build = scenario, settings, build
+        self._backend = settings.make_backend(first_build or build, needs.shape(settings.profile))
+        needs.check(self._backend, (first_build or build).version)
+        self._recorder = Recorder(self._backend.endpoint, self._is_ours)
+        self._began = time.time()
+        self._context: Context | None = None
+        self._undo = ExitStack()
+
+    def start(self) -> Cluster:
+        backend, scale = self._backend, self._settings.time_scale
+        self._undo.callback(lambda: backend.close(keep=self.kept))
+        backend.start(START_TIMEOUT * scale)
+        self._undo.callback(self._recorder.stop)
+        self._recorder.start([state for node in backend.nodes.values() if (state := backend.api.node(node))])
+        self._context = Context(backend, self._recorder, self._header(), self._build)
+        self._undo.push(self._context.cleanup)
+        self._undo.callback(PACE.set, PACE.get())
+        PACE.set(Pace(scale, self._context.pause))
+        return Cluster(self._context)
+
+    @property
+    def kept(self) -> bool:
+        return self._settings.keep and self._context is not None
+
+    def access(self) -> list[str]:
+        return self._backend.access() if self.kept else []
+
+    def finish(self, error: BaseException | None, location: str = "") -> History:
+        """Saves the history and the logs. `error` is what ended the scenario's code, if anything."""
+        if self._context and not isinstance(error, KeyboardInterrupt):
+            self._prove_complete(self._context)
+        logs: dict[str, str] = {}
+        try:
+            logs = self._backend.logs()
+            self.history = self._history(self._end(error, location), logs)
+        except Inconclusive as doubt:  # whatever kept the agents is gone
+            records = sorted(self._recorder.records(), key=lambda record: record.at)
+            self.history = History(self._header(), records, self._end(doubt, location))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.history.save(self.folder / file.NAME)
+        for name, log in logs.items():
+            (self.folder / f"{name}.log").write_text(redaction.scrub(log), encoding="utf-8")
+        return self.history
+
+    def _history(self, end: End, logs: dict[str, str]) -> History:
+        if not self._context:  # whatever kept the cluster from starting, no drain was tested
+            return History(self._header(), [], end)
+        notes = [note for name, log in logs.items() for note in agent_log.notes(name, log, self._began)]
+        return self._context.history(end, [*notes, *self._backend.unasked_exits()])
+
+    def close(self) -> None:
+        with self._undo:
+            if self._context and not self.history:
+                self.finish(KeyboardInterrupt())
+
+    def _is_ours(self, event: Event) -> bool:
+        if isinstance(event, NodeState):
+            return self._backend.owns_node(event.id)
+        return self._backend.owns_job(
+            event.id if isinstance(event, JobState) else getattr(event, "job_id", "")
+        )
+
+    def _header(self) -> Header:
+        backend = self._backend
+        longest_kill = backend.profile.client_config.get("client", {}).get("max_kill_timeout", 30)
+        return Header(
+            at=self._began,
+            version=file.VERSION,
+            scenario=self._scenario,
+            nomad_version=self._build.version,
+            nomad_sha256=self._build.sha256,
+            upgraded_from=backend.build.version if backend.build != self._build else "",
+            backend=backend.name,
+            servers=tuple(backend.servers),
+            time_scale=self._settings.time_scale,
+            clock_skew=backend.clock_skew,
+            max_kill_timeout=durations.seconds(longest_kill),
+            foreign_work=backend.foreign_work,
+        )
+
+    def _prove_complete(self, context: Context) -> None:
+        """The recording must reach the state that the API shows now, or something was missed."""
+        with suppress(DrainproofError):  # on a gap, which the recorder has noted
+            try:
+                context.catch_up()
+            except NomadError as error:
+                self._recorder.note_gap(f"Nomad's final state could not be read: {error}")
+
+    def _end(self, error: BaseException | None, location: str) -> End:
+        now, message = time.time(), redaction.scrub(str(error))
+        timed_out = partial(End, at=now, how="timeout", message=message, location=location)
+        match error:
+            case None:
+                return End(at=now, how="finished")
+            case Unsupported():
+                return End(at=now, how="skipped", message=message)
+            case BrokenPromise(__cause__=WaitTimeout(since=since)):
+                return timed_out(name=error.name, waiting_since=since)
+            case BrokenPromise():
+                return End(at=now, how="assertion", name=error.name, message=message, location=location)
+            case WaitTimeout() if self._context and self._context.disturbed:
+                return timed_out(name=error.name or "wait", waiting_since=error.since)
+            case WaitTimeout():
+                message = f"the set-up failed before any drain: {message}"
+            case AssertionError():
+                return End(at=now, how="assertion", message=message, location=location)
+            case KeyboardInterrupt():
+                message = "the run was interrupted"
+            case DrainproofError():
+                pass
+            case _:
+                trace = "".join(traceback.format_exception(error, limit=-3))
+                message = redaction.scrub(f"the scenario's own code failed:\n{trace}").strip()
+        return End(at=now, how="inconclusive", message=message, location=location)

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of drains: durations, versions, folders and files."""

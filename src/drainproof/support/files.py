@@ -1,0 +1,23 @@
+"""Writes a report's file, whole or not at all, and without tokens."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from drainproof.errors import BadInput
+from drainproof.support import redaction
+
+
+def write(path: Path, parts: Iterable[str]) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(map(redaction.scrub, parts))
+        partial.replace(path)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
