@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -21,6 +22,8 @@ CORE_SUITES = tuple(
 
 
 class Excuse(Struct, frozen=True, kw_only=True):
+    NEVER_BLANK: ClassVar = ("scenario", "reason")
+
     scenario: str = "*"
     reason: str = "*"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -16,6 +17,8 @@ BUNDLED = places.FIXTURES / "known_issues.yaml"
 
 
 class Signature(Struct, frozen=True, kw_only=True):
+    NEVER_BLANK: ClassVar = ("when", "scenario")
+
     rule: str | None = None
     assertion: str | None = None
     when: dict[str, str | bool | int | float] = {}

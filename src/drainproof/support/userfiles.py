@@ -154,7 +154,8 @@ def _tidy(value: Any, shape: types.Type) -> Any:
             options = [option for option in shape.types if not isinstance(option, types.NoneType)]
             return _tidy(value, options[0]) if len(options) == 1 else value
         case types.StructType() if isinstance(value, dict):
-            return _tidy_fields(value, {field.encode_name: field.type for field in shape.fields})
+            fields = {field.encode_name: field.type for field in shape.fields}
+            return _tidy_fields(value, fields, getattr(shape.cls, "NEVER_BLANK", ()))
         case types.ListType() | types.VarTupleType() | types.FrozenSetType():
             items = value if isinstance(value, list | tuple | set | frozenset) else [value]
             return [_tidy(item, shape.item_type) for item in items]
@@ -167,7 +168,9 @@ def _tidy(value: Any, shape: types.Type) -> Any:
     return value
 
 
-def _tidy_fields(mapping: dict[Any, Any], fields: dict[str, types.Type]) -> dict[str, Any]:
+def _tidy_fields(
+    mapping: dict[Any, Any], fields: dict[str, types.Type], never_blank: tuple[str, ...]
+) -> dict[str, Any]:
     tidy: dict[str, Any] = {}
     for key, value in mapping.items():
         name = _fold(key)
@@ -175,6 +178,8 @@ def _tidy_fields(mapping: dict[Any, Any], fields: dict[str, types.Type]) -> dict
             raise BadInput(unknown("key", str(key), fields))
         if name in tidy:
             raise BadInput(f"the key {name!r} is given twice")
+        if name in never_blank and not (value.strip() if isinstance(value, str) else value):
+            raise BadInput(f"`{name}` is blank: fill it in, or leave the key out to match everything")
         if value is not None:
             tidy[name] = _tidy(value, fields[name])
     return tidy
