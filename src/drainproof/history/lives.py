@@ -120,8 +120,7 @@ class Life:
 
     @property
     def goes_last(self) -> bool:
-        """System jobs and CSI plugins are stopped after the rest, and no drain waits for them."""
-        return bool(self.job and (self.job.type == "system" or self.job.plugin))
+        return bool(self.job and self.job.goes_last)
 
     @property
     def groups(self) -> list[GroupSpec]:

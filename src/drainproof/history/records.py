@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+JobKey = tuple[str, str]  # a namespace, and an id that is unique only within it
+
 
 class _Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
@@ -73,6 +75,10 @@ class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
     tasks: dict[str, TaskState] = {}
 
     @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job_id
+
+    @property
     def ended(self) -> bool:
         """Terminal on the client, or `removed`: deleted by the servers before it was."""
         return self.status in ("complete", "failed", "lost", "removed")
@@ -111,10 +117,20 @@ class JobState(Event, frozen=True, kw_only=True, tag="job"):
     plugin: bool = False
     groups: dict[str, GroupSpec] = {}
 
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.id
+
+    @property
+    def goes_last(self) -> bool:
+        """A drain waits for every job but system jobs and CSI plugins, which it stops after the rest."""
+        return self.type == "system" or self.plugin
+
 
 class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
     job_id: str
     job_version: int
+    namespace: str = "default"
     status: str
 
 
@@ -124,6 +140,7 @@ class Service(Event, frozen=True, kw_only=True, tag="service"):
     allocation_id: str
     address: str
     registered: bool
+    namespace: str = "default"
 
 
 class Action(Record, frozen=True, kw_only=True, tag="action"):

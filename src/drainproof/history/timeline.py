@@ -11,6 +11,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import (
     Allocation,
     Fault,
+    JobKey,
     JobState,
     NodeState,
     Record,
@@ -34,14 +35,15 @@ class Timeline:
         self.nodes: dict[str, list[NodeState]] = {}
         for node in self.all(NodeState):
             self.nodes.setdefault(node.id, []).append(node)
-        self.jobs: dict[str, list[JobState]] = {}
+        self.job_states: dict[JobKey, list[JobState]] = {}
         for job in self.all(JobState):
-            self.jobs.setdefault(job.id, []).append(job)
+            self.job_states.setdefault(job.job_key, []).append(job)
+        self.jobs = {name: states for (_, name), states in self.job_states.items()}  # where ids are unique
         self.lives: dict[str, Life] = {}
         for state in self.all(Allocation):
             if state.id not in self.lives:
                 self.lives[state.id] = Life(
-                    job_states=self.jobs.get(state.job_id, []), clock_skew=self.header.clock_skew
+                    job_states=self.job_states.get(state.job_key, []), clock_skew=self.header.clock_skew
                 )
             self.lives[state.id].states.append(state)
         for note in self.all(TaskNote):
@@ -81,6 +83,10 @@ class Timeline:
     def lives_in(self, drain: DrainSpan) -> list[Life]:
         """The allocations that were on the node at some time during the drain."""
         return self._lives_in.get(id(drain), [])
+
+    def awaited(self, drain: DrainSpan) -> list[Life]:
+        """Those of them that the drain has to wait for."""
+        return [life for life in self.lives_in(drain) if not life.goes_last]
 
     def drains_between(self, node_id: str, start: float, end: float) -> list[DrainSpan]:
         """The node's drains that ran at some time between these moments."""

@@ -43,11 +43,11 @@ def of(timeline: Timeline) -> Figures:
 
 def replacements(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
     """Nomad does not always link the two, so the next namesake of an evicted allocation counts as well."""
-    latest: dict[tuple[str, str], Life] = {}
+    latest: dict[object, Life] = {}
     for new in timeline.lives.values():
         placed = new.placed
         per_node = new.job_type in ("system", "sysbatch")
-        key = placed.name, placed.node_id if per_node else ""
+        key = placed.job_key, placed.name, placed.node_id if per_node else ""
         namesake, latest[key] = latest.get(key), new
         if old := timeline.lives.get(placed.previous_id or ""):
             yield old, new
@@ -63,10 +63,10 @@ def ran_until(life: Life, timeline: Timeline) -> float:
 
 
 def _outages(timeline: Timeline) -> Iterator[float]:
-    groups: dict[tuple[str, str], list[Life]] = defaultdict(list)
+    groups: dict[object, list[Life]] = defaultdict(list)
     for life in timeline.lives.values():
         if life.job_type == "service" and life.started_at:
-            groups[life.placed.job_id, life.placed.group].append(life)
+            groups[life.placed.job_key, life.placed.group].append(life)
     for lives in groups.values():
         if not any(life.marked for life in lives):
             continue

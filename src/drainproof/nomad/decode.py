@@ -39,6 +39,7 @@ def event(raw: Json, at: float) -> Event | None:
             id=data["ID"],
             job_id=data["JobID"],
             job_version=data.get("JobVersion", 0),
+            namespace=data["Namespace"],
             status=data["Status"],
         )
     if data := payload.get("Service"):
@@ -160,6 +161,7 @@ def service(data: Json, at: float, index: int, registered: bool = True) -> Servi
         allocation_id=data["AllocID"],
         address=f"{data.get('Address', '')}:{data.get('Port', 0)}",
         registered=registered,
+        namespace=data["Namespace"],
     )
 
 

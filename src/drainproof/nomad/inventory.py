@@ -52,7 +52,7 @@ class Inventory:
     def work_on(self, node_id: str) -> list[Work]:
         """Nomad leaves out, in silence, the namespaces that the token cannot read."""
         found = [
-            Work(decode.allocation(data, time.time(), data["ModifyIndex"]), _is_system(data))
+            Work(decode.allocation(data, time.time(), data["ModifyIndex"]), _goes_last(data))
             for data in self._http.get("node", node_id, "allocations") or ()
         ]
         return [work for work in found if not work.allocation.ended]
@@ -124,6 +124,5 @@ def _facts(data: decode.Json) -> NodeFacts:
     )
 
 
-def _is_system(allocation: decode.Json) -> bool:
-    job = allocation.get("Job") and decode.job(allocation["Job"], 0, 0)
-    return bool(job and (job.type == "system" or job.plugin))
+def _goes_last(allocation: decode.Json) -> bool:
+    return bool(allocation.get("Job")) and decode.job(allocation["Job"], 0, 0).goes_last

@@ -9,7 +9,17 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from drainproof.errors import Inconclusive, NomadError
-from drainproof.history.records import Allocation, Event, Fault, Gap, JobState, NodeState, Record, Stall
+from drainproof.history.records import (
+    Allocation,
+    Event,
+    Fault,
+    Gap,
+    JobKey,
+    JobState,
+    NodeState,
+    Record,
+    Stall,
+)
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.stream import EventStream, Frame
 
@@ -82,6 +92,9 @@ class Recorder:
         with self._lock:
             return dict(self._latest.get(kind, {}))  # type: ignore[arg-type]
 
+    def job(self, key: JobKey) -> JobState | None:
+        return self.latest(JobState).get(_key(*key))
+
     def lacks(self, states: Iterable[NodeState | Allocation]) -> list[Event]:
         """Those of these states, read from the API, that the recording has not reached."""
         seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
@@ -110,7 +123,9 @@ class Recorder:
         missing = unfinished - {allocation.id for allocation in listed()} if unfinished else set()
         for allocation in self.latest(Allocation).values():
             if allocation.id in missing and not allocation.ended:
-                causes = [job.at for job in self.all(JobState) if job.purged and job.id == allocation.job_id]
+                causes = [
+                    job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key
+                ]
                 causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
                 # A collection takes a moment, in which the allocation may have had one more event.
                 if causes := [at for at in causes if at > allocation.at - _COLLECTING]:
@@ -173,8 +188,9 @@ class Recorder:
         with self._lock:
             for event in events:
                 latest = self._latest.setdefault(type(event), {})
-                before = latest.get(event.id)
-                latest[event.id] = event
+                key = _key(*event.job_key) if isinstance(event, JobState) else event.id
+                before = latest.get(key)
+                latest[key] = event
                 if before is None or replace(event, at=before.at, index=before.index) != before:
                     self._records.append(event)
 
@@ -186,6 +202,10 @@ class Recorder:
             if (lost := now - before - _TICK) > _STALL:
                 self.add(Stall(at=now, seconds=round(lost, 3)))
             before = now
+
+
+def _key(namespace: str, job_id: str) -> str:
+    return f"{namespace}/{job_id}"  # a namespace's name has no slash
 
 
 def _reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:

@@ -92,10 +92,9 @@ class Drain:
         return self
 
     def _awaited(self) -> list[Allocation]:
-        jobs = self._context.recorder.latest(JobState)
-        last = {job.id for job in jobs.values() if job.type == "system" or job.plugin}
+        last = {job.job_key for job in self._context.recorder.latest(JobState).values() if job.goes_last}
         latest = self._context.recorder.latest(Allocation).values()
-        return [a for a in latest if a.node_id == self._node_id and a.job_id not in last]
+        return [a for a in latest if a.node_id == self._node_id and a.job_key not in last]
 
     def _hopeless(self, span: DrainSpan) -> str | None:
         """The promise that is broken for good, if any. After a fault of the servers only time can tell."""

@@ -38,26 +38,30 @@ class Job:
         self._changes: dict[str, object] = {}
         self.id = job_id or spec.id
         self.namespace = spec.namespace
+        self._key = self.namespace, self.id
 
     def __repr__(self) -> str:
         return f"<job {self.id}>"
 
     @property
     def _state(self) -> JobState:
-        return self._context.recorder.latest(JobState)[self.id]
+        state = self._context.recorder.job(self._key)
+        assert state  # registering waits for it
+        return state
 
     @property
     def deployment_status(self) -> str | None:
         """Of the current version's deployment: `running`, `successful`, `failed` and so on."""
         deployments = self._context.recorder.latest(Deployment).values()
-        ours = [d for d in deployments if (d.job_id, d.job_version) == (self.id, self._state.version)]
+        version = self._state.version
+        ours = [d for d in deployments if (d.namespace, d.job_id, d.job_version) == (*self._key, version)]
         return ours[-1].status if ours else None
 
     def allocations(self, on: Nodes | None = None) -> list[Allocation]:
         """Every allocation that it has had, oldest first."""
         node_ids = {node.id for node in placement.listed(on)}
         latest = self._context.recorder.latest(Allocation).values()
-        return [a for a in latest if a.job_id == self.id and (not node_ids or a.node_id in node_ids)]
+        return [a for a in latest if a.job_key == self._key and (not node_ids or a.node_id in node_ids)]
 
     def running(self, on: Nodes | None = None) -> list[Allocation]:
         """The allocations that run and that Nomad wants to keep running."""
@@ -66,7 +70,7 @@ class Job:
     def services(self) -> list[Service]:
         """Its current registrations in Nomad's service discovery."""
         latest = self._context.recorder.latest(Service).values()
-        return [service for service in latest if service.job_id == self.id and service.registered]
+        return [s for s in latest if (s.namespace, s.job_id) == self._key and s.registered]
 
     @contextmanager
     def traffic(self) -> Iterator[Traffic]:
@@ -229,7 +233,7 @@ class Job:
 
     def _await_recorded(self, test: Callable[[JobState], bool]) -> None:
         def recorded() -> bool:
-            job = self._context.recorder.latest(JobState).get(self.id)
+            job = self._context.recorder.job(self._key)
             return job is not None and test(job)
 
         self._context.await_recorded(f"a change to the job {self.id}", recorded)

@@ -5,7 +5,6 @@ from drainproof.history.lives import Life
 from drainproof.history.records import NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.waiting import awaited
 
 
 @rule("complete-means-stopped", "a drain completes only when the allocations it must wait for have ended")
@@ -17,7 +16,7 @@ def complete_means_stopped(timeline: Timeline) -> Iterator[Observation]:
     """
     for drain in timeline.drains:
         if drain.end and drain.completed and not drain.deadline_reached:
-            for life in awaited(timeline, drain):
+            for life in timeline.awaited(drain):
                 yield _judge(timeline, drain, drain.end, life)
 
 

@@ -5,7 +5,6 @@ from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
-from drainproof.judging.rules.waiting import awaited
 
 # The drainer may be busy with one batch, and then have another to commit.
 PATIENCE = 2 * BATCH + 2.0
@@ -21,7 +20,7 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
         return
     marks = sorted(life.marked.at for life in timeline.lives.values() if life.marked)
     for drain in timeline.drains:
-        lives = awaited(timeline, drain)
+        lives = timeline.awaited(drain)
         ends = [(life.ended.at, life) for life in lives if life.ended]
         if len(ends) < len(lives):
             continue

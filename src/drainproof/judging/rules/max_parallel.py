@@ -16,10 +16,10 @@ def max_parallel(timeline: Timeline) -> Iterator[Observation]:
     Unhealthy counts as set. The drainer decides a second before it commits, so an allocation that
     ended in between still counts. Except marks made by a deadline or force.
     """
-    groups: dict[tuple[str, str], list[Life]] = defaultdict(list)
+    groups: dict[object, list[Life]] = defaultdict(list)
     for life in timeline.lives.values():
         if life.job_type == "service" and not life.goes_last:
-            groups[life.placed.job_id, life.placed.group].append(life)
+            groups[life.placed.job_key, life.placed.group].append(life)
     for lives in groups.values():
         yield from _judge_group(timeline, lives)
 
@@ -58,7 +58,7 @@ def _counts_as_serving(timeline: Timeline, life: Life) -> Iterator[tuple[float, 
 
 def _needed(timeline: Timeline, mark: Allocation) -> int:
     """The least that any version of the job asked for while the drainer was deciding."""
-    versions = timeline.jobs[mark.job_id]
+    versions = timeline.job_states[mark.job_key]
     first = bisect_right(versions, mark.at - window(timeline) - BATCH, key=lambda job: job.at) - 1
     groups = (job.groups.get(mark.group) for job in versions[max(first, 0) :] if job.at <= mark.at)
     return min((max(0, g.count - g.max_parallel) if g and g.max_parallel else 0 for g in groups), default=0)

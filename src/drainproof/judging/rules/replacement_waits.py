@@ -13,10 +13,10 @@ def replacement_waits(timeline: Timeline) -> Iterator[Observation]:
     Nomad does not always link the two, and that is when they overlap. Except canaries, allocations
     on a lost client, and a job that was stopped, scaled or updated in between.
     """
-    namesakes: dict[tuple[str, ...], list[Life]] = defaultdict(list)
+    namesakes: dict[object, list[Life]] = defaultdict(list)
     for life in timeline.lives.values():
         per_node = life.job_type in ("system", "sysbatch")
-        namesakes[life.placed.job_id, life.placed.name, life.placed.node_id if per_node else ""].append(life)
+        namesakes[life.placed.job_key, life.placed.name, life.placed.node_id if per_node else ""].append(life)
     for lives in namesakes.values():
         for position, old in enumerate(lives):
             if old.marked and not old.lost:

@@ -6,7 +6,6 @@ from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced, terms_before
-from drainproof.judging.rules.waiting import awaited
 
 
 @rule(
@@ -34,7 +33,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
     eviction = _eviction(life)
     if eviction and eviction.at <= drain.ended_at:
         terms = terms_before(timeline, eviction)
-        others = awaited(timeline, drain)
+        others = timeline.awaited(drain)
         running = [other for other in others if not (other.ended and other.ended.at <= eviction.at)]
         if life.job_type == "system" and all(spec.ignore_system for spec in terms):
             yield Violation(
