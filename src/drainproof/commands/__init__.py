@@ -21,10 +21,10 @@ def parser_for(name: str, description: str | None) -> argparse.ArgumentParser:
 def add_judging_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--known-issues",
-        choices=["xfail", "fail"],
+        choices=["xfail", "fail", "strict"],
         default="xfail",
         type=str.lower,
-        help="what a known issue counts as (default: xfail)",
+        help="what a known issue counts as; strict also fails one that no longer reproduces (default: xfail)",
     )
     for name, what in (
         ("--known-issues-file", "more known issues"),

@@ -39,6 +39,8 @@ def main(arguments: list[str]) -> int:
         print(f"{judgement.outcome}: {header.scenario} on Nomad {header.nomad_version} ({path})")
         if judgement.outcome not in ("passed", "skipped"):
             print(indent(terminal.explain(judgement, timeline), "  "))
+        elif judgement.outcome == "passed" and (lack := terminal.what_was_missing(judgement, timeline)):
+            print(f"  But {lack}.")
         for name in judgement.not_reproduced:
             racy = any(issue.id == name and issue.racy for issue in judge.known_issues)
             print(f"  Known issue {name} did not reproduce{', but it is racy' * racy}.")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, unknown
-from drainproof.judging import known_issues
+from drainproof.judging import known_issues, rules
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import Result, Run
+from drainproof.nomad import build
 from drainproof.plugin import launch
 
 
@@ -22,15 +23,35 @@ def main(arguments: list[str]) -> int:
     add_artifacts_option(parser)
     parser.add_argument("--time-scale", default="1", metavar="X", help="stretch time-outs")
     parser.add_argument("--known-issues-file", action="append", default=[], type=Path, metavar="FILE")
+    parser.add_argument("--rules", action="append", default=[], type=Path, metavar="FILE")
+    parser.add_argument(
+        "--nomad",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a build of a release that conda-forge does not have; may be repeated",
+    )
     given = parser.parse_args(arguments)
-    issues = _chosen(known_issues.load(given.known_issues_file), given.ids)
+    issues = _chosen(known_issues.load(given.known_issues_file, rules.load(given.rules)), given.ids)
     folder = given.artifacts
+    specs = {found.version: found.spec for found in map(build.resolve, given.nomad)}
+    specs |= {
+        v: v
+        for issue in issues
+        for v in (issue.red, issue.green)
+        if v and v not in {*specs, *issue.unpackaged}
+    }
 
-    runs = [(issue.shown_by, version) for issue in issues for version in (issue.red, issue.green) if version]
+    runs = [(i.shown_by, specs[version]) for i in issues for version in (i.red, i.green) if version in specs]
+    if not runs:
+        raise BadInput(
+            f"conda-forge has no release that shows {', '.join(given.ids)}: name a build with --nomad"
+        )
     status = launch.run(
         [
             *("-q", "--tb=no", f"--artifacts={folder}", f"--time-scale={given.time_scale}"),
             *(f"--known-issues-file={path}" for path in given.known_issues_file),
+            *(f"--rules={path}" for path in given.rules),
             *dict.fromkeys(f"--nomad={version}" for _, version in runs),
             *(f"--scenario={scenario}@{version}" for scenario, version in runs),
         ]
@@ -41,21 +62,24 @@ def main(arguments: list[str]) -> int:
 
 
 def report(issues: list[KnownIssue], results: list[Result]) -> Exit:
-    width, exits, both_ways, shown = max(len(issue.id) for issue in issues), [], 0, 0
+    width, exits, both_ways, shown, partial = max(len(issue.id) for issue in issues), [], 0, 0, 0
     print("\nTrack record")
     for issue in issues:
-        proofs = [_red(issue, _runs(issue, issue.red, results))]
-        if issue.green:
-            proofs.append(_green(issue, _runs(issue, issue.green, results)))
+        sides = {version: prove for version, prove in ((issue.red, _red), (issue.green, _green)) if version}
+        absent = [version for version in issue.unpackaged if not _runs(issue, version, results)]
+        proofs = [prove(issue, _runs(issue, v, results)) for v, prove in sides.items() if v not in absent]
         exits += [proof.exit for proof in proofs]
         proven = not any(proof.exit for proof in proofs)
-        both_ways += proven and bool(issue.green)
-        shown += proven and not issue.green
-        print(
-            f"{'ok ' if proven else 'NO '} {issue.id:<{width}}  {'; '.join(proof.words for proof in proofs)}"
-        )
-    unproven = len(issues) - both_ways - shown
-    print(f"{both_ways} proven both ways, {shown} shown and still open, {unproven} not proven")
+        both_ways += proven and not absent and bool(issue.green)
+        shown += proven and not absent and not issue.green
+        partial += proven and bool(absent)
+        said = [*(proof.words for proof in proofs), *(f"{version} needs --nomad" for version in absent)]
+        print(f"{'NO ' if not proven else '-- ' if absent else 'ok '} {issue.id:<{width}}  {'; '.join(said)}")
+    unproven = len(issues) - both_ways - shown - partial
+    print(
+        f"{both_ways} proven both ways, {shown} shown and still open, {unproven} not proven"
+        + f", {partial} waiting for a build that conda-forge does not have" * bool(partial)
+    )
     return Exit.BROKEN if Exit.BROKEN in exits else max(exits)
 
 
@@ -69,7 +93,9 @@ def _chosen(issues: list[KnownIssue], ids: list[str]) -> list[KnownIssue]:
 
 def _runs(issue: KnownIssue, version: str | None, results: list[Result]) -> list[Result]:
     return [
-        result for result in results if result.build.spec == version and issue.is_shown_by(result.scenario)
+        result
+        for result in results
+        if version in (result.build.spec, result.build.version) and issue.is_shown_by(result.scenario)
     ]
 
 
@@ -79,7 +105,7 @@ def _red(issue: KnownIssue, runs: list[Result]) -> Proof:
         return doubt
     if any(run.judgement.outcome == "failed" for run in runs):
         return Proof(Exit.BROKEN, f"{issue.red} failed in another way")
-    if not any(issue.explains(finding, run.scenario) for run in runs for finding in run.judgement.findings):
+    if not any(issue.id in run.judgement.known_issues for run in runs):
         return Proof(Exit.BROKEN, f"{issue.red} did not show it")
     return Proof(Exit.GOOD, f"red on {issue.red}")
 

@@ -9,9 +9,9 @@ import msgspec
 
 from drainproof.errors import BadInput
 from drainproof.history.records import AnyRecord, End, Header, Record
-from drainproof.support import redaction, versions
+from drainproof.support import files, versions
 
-VERSION = 1
+VERSION = 2  # version 1 lacks some fields and kinds of record, and is read as it is
 NAME = "history.jsonl"
 
 _decoder = msgspec.json.Decoder(AnyRecord)
@@ -24,8 +24,7 @@ class History:
     end: End
 
     def save(self, path: Path) -> None:
-        lines = msgspec.json.Encoder().encode_lines([self.header, *self.records, self.end])
-        path.write_text(redaction.scrub(lines.decode()), encoding="utf-8")
+        files.write(path, (f"{files.as_json(record)}\n" for record in (self.header, *self.records, self.end)))
 
     @classmethod
     def load(cls, path: Path) -> "History":

@@ -1,10 +1,11 @@
 """The life of one allocation and of its tasks, as a history tells it."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from drainproof.history.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskState
+from drainproof.history.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskSpec, TaskState
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,17 @@ class Life:
     notes: list[TaskNote] = field(default_factory=list)
     job_states: list[JobState] = field(default_factory=list)
     clock_skew: float = 0.0
-    deregistered: Service | None = None  # the event that first took one of its services out of discovery
+    services: dict[str, list[Service]] = field(default_factory=dict)  # the events of each, by its id
+    by_hand: bool = False  # `nomad alloc stop` marked it, and not the drainer
+    skips_delay: bool = False
+    prodded: bool = False  # one of its tasks was signalled or restarted by something other than a stop
+
+    def add(self, state: Allocation) -> None:
+        if state.marked and not (self.states and self.last.marked):
+            self.by_hand = state.by_hand
+        self.skips_delay |= state.skips_delay
+        self.prodded = any(task.prodded for task in state.tasks.values()) if state.tasks else self.prodded
+        self.states.append(state)
 
     def __repr__(self) -> str:
         return f"<life of {self.last.name} {self.last.id[:8]}>"
@@ -77,8 +88,12 @@ class Life:
     def first(self, test: Callable[[Allocation], object]) -> Allocation | None:
         return next((state for state in self.states if test(state)), None)
 
+    def span(self) -> tuple[float, float]:
+        return self.placed.at, self.ended.at if self.ended else float("inf")
+
     def state_at(self, moment: float) -> Allocation | None:
-        return next((state for state in reversed(self.states) if state.at <= moment), None)
+        position = bisect_right(self.states, moment, key=lambda state: state.at)
+        return self.states[position - 1] if position else None
 
     @property
     def placed(self) -> Allocation:
@@ -92,6 +107,17 @@ class Life:
     def marked(self) -> Allocation | None:
         """The event that marked it for migration."""
         return self.first(lambda state: state.marked)
+
+    @property
+    def drained(self) -> Allocation | None:
+        """The same, unless the mark was made by hand."""
+        return None if self.by_hand else self.marked
+
+    @property
+    def deregistered(self) -> Service | None:
+        """The event that first took one of its services out of discovery."""
+        gone = (event for events in self.services.values() for event in events if not event.registered)
+        return min(gone, key=lambda event: event.at, default=None)
 
     @cached_property
     def stopped(self) -> Allocation | None:
@@ -111,8 +137,17 @@ class Life:
     @cached_property
     def job(self) -> JobState | None:
         """The job as it was when the allocation was placed."""
-        earlier = [job for job in self.job_states if job.at <= self.placed.at]
-        return earlier[-1] if earlier else next(iter(self.job_states), None)
+        return next(iter(self.jobs_until(self.placed.at)), None)
+
+    def jobs_until(self, moment: float) -> list[JobState]:
+        """The job as it was at the placement, and after each change until that moment."""
+        first, last = (
+            bisect_right(self.job_states, t, key=lambda job: job.at) for t in (self.placed.at, moment)
+        )
+        return self.job_states[max(first - 1, 0) : max(last, 1)]
+
+    def purged_before(self, moment: float) -> bool:
+        return any(job.purged and job.at > self.placed.at for job in self.jobs_until(moment))
 
     @property
     def job_type(self) -> str:
@@ -122,12 +157,19 @@ class Life:
     def goes_last(self) -> bool:
         return bool(self.job and self.job.goes_last)
 
-    @property
+    @cached_property
     def groups(self) -> list[GroupSpec]:
         """Its group in each version of the job that it may have run under."""
-        since = self.job.at if self.job else 0
-        name = self.placed.group
-        return [job.groups[name] for job in self.job_states if job.at >= since and name in job.groups]
+        name, jobs = self.placed.group, self.jobs_until(self.ended.at if self.ended else float("inf"))
+        return [job.groups[name] for job in jobs if name in job.groups]
+
+    def owner_of(self, service: Service) -> str | None:
+        """The task that registered it, or None for one of the group's."""
+        ours = (name for name in self.tasks if service.id.startswith(f"_nomad-task-{self.placed.id}-{name}-"))
+        return max(ours, key=len, default=None)
+
+    def spec_of(self, task: str) -> TaskSpec | None:
+        return next((group.tasks[task] for group in self.groups if task in group.tasks), None)
 
     @cached_property
     def tasks(self) -> dict[str, TaskRun]:

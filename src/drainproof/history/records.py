@@ -36,6 +36,7 @@ class LastDrain(_Part, frozen=True, kw_only=True):
     status: str
     accessor_id: str = ""
     meta: dict[str, str] = {}
+    updated_at: float = 0.0  # by the server's clock, rounded down to a second
 
 
 class NodeState(Event, frozen=True, kw_only=True, tag="node"):
@@ -45,6 +46,11 @@ class NodeState(Event, frozen=True, kw_only=True, tag="node"):
     drain: DrainSpec | None = None
     last_drain: LastDrain | None = None
     deadline_reached: bool = False  # the newest drain event says so
+
+    @property
+    def open(self) -> bool:
+        """New work may be placed on it."""
+        return self.status == "ready" and self.eligible and not self.drain
 
 
 class TaskState(_Part, frozen=True, kw_only=True):
@@ -56,6 +62,9 @@ class TaskState(_Part, frozen=True, kw_only=True):
     exited_at: float | None = None
     killed: bool = False  # it ended by SIGKILL
     restarts: int = 0
+    set_up_at: float | None = None  # when the client first prepared it, which is after any disk has arrived
+    prodded: bool = False  # an operator, a template, a check or the kernel has signalled or restarted it
+    failure: str = ""  # the type of the event that failed it
 
 
 class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
@@ -73,6 +82,11 @@ class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
     canary: bool = False
     reschedules: int = 0
     tasks: dict[str, TaskState] = {}
+    by_hand: bool = False  # `nomad alloc stop` has been given for it
+    skips_delay: bool = False  # with -no-shutdown-delay
+    why_stopped: str = ""  # in the scheduler's words
+    in_deployment: bool = False
+    timed_out: bool = False  # by its max_run_duration
 
     @property
     def job_key(self) -> JobKey:
@@ -97,6 +111,7 @@ class TaskSpec(_Part, frozen=True, kw_only=True):
     shutdown_delay: float = 0.0
     hook: str | None = None
     sidecar: bool = False
+    leader: bool = False
 
 
 class GroupSpec(_Part, frozen=True, kw_only=True):
@@ -106,6 +121,8 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     has_services: bool = False
     deploys: bool = False
     tasks: dict[str, TaskSpec] = {}
+    min_healthy_time: float = 0.0  # of its migrate block
+    migrates_disk: bool = False
 
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):
@@ -187,6 +204,31 @@ class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):
     error: str = ""
 
 
+class Room(Record, frozen=True, kw_only=True, tag="room"):
+    """The scheduler's answer, in a dry run, to whether one more allocation of a group would fit."""
+
+    namespace: str
+    job_id: str
+    group: str
+    node_id: str = ""  # for a system job, the node that it was asked about
+    fits: bool
+
+
+class DiskEntry(_Part, frozen=True, kw_only=True):
+    mode: str  # as `ls -l` shows it, but with `L` for a link
+    size: int
+    modified_at: float
+
+
+class Disk(Record, frozen=True, kw_only=True, tag="disk"):
+    """What an allocation's ephemeral disk held, by path. A folder that is listed is listed in full."""
+
+    allocation_id: str
+    entries: dict[str, DiskEntry]
+    unlisted: tuple[str, ...] = ()  # folders that were left unread, since the disk is large
+    loss_reported: bool = False  # one of its task events speaks of the migration
+
+
 class AgentNote(Record, frozen=True, kw_only=True, tag="agent"):
     agent: str
     what: Literal["panic", "exit", "error", "warning"]
@@ -223,6 +265,7 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     clock_skew: float = 0.0  # how far any two hosts' clocks may differ
     max_kill_timeout: float = 30.0
     foreign_work: bool = False  # the nodes also run allocations that the history leaves out
+    exercises: tuple[str, ...] = ()  # the rules without which the scenario shows nothing
 
 
 class End(Record, frozen=True, kw_only=True, tag="end"):
@@ -237,6 +280,6 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 
 AnyRecord = (
     NodeState | Allocation | JobState | Deployment | Service
-    | Action | Fault | TaskNote | CsiNote | AgentNote | Measurement | Stall | Gap
+    | Action | Fault | TaskNote | CsiNote | Room | Disk | AgentNote | Measurement | Stall | Gap
     | Header | End
 )  # fmt: skip

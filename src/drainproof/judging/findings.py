@@ -9,6 +9,8 @@ from drainproof.history.records import AnyRecord
 Outcome = Literal["passed", "failed", "known", "skipped", "inconclusive"]
 Verdict = Literal["held", "broken", "not exercised", "unknown"]
 
+STALE = "known-issue-is-stale"  # the finding of `--known-issues strict`
+
 OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "known", "skipped", "inconclusive")
 
 
@@ -36,6 +38,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
     verdicts: dict[str, Verdict] = {}
     not_reproduced: tuple[str, ...] = ()  # known issues that this scenario should have shown
+    cut_short: str = ""  # if a known issue kept the scenario from reaching its end: where and how
 
     @property
     def known_issues(self) -> list[str]:

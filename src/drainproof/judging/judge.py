@@ -1,24 +1,34 @@
 """From a history to one of the five outcomes."""
 
-import traceback
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
 from msgspec.structs import replace
 
-from drainproof.history.records import AnyRecord, Gap
+from drainproof.errors import unknown
+from drainproof.history import holes
+from drainproof.history.file import History
+from drainproof.history.records import AgentNote, Event, Gap
 from drainproof.history.timeline import Timeline
-from drainproof.judging.findings import Finding, Judgement, Outcome, Verdict
+from drainproof.judging import ending, examination, known_issues, rules
+from drainproof.judging.causes import Case
+from drainproof.judging.findings import STALE, Finding, Judgement, Outcome, Verdict
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.judging.known_issues import load as load_issues
-from drainproof.judging.rules import load as load_rules
-from drainproof.judging.rules.base import HELD, Observation, Rule, Violation
+from drainproof.judging.rules.base import Rule
 from drainproof.judging.rules.no_panic import no_panic
 
-# A machine that starved the harness for this long may have starved Nomad too.
-STARVED = 1.0
+_BLIND_WITH_FOREIGN_WORK = ("drain-finishes",)
+
+
+@dataclass
+class _Notes:
+    """What judging one history has come to so far."""
+
+    findings: list[Finding] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    cut_short: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,118 +36,145 @@ class Judge:
     rules: Sequence[Rule]
     known_issues: Sequence[KnownIssue] = ()
     excuse_known: bool = True
+    strict: bool = False
 
     @classmethod
     def load(
         cls, rule_files: Iterable[Path] = (), issue_files: Iterable[Path] = (), known: str = "xfail"
     ) -> "Judge":
         """The built-in rules and known issues, and the user's. `known` is the value of `--known-issues`."""
-        return cls(load_rules(rule_files), load_issues(issue_files), excuse_known=known != "fail")
+        loaded = rules.load(rule_files)
+        return cls(loaded, known_issues.load(issue_files, loaded), known != "fail", known == "strict")
 
     def __call__(self, timeline: Timeline) -> Judgement:
-        doubts = [f"the history has a gap: {gap.reason}" for gap in timeline.all(Gap)]
-        has_gap = bool(doubts)
-        findings: list[Finding] = []
-        verdicts: dict[str, Verdict] = {}
-        for rule in self.rules:
-            if has_gap and rule.needs_every_event:
-                verdicts[rule.name] = "unknown"
-            else:
-                verdicts[rule.name] = _apply(rule, timeline, findings, doubts)
-        _add_scenario_ending(timeline, has_gap, findings, doubts)
+        header, notes = timeline.header, _Notes()
+        versions = list(filter(None, [header.nomad_version, header.upgraded_from]))
+        issues = [issue for issue in self.known_issues if any(map(issue.may_affect, versions))]
 
-        scenario = timeline.header.scenario
-        versions = [timeline.header.nomad_version, timeline.header.upgraded_from]
-        issues = [issue for issue in self.known_issues if any(map(issue.affects, filter(None, versions)))]
-        findings = [
-            replace(finding, known_issue=next((i.id for i in issues if i.explains(finding, scenario)), None))
-            for finding in findings
-        ]
-        outcome = self._outcome(timeline, findings, doubts)
+        crash = _known_crash(timeline, issues)
+        gaps = [gap for gap in timeline.all(Gap) if not (crash and gap.at >= crash.at)]
+        notes.doubts += [f"the history has a gap: {gap.reason}" for gap in gaps]
+        readable = _until_the_gap(timeline) if crash else timeline
+        # A scenario that never got going has said why its history is bare.
+        missing = [] if gaps or crash else list(holes.find(timeline))[:1]
+        if timeline.nodes or timeline.end.how not in ("inconclusive", "skipped"):
+            notes.doubts += [f"the history is not whole: {hole}" for hole in missing]
+
+        cases: list[Case] = []
+        for rule in self.rules:
+            if rule.needs_every_event and (gaps or missing):
+                notes.verdicts[rule.name] = "unknown"
+            else:
+                judged = readable if rule.needs_every_event else timeline
+                notes.verdicts[rule.name] = examination.apply(rule, judged, cases, notes.doubts)
+        cases = [_attributed(case, issues, shown=()) for case in cases]
+        if not timeline.drains and cases and all(_looks_like_a_known_crash(case, issues) for case in cases):
+            notes.doubts.append(f"before any drain, {cases[0].finding.message.splitlines()[0]}")
+            cases = [case for case in cases if case.finding.known_issue]
+        notes.findings = [case.finding for case in cases]
+        self._judge_ending(timeline, cases, issues, notes, crash)
+        if timeline.end.how == "finished" and not (notes.doubts or crash):
+            notes.doubts += _unexercised(timeline, notes.verdicts)
+        return self._conclude(timeline, notes, issues)
+
+    def _judge_ending(
+        self,
+        timeline: Timeline,
+        cases: list[Case],
+        issues: list[KnownIssue],
+        notes: _Notes,
+        crash: AgentNote | None,
+    ) -> None:
+        end = timeline.end
+        where = f" at {end.location}" if end.location else ""
+        if end.how in ("finished", "skipped"):
+            return
+        if crash and ending.follows_from_a_crash(end):
+            notes.cut_short = f"{crash.agent} crashed, and the scenario ended{where}"
+        elif doubt := ending.doubt(timeline):
+            notes.doubts.append(doubt)
+        elif stuck := [case for case in cases if ending.was_waiting_for(end, case)]:
+            if all(case.finding.known_issue for case in stuck):
+                notes.cut_short = f"a drain was stuck, and the scenario gave up waiting{where}"
+        elif not any(finding.name == end.name and not finding.known_issue for finding in notes.findings):
+            shown = [finding.known_issue for finding in notes.findings]
+            notes.findings.append(_attributed(Case(ending.finding(end), timeline), issues, shown).finding)
+            if notes.findings[-1].known_issue:
+                notes.cut_short = f"the scenario ended{where or ' at that assertion'}"
+
+    def _conclude(self, timeline: Timeline, notes: _Notes, issues: list[KnownIssue]) -> Judgement:
+        header, findings = timeline.header, notes.findings
         seen = {finding.known_issue for finding in findings}
-        missing = [issue.id for issue in issues if issue.is_shown_by(scenario) and issue.id not in seen]
+        missing = [
+            issue
+            for issue in issues
+            if timeline.end.how == "finished" and not notes.doubts
+            if issue.is_shown_by(header.scenario) and issue.id not in seen
+            if any(map(issue.is_sure_to_affect, filter(None, [header.nomad_version, header.upgraded_from])))
+        ]
+        findings += [
+            _stale(issue, header.nomad_version) for issue in missing if self.strict and not issue.racy
+        ]
+        outcome: Outcome
+        if any(not (finding.known_issue and self.excuse_known) for finding in findings):
+            outcome = "failed"
+        elif notes.doubts:
+            outcome = "inconclusive"
+        else:
+            outcome = "known" if findings else "skipped" if timeline.end.how == "skipped" else "passed"
         return Judgement(
             outcome=outcome,
-            reason=timeline.end.message if outcome == "skipped" else "\n".join(dict.fromkeys(doubts)),
+            reason=timeline.end.message if outcome == "skipped" else "\n".join(dict.fromkeys(notes.doubts)),
             findings=tuple(findings),
-            verdicts=verdicts,
-            not_reproduced=tuple(missing) if timeline.end.how == "finished" and not doubts else (),
+            verdicts=notes.verdicts,
+            not_reproduced=tuple(issue.id for issue in missing),
+            cut_short=notes.cut_short,
         )
 
-    def _outcome(self, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Outcome:
-        if any(not (finding.known_issue and self.excuse_known) for finding in findings):
-            return "failed"
-        # A known crash explains the gap and the time-outs that follow it.
-        if doubts and not any(finding.name == no_panic.name for finding in findings):
-            return "inconclusive"
-        if findings:
-            return "known"
-        return "skipped" if timeline.end.how == "skipped" else "passed"
+
+def _attributed(case: Case, issues: list[KnownIssue], shown: Sequence[str | None]) -> Case:
+    """The same case, with the known issue that caused it. `shown` are those that rules have found."""
+    name = next((issue.id for issue in issues if issue.caused(case, issue.id in shown)), None)
+    return Case(replace(case.finding, known_issue=name), case.timeline, case.drain, case.lives)
 
 
-def _apply(rule: Rule, timeline: Timeline, findings: list[Finding], doubts: list[str]) -> Verdict:
-    try:
-        observations = _observe(rule, timeline)
-    except Exception as error:  # users write rules too, and their slips are not Nomad's
-        doubts.append(f"the rule {rule.name} crashed: {type(error).__name__}: {error}{_line_in(rule, error)}")
-        return "unknown"
-    violations = [seen for seen in observations if isinstance(seen, Violation)]
-    proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
-    findings += [_finding(rule, violation) for violation in proven]
-    if proven:
-        return "broken"
-    if violations:
-        doubts.append(
-            f"the machine was starved of CPU, so {rule.name} cannot be judged: {violations[0].message}"
-        )
-        return "unknown"
-    return "held" if observations else "not exercised"
+def _looks_like_a_known_crash(case: Case, issues: list[KnownIssue]) -> bool:
+    scenario = case.timeline.header.scenario
+    return case.finding.name == no_panic.name and any(i.explains(case.finding, scenario) for i in issues)
 
 
-def _observe(rule: Rule, timeline: Timeline) -> list[Observation]:
-    if not isinstance(yielded := rule.check(timeline), Iterable):
-        raise TypeError("it must `yield` what it sees")
-    observations = list(yielded)
-    for seen in observations:
-        if seen != HELD and not isinstance(seen, Violation):
-            raise TypeError(f"it yielded {seen!r}, which is neither HELD nor a Violation")
-    return observations
+def _known_crash(timeline: Timeline, issues: list[KnownIssue]) -> AgentNote | None:
+    """The first panic or exit, if it is a known issue. It explains the gap and time-outs that follow."""
+    cases: list[Case] = []
+    examination.apply(no_panic, timeline, cases, [])
+    if cases and timeline.drains and _attributed(cases[0], issues, ()).finding.known_issue:
+        return next(note for note in cases[0].finding.evidence if isinstance(note, AgentNote))
+    return None
 
 
-def _line_in(rule: Rule, error: Exception) -> str:
-    file = getattr(getattr(rule.check, "__code__", None), "co_filename", None)
-    lines = [step.lineno for step in traceback.extract_tb(error.__traceback__) if step.filename == file]
-    return f" ({file}, line {lines[-1]})" if lines else ""
-
-
-def _finding(rule: Rule, violation: Violation) -> Finding:
-    evidence = {id(record): record for record in violation.evidence if record is not None}
-    return Finding(
-        source="rule",
-        name=rule.name,
-        promise=rule.promise,
-        message=str(violation.message),
-        traits={key: v if isinstance(v, bool) else str(v) for key, v in violation.traits.items()},
-        evidence=tuple(cast(AnyRecord, record) for record in sorted(evidence.values(), key=lambda r: r.at)),
+def _until_the_gap(timeline: Timeline) -> Timeline:
+    """What was recorded before a crash can still be judged."""
+    if not (gaps := timeline.all(Gap)):
+        return timeline
+    until = max(
+        record.at for record in timeline.records if isinstance(record, Event) and record.at <= gaps[0].at
     )
+    records = [record for record in timeline.records if record.at <= until]
+    return Timeline(History(timeline.header, records, replace(timeline.end, at=until)))
 
 
-def _add_scenario_ending(
-    timeline: Timeline, has_gap: bool, findings: list[Finding], doubts: list[str]
-) -> None:
-    end = timeline.end
-    if end.how == "inconclusive":
-        doubts.append(end.message)
-    elif end.how in ("assertion", "timeout"):
-        stalled = timeline.stalled(end.waiting_since or timeline.header.at, end.at)
-        if any(finding.name == end.name for finding in findings):
-            return  # the rule of that name has said the same, and said it better
-        if has_gap:
-            doubts.append(end.message)
-        elif end.how == "timeout" and stalled >= STARVED:
-            doubts.append(f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}")
-        else:
-            name = end.name or "assertion"
-            findings.append(
-                Finding(source="assertion", name=name, message=end.message, location=end.location)
-            )
+def _unexercised(timeline: Timeline, verdicts: dict[str, Verdict]) -> list[str]:
+    header, verdicts = timeline.header, {name.lower(): verdict for name, verdict in verdicts.items()}
+    out_of_reach = [*_BLIND_WITH_FOREIGN_WORK * header.foreign_work, *[no_panic.name] * (not header.servers)]
+    return [
+        f"the scenario has to exercise {name}, but nothing in its history bore on that rule"
+        if name in verdicts
+        else f"the scenario has to exercise an {unknown('rule', name, verdicts)}"
+        for name in header.exercises
+        if verdicts.get(name) in (None, "not exercised") and name not in out_of_reach
+    ]
+
+
+def _stale(issue: KnownIssue, version: str) -> Finding:
+    message = f"known issue {issue.id} did not reproduce on {version}: if it is fixed, add that to `fixed`"
+    return Finding(source="assertion", name=STALE, message=message)

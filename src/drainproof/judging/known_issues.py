@@ -1,6 +1,6 @@
 """Known issues: bugs of Nomad's, each with the releases that have it and the signature of its failure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -8,35 +8,70 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from drainproof.errors import BadInput
+from drainproof.errors import BadInput, unknown
+from drainproof.history.records import AgentNote
+from drainproof.judging.causes import CAUSES, Case
 from drainproof.judging.findings import Finding
-from drainproof.support import places, userfiles
+from drainproof.judging.rules import BUILT_IN
+from drainproof.judging.rules.base import Rule
+from drainproof.support import places, userfiles, versions
 from drainproof.support.versions import Release
 
 BUNDLED = places.FIXTURES / "known_issues.yaml"
 
 
 class Signature(Struct, frozen=True, kw_only=True):
-    NEVER_BLANK: ClassVar = ("when", "scenario")
+    NEVER_BLANK: ClassVar = ("when", "scenario", "cause", "message", "logged")
 
     rule: str | None = None
     assertion: str | None = None
     when: dict[str, str | bool | int | float] = {}
     scenario: str = "*"
+    cause: str | None = None
+    message: str = "*"
+    logged: str | None = None
+    with_rule: bool = False
 
     def __post_init__(self) -> None:
         if (self.rule is None) == (self.assertion is None):
             raise BadInput("a signature names either a `rule` or an `assertion`")
+        if self.assertion and self.when:
+            raise BadInput("an assertion has no traits: `when` goes with a `rule`")
+        if self.rule and self.with_rule:
+            raise BadInput("`with_rule` goes with an `assertion`")
+        if self.cause and self.cause.lower() not in CAUSES:
+            raise BadInput(unknown("cause", self.cause, CAUSES))
 
     def matches(self, finding: Finding, scenario: str) -> bool:
+        """Whether the failure looks like this one. Only `is_proven` looks at the history."""
         source, name = ("rule", self.rule) if self.rule else ("assertion", self.assertion)
+        traits = {key.lower(): str(value).lower() for key, value in finding.traits.items()}
         return (
             (finding.source, finding.name.lower()) == (source, str(name).lower())
-            and all(
-                str(finding.traits.get(k.lower())).lower() == str(v).lower() for k, v in self.when.items()
-            )
+            and all(traits.get(key.lower()) == str(value).lower() for key, value in self.when.items())
             and covers(self.scenario, scenario)
+            and _fits(self.message, finding.message)
         )
+
+    def is_proven(self, case: Case, shown_by_rule: bool) -> bool:
+        notes = case.timeline.all(AgentNote)
+        return (
+            (shown_by_rule or not self.with_rule)
+            and (not self.logged or any(_fits(self.logged, note.text) for note in notes))
+            and (not self.cause or CAUSES[self.cause.lower()](case))
+        )
+
+    def check_names(self, rules: Mapping[str, Rule]) -> None:
+        if self.rule is None:
+            return
+        if (rule := rules.get(self.rule.lower())) is None:
+            raise BadInput(f"{unknown('rule', self.rule, rules)} (a rule of your own needs its --rules)")
+        for key, value in self.when.items() if rule.traits is not None else ():
+            traits = {name.lower(): values for name, values in (rule.traits or {}).items()}
+            if key.lower() not in traits:
+                raise BadInput(f"{rule.name} has an {unknown('trait', key, traits)}")
+            if (values := traits[key.lower()]) and str(value).lower() not in map(str.lower, values):
+                raise BadInput(f"{rule.name} has an {unknown(f'value of {key}', str(value), values)}")
 
 
 class KnownIssue(Struct, frozen=True, kw_only=True):
@@ -49,6 +84,7 @@ class KnownIssue(Struct, frozen=True, kw_only=True):
     shown_by: str | None = None  # the scenario that is written to show it,
     red: str | None = None  # a release on which it does,
     green: str | None = None  # and one on which that scenario passes
+    unpackaged: tuple[str, ...] = ()  # those of the two that conda-forge does not have
     racy: bool = False
 
     def __post_init__(self) -> None:
@@ -70,8 +106,28 @@ class KnownIssue(Struct, frozen=True, kw_only=True):
             not self.introduced or release.includes(*self.introduced)
         )
 
+    def may_affect(self, version: str) -> bool:
+        """A development build is on its way to a release, and may not yet have that release's fixes."""
+        release = Release.of(version)
+        unsure = versions.is_development(version) and release in map(Release.of, self.fixed)
+        return self.affects(version) or (
+            unsure and (not self.introduced or release.includes(*self.introduced))
+        )
+
+    def is_sure_to_affect(self, version: str) -> bool:
+        unsure = versions.is_development(version) and Release.of(version) in map(Release.of, self.introduced)
+        return self.affects(version) and not unsure
+
     def explains(self, finding: Finding, scenario: str) -> bool:
+        """Whether the failure has this issue's symptom."""
         return any(signature.matches(finding, scenario) for signature in self.signatures)
+
+    def caused(self, case: Case, shown_by_rule: bool) -> bool:
+        """Whether it has the symptom, and the history shows the cause."""
+        scenario = case.timeline.header.scenario
+        return any(
+            s.matches(case.finding, scenario) and s.is_proven(case, shown_by_rule) for s in self.signatures
+        )
 
     def is_shown_by(self, scenario: str) -> bool:
         return self.shown_by is not None and covers(self.shown_by, scenario)
@@ -88,20 +144,31 @@ def covers(pattern: str, scenario: str) -> bool:
     return any(fnmatchcase(scenario, literal + tail) for tail in ("", "[[]*", "::*"))
 
 
-def load(paths: Iterable[Path] = ()) -> list[KnownIssue]:
+def _fits(pattern: str, text: str) -> bool:
+    return fnmatchcase(text, pattern.replace("[", "[[]"))
+
+
+def load(paths: Iterable[Path] = (), rules: Iterable[Rule] = BUILT_IN) -> list[KnownIssue]:
     """The bundled issues and the users'. An entry replaces one with the same id from an earlier file."""
-    files = [bundled(), *map(_read, paths)]
+    named = {rule.name.lower(): rule for rule in rules}
+    files = [bundled(), *(_read(path, named) for path in paths)]
     return list({issue.id: issue for issues in files for issue in issues}.values())
 
 
 @cache
 def bundled() -> tuple[KnownIssue, ...]:
-    return _read(BUNDLED)
+    return _read(BUNDLED, {rule.name: rule for rule in BUILT_IN})
 
 
-def _read(path: Path) -> tuple[KnownIssue, ...]:
+def _read(path: Path, rules: Mapping[str, Rule]) -> tuple[KnownIssue, ...]:
     issues = userfiles.load_yaml(path, _File).issues
     ids = [issue.id for issue in issues]
     if twice := next((name for name in ids if ids.count(name) > 1), None):
         raise BadInput(f"{path}: two issues have the id {twice}")
+    for issue in issues:
+        try:
+            for signature in issue.signatures:
+                signature.check_names(rules)
+        except BadInput as error:
+            raise BadInput(f"{path}: issue {issue.id}: {error}") from None
     return issues

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +12,7 @@ from drainproof.errors import BadInput
 from drainproof.judging.figures import Figures
 from drainproof.judging.findings import Judgement
 from drainproof.nomad.build import Build
-from drainproof.support import files
+from drainproof.support import files, redaction
 
 VERSION = 1
 NAME = "results.json"
@@ -54,6 +55,12 @@ class Issue(Struct, frozen=True, kw_only=True):
     racy: bool = False
 
 
+class GateVerdict(Struct, frozen=True, kw_only=True):
+    answer: Literal["may ship", "blocked", "inconclusive"]
+    headline: str
+    sections: dict[str, list[str]]
+
+
 class Run(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     started_at: float = 0.0
@@ -61,10 +68,11 @@ class Run(Struct, frozen=True, kw_only=True):
     narrowed_by: tuple[str, ...] = ()  # the arguments that left scenarios out
     problems: tuple[str, ...] = ()  # of the run as a whole, such as an interruption
     known_issues: dict[str, Issue] = {}
+    gate: GateVerdict | None = None
     results: list[Result]
 
     def save(self, folder: Path) -> None:
-        files.write(folder / NAME, [msgspec.json.format(msgspec.json.encode(self)).decode(), "\n"])
+        files.write(folder / NAME, [msgspec.json.format(redaction.scrub(files.as_json(self))), "\n"])
 
     @classmethod
     def load(cls, folder: Path) -> "Run":

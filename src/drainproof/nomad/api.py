@@ -3,7 +3,7 @@
 import time
 
 from drainproof.errors import NomadError
-from drainproof.history.records import Allocation, NodeState, Service
+from drainproof.history.records import Allocation, Deployment, NodeState, Service
 from drainproof.nomad import decode
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.jobspec import JobSpec
@@ -132,6 +132,26 @@ class Api:
         self.http.put(
             "job", job_id, "scale", body={"Count": count, "Target": {"Group": group}}, namespace=namespace
         )
+
+    def stop_allocation(self, allocation: Allocation, *, skip_delay: bool) -> None:
+        skip = str(skip_delay).lower()
+        self.http.put(
+            "allocation", allocation.id, "stop", namespace=allocation.namespace, no_shutdown_delay=skip
+        )
+
+    def restart_allocation(self, allocation: Allocation, task: str | None) -> None:
+        self._tell_client(allocation, "restart", {"TaskName": task or ""})
+
+    def signal_allocation(self, allocation: Allocation, signal: str, task: str | None) -> None:
+        self._tell_client(allocation, "signal", {"Task": task or "", "Signal": signal})
+
+    def _tell_client(self, allocation: Allocation, verb: str, body: decode.Json) -> None:
+        self.http.put("client", "allocation", allocation.id, verb, body=body, namespace=allocation.namespace)
+
+    def decide_deployment(self, deployment: Deployment, verb: str) -> None:
+        """`verb` is `promote` or `fail`."""
+        body = {"DeploymentID": deployment.id, "All": True}
+        self.http.put("deployment", verb, deployment.id, body=body, namespace=deployment.namespace)
 
     def launch_child(self, parent: JobSpec) -> str:
         """Dispatches a parameterized job, or forces a periodic one. Returns the child's id."""

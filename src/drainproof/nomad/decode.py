@@ -60,7 +60,10 @@ def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
         drain=None if strategy is None else _drain(strategy),
         last_drain=last
         and LastDrain(
-            status=last["Status"], accessor_id=last.get("AccessorID", ""), meta=last.get("Meta") or {}
+            status=last["Status"],
+            accessor_id=last.get("AccessorID", ""),
+            meta=last.get("Meta") or {},
+            updated_at=max(moment(last["UpdatedAt"]), 0.0) if last.get("UpdatedAt") else 0.0,
         ),
         deadline_reached=bool(drain_events) and "deadline_reached" in (drain_events[-1].get("Details") or {}),
     )
@@ -70,14 +73,14 @@ def _drain(strategy: Json) -> DrainSpec:
     spec = strategy.get("DrainSpec") or strategy
     deadline = spec.get("Deadline", 0)
     return DrainSpec(
-        deadline_at=datetime.fromisoformat(strategy["ForceDeadline"]).timestamp() if deadline > 0 else None,
+        deadline_at=moment(strategy["ForceDeadline"]) if deadline > 0 else None,
         force=deadline < 0,
         ignore_system=spec.get("IgnoreSystemJobs", False),
     )
 
 
 def allocation(data: Json, at: float, index: int) -> Allocation:
-    deployment = data.get("DeploymentStatus") or {}
+    deployment, transition = data.get("DeploymentStatus") or {}, data.get("DesiredTransition") or {}
     return Allocation(
         at=at,
         index=index,
@@ -91,11 +94,17 @@ def allocation(data: Json, at: float, index: int) -> Allocation:
         status=data["ClientStatus"],
         modified_at=_seconds(data.get("ModifyTime")),
         previous_id=data.get("PreviousAllocation") or None,
-        marked=bool((data.get("DesiredTransition") or {}).get("Migrate")),
+        marked=bool(transition.get("Migrate")),
         healthy=deployment.get("Healthy"),
         canary=deployment.get("Canary", False),
         reschedules=len((data.get("RescheduleTracker") or {}).get("Events") or ()),
         tasks={name: _task(state) for name, state in (data.get("TaskStates") or {}).items()},
+        # The drainer leaves this field null. `alloc stop` always sets it, if only to false.
+        by_hand=bool(transition.get("Migrate")) and transition.get("NoShutdownDelay") is not None,
+        skips_delay=bool(transition.get("NoShutdownDelay")),
+        why_stopped=data.get("DesiredDescription") or "",
+        in_deployment=bool(data.get("DeploymentID")),
+        timed_out="max_run_duration" in (data.get("ClientDescription") or ""),
     )
 
 
@@ -106,6 +115,7 @@ def _task(state: Json) -> TaskState:
     first = {e["Type"]: e for e in reversed(latest_run)}
     times = {kind: _seconds(e["Time"]) for kind, e in first.items()}
     end = first.get("Terminated", {})
+    out_of_memory = (end.get("Details") or {}).get("oom_killed") == "true"
     return TaskState(
         state=state["State"],
         started_at=times.get("Started"),
@@ -113,6 +123,9 @@ def _task(state: Json) -> TaskState:
         exited_at=times.get("Terminated") or times.get("Killed"),
         killed=end.get("Signal") == _SIGKILL or end.get("ExitCode") == 128 + _SIGKILL,
         restarts=state.get("Restarts", 0),
+        set_up_at=next((_seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
+        prodded=bool(first.keys() & {"Signaling", "Restart Signaled"}) or out_of_memory,
+        failure=next((e["Type"] for e in events if e.get("FailsTask")), ""),
     )
 
 
@@ -145,9 +158,12 @@ def _group(group: Json) -> GroupSpec:
                 shutdown_delay=_seconds(task.get("ShutdownDelay")),
                 hook=(task.get("Lifecycle") or {}).get("Hook"),
                 sidecar=(task.get("Lifecycle") or {}).get("Sidecar", False),
+                leader=task.get("Leader", False),
             )
             for task in group["Tasks"]
         },
+        min_healthy_time=_seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
+        migrates_disk=(group.get("EphemeralDisk") or {}).get("Migrate", False),
     )
 
 
@@ -163,6 +179,10 @@ def service(data: Json, at: float, index: int, registered: bool = True) -> Servi
         registered=registered,
         namespace=data["Namespace"],
     )
+
+
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
 def _seconds(nanoseconds: int | None) -> float:

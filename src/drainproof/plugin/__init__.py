@@ -92,6 +92,16 @@ def pytest_collection_finish(session: pytest.Session) -> None:
             plan.send(plan_file(config, config.workerinput), plan.make(config, scenarios))  # type: ignore[attr-defined]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if not _is_scenario(item):
+        return (yield)
+    from drainproof.plugin import verdict
+
+    with verdict.gathering_subtests(item):
+        return (yield)
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]

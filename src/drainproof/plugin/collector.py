@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Attributes of a test report. xdist carries them from the workers.
 RESULT = "drainproof_result"
 ACCESS = "drainproof_access"
-UNDRAINED = "drainproof_undrained"
+REMARK = "drainproof_remark"
 
 # results.json is kept this fresh, in seconds, so that even a killed run leaves what it had.
 _CHECKPOINT = 2.0
@@ -37,7 +37,7 @@ class Collector:
         self._results: dict[tuple[str, str], Result] = {}
         self._torn_down: set[tuple[str, str]] = set()
         self._kept: dict[str, list[str]] = {}
-        self._undrained: set[str] = set()
+        self._remarks: dict[str, str] = {}
         self._problems: list[str] = []
         self._workers: list[dict[str, str]] = []
         self._started_at, self._saved_at = time.time(), 0.0
@@ -86,8 +86,8 @@ class Collector:
             page.template()  # now, while other scenarios still run
             result = msgspec.json.decode(encoded, type=Result)
             self._results[report.nodeid, result.scenario] = result
-            if getattr(report, UNDRAINED, False):
-                self._undrained.add(result.scenario)
+            if remark := getattr(report, REMARK, ""):
+                self._remarks[result.scenario] = remark
             if report.when == "teardown":
                 self._torn_down.add((report.nodeid, result.scenario))
                 self._checkpoint()
@@ -151,8 +151,8 @@ class Collector:
         if not options.any_given(self._config):  # then the header could not name them
             for column in self._matrix.columns:
                 write(str(column.build))
-        for scenario in sorted(self._undrained):
-            write(f"{scenario} passed, but no drain came to an end in it.", yellow=True)
+        for scenario, remark in sorted(self._remarks.items()):
+            write(f"{scenario} passed, but {remark}.", yellow=True)
         for text, colour in terminal.summary(self._matrix):
             write(text, **({colour: True, "bold": True} if colour else {}))
         write(f"Artifacts: {options.artifacts(self._config)}")

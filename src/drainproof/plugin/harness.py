@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from drainproof.backends import host
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings, default_docker_base
-from drainproof.errors import BadInput, DrainproofError, Unsupported
+from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
 from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
@@ -102,6 +102,10 @@ class Harness:
         needs, old = selection.needs_of(item), options.get(self._config, "upgrade_from")
         if inspect.iscoroutinefunction(getattr(item, "function", None)):
             raise BadInput("a scenario is a plain function: write `def`, not `async def`")
+        rules = [rule.name.lower() for rule in self.judge.rules]
+        for name in needs.exercises:
+            if name.lower() not in rules:
+                raise BadInput(f"@pytest.mark.nomad: `exercises` has an {unknown('rule', name, rules)}")
         try:
             if needs.upgrade and not old:
                 raise Unsupported("needs an older build to start on: give --upgrade-from")

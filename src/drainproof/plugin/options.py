@@ -57,8 +57,8 @@ def add(add_option: Callable[..., object]) -> None:
     )
     option(
         "--known-issues",
-        "what a known issue counts as. Default: xfail",
-        choices=["xfail", "fail"],
+        "what a known issue counts as; strict also fails one that no longer reproduces. Default: xfail",
+        choices=["xfail", "fail", "strict"],
         type=str.lower,
     )
     option("--known-issues-file", "more known issues; may be repeated", metavar="FILE", action="append")

@@ -1,6 +1,7 @@
 """What was collected: a result for each scenario, which stands until the scenario has run."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -47,7 +48,8 @@ def make(config: pytest.Config, scenarios: list[pytest.Item]) -> Plan:
 
 def send(path: Path, plan: Plan) -> None:
     """From an xdist worker. xdist tells the controller only the ids, so this goes through a file."""
-    files.write(path, [msgspec.json.encode(plan).decode()])
+    with suppress(DrainproofError):  # on a full disk, each scenario will say so
+        files.write(path, [files.as_json(plan)])
 
 
 def receive(path: Path) -> Plan:

@@ -3,8 +3,9 @@
 import linecache
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -16,19 +17,38 @@ from drainproof.judging.results import Result
 from drainproof.plugin import collector, plan, selection
 from drainproof.plugin.harness import TRIAL, Harness
 from drainproof.report import terminal
-from drainproof.support import places, redaction
+from drainproof.support import files, redaction
 
 _RESULT = pytest.StashKey[Result]()
+_IN_BODY = pytest.StashKey[bool]()
+_SUBTEST_ERRORS = pytest.StashKey[list[BaseException]]()
+
+
+@contextmanager
+def gathering_subtests(item: pytest.Item) -> Iterator[None]:
+    """pytest reports a subtest as it reports a test, but while the test's body still runs."""
+    item.stash[_IN_BODY], item.stash[_SUBTEST_ERRORS] = True, []
+    try:
+        yield
+    finally:
+        item.stash[_IN_BODY] = False
 
 
 def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     error = _error_of(call)
+    report.sections = [(title, redaction.scrub(content)) for title, content in report.sections]
+    if item.stash.get(_IN_BODY, False):
+        if error and not isinstance(error, Unsupported):
+            item.stash[_SUBTEST_ERRORS].append(error)
+            report.longrepr = redaction.scrub(report.longreprtext)
+        return
     if call.when == "teardown":
         _after_tear_down(item, report, error)
         return
     if call.when == "setup" and error is None:
         return
 
+    error = _with_subtests(item.stash.get(_SUBTEST_ERRORS, []), error)
     result, trial = replace(plan.result_for(item), ran=True), item.stash.get(TRIAL, None)
     if trial:
         timeline = Timeline(trial.finish(error, _location(item, error)))
@@ -42,10 +62,11 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
             figures=figures.of(timeline),
             folder=trial.folder.name,
         )
+        if trial.unsaved:
+            result = replace(result.doubted(f"its artifacts were lost: {trial.unsaved}"), folder=None)
         setattr(report, collector.ACCESS, trial.access())
-        # A bundled scenario does that only on purpose.
-        if judgement.outcome == "passed" and not item.path.is_relative_to(places.SUITES):
-            setattr(report, collector.UNDRAINED, all(drain.end is None for drain in timeline.drains))
+        if judgement.outcome == "passed" and not timeline.header.exercises:  # then it has said what it is for
+            setattr(report, collector.REMARK, terminal.what_was_missing(judgement, timeline))
     elif isinstance(error, Unsupported):
         result = replace(result, judgement=Judgement(outcome="skipped", reason=str(error)))
     else:
@@ -54,7 +75,7 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
         result = replace(result, judgement=judgement, explanation=text)
 
     _attach(item, report, result)
-    where = f"History and logs: {trial.folder}\n" if trial else ""
+    where = f"History and logs: {trial.folder}\n" if trial and result.folder else ""
     text = f"{result.explanation}\n\n{where}Run it again: {result.command}"
     _restate(item, report, result.judgement, redaction.scrub(text))
 
@@ -71,7 +92,7 @@ def _after_tear_down(item: pytest.Item, report: pytest.TestReport, error: BaseEx
 
 def _attach(item: pytest.Item, report: pytest.TestReport, result: Result) -> None:
     item.stash[_RESULT] = result
-    setattr(report, collector.RESULT, redaction.scrub(msgspec.json.encode(result).decode()))
+    setattr(report, collector.RESULT, redaction.scrub(files.as_json(result)))
 
 
 def _error_of(call: pytest.CallInfo[None]) -> BaseException | None:
@@ -81,6 +102,15 @@ def _error_of(call: pytest.CallInfo[None]) -> BaseException | None:
     if isinstance(error, pytest.fail.Exception):  # also `pytest.raises` that saw nothing raised
         return AssertionError(error.msg).with_traceback(error.__traceback__)
     return error
+
+
+def _with_subtests(failed: list[BaseException], own: BaseException | None) -> BaseException | None:
+    """Several failed checks count as one without a name, so that no known issue excuses them all."""
+    errors = failed + [own] * (own is not None and not (failed and isinstance(own, Unsupported)))
+    checks = [error for error in errors if isinstance(error, AssertionError)]
+    if len(checks) > 1:
+        return AssertionError("\n".join(map(str, checks))).with_traceback(checks[0].__traceback__)
+    return next(iter(checks or errors), None)
 
 
 def _location(item: pytest.Item, error: BaseException | None) -> str:
@@ -95,14 +125,13 @@ def _location(item: pytest.Item, error: BaseException | None) -> str:
 
 
 def _restate(item: pytest.Item, report: pytest.TestReport, judgement: Judgement, text: str) -> None:
-    report.sections = [(title, redaction.scrub(content)) for title, content in report.sections]
     match judgement.outcome:
         case "known":
             report.outcome, report.longrepr = "skipped", text
             report.wasxfail = f"known issue {', '.join(judgement.known_issues)}"
         case "skipped":
             report.outcome = "skipped"
-            report.longrepr = (str(item.path), (item.location[1] or 0) + 1, judgement.reason)
+            report.longrepr = (str(item.path), (item.location[1] or 0) + 1, redaction.scrub(judgement.reason))
         case "failed" | "inconclusive":
             report.outcome, report.longrepr = "failed", text
             vars(report).pop("wasxfail", None)

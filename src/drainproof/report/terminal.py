@@ -21,6 +21,8 @@ class Line(NamedTuple):
 def explain(judgement: Judgement, timeline: Timeline) -> str:
     """Each broken promise with the events that prove it, then whatever left the run in doubt."""
     parts = ["\n".join(_explain_alike(group, timeline)) for group in words.alike(judgement.findings)]
+    if judgement.cut_short:
+        parts.append(f"Cut short by a known issue: {judgement.cut_short}")
     if judgement.reason:
         parts.append(f"Inconclusive: {judgement.reason}")
     text = "\n\n".join(parts)
@@ -28,6 +30,18 @@ def explain(judgement: Judgement, timeline: Timeline) -> str:
     if readable != text or any(finding.evidence for finding in judgement.findings):
         readable += f"\n\nTimes count from {words.zero_name(timeline)}."
     return readable
+
+
+def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:
+    """Why a pass shows less than it seems to. Every history of a cluster of ours exercises `no-panic`."""
+    exercised = [
+        name for name, verdict in judgement.verdicts.items() if verdict == "held" and name != "no-panic"
+    ]
+    lacks = {
+        "no drain came to an end in it": all(drain.end is None for drain in timeline.drains),
+        "no rule was exercised": not exercised,
+    }
+    return ", and ".join(words for words, lacking in lacks.items() if lacking)
 
 
 def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
@@ -52,6 +66,10 @@ def summary(matrix: Matrix) -> Iterator[Line]:
         yield Line(f"{sighting.headline}.", "green" if fixed else None if sighting.seen else "yellow")
         if sighting.issue.summary:
             yield Line(f"  {sighting.issue.summary}")
+    for cell in matrix.cells:
+        if issues := {i for r in cell.results if r.judgement.cut_short for i in r.judgement.known_issues}:
+            where = f" on {cell.column.label}" * (len(matrix.columns) > 1)
+            yield Line(f"Cut short by {', '.join(sorted(issues))}: {cell.scenario}{where}")
     yield from _cells(matrix)
     for problem in matrix.run.problems:
         yield Line(f"Incomplete: {problem}", "red")

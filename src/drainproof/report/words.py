@@ -6,10 +6,12 @@ from collections.abc import Iterable
 
 from drainproof.history import records
 from drainproof.history.timeline import Timeline
-from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.ending import OWN_CODE_FAILED
+from drainproof.judging.findings import STALE, Finding, Judgement
 
 _EPOCH = re.compile(r"(?<![\w.])\d{10}\.\d+(?![\w.])")
 _DAY = 86400
+_MAX_LINES = 4
 
 
 def zero(timeline: Timeline) -> float:
@@ -36,18 +38,33 @@ def relative(text: str, timeline: Timeline) -> str:
 def title(finding: Finding) -> str:
     if finding.source == "rule":
         return f"Nomad broke {finding.signature}: {finding.promise}"
-    return "An assertion failed" if finding.name == "assertion" else f"Nomad broke {finding.name}"
+    if finding.name == STALE:
+        return "The list of known issues is out of date"
+    # Only a rule knows what Nomad promises. A scenario may expect anything.
+    return "An assertion failed" if finding.name == "assertion" else f"The check {finding.name} failed"
 
 
 def gist(judgement: Judgement) -> str:
     """One line on why it did not pass. What no known issue explains comes first."""
     if judgement.outcome not in ("failed", "known") or not judgement.findings:
-        return judgement.reason.partition("\n")[0]
+        return first_lines(judgement.reason)
     finding = alike(judgement.findings)[0][0]
-    said = finding.message.partition("\n")[0]
+    said = first_lines(finding.message)
     if finding.source == "assertion" and said.startswith("assert") and finding.location:
         said = finding.location
     return f"{finding.signature}: {said}"
+
+
+def first_lines(text: str) -> str:
+    """Its first line and, while a line only leads up to the next, those that follow."""
+    lines: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        lines.append(line.removeprefix("* "))
+        if not line.endswith(":") or len(lines) == _MAX_LINES:
+            break
+    if text.startswith(OWN_CODE_FAILED):  # a traceback has its cause at the end
+        lines[1:] = [text.splitlines()[-1].strip()]
+    return " ".join(lines)
 
 
 def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -101,6 +118,13 @@ def describe(record: records.Record, timeline: Timeline) -> str:
         case records.Service():
             state = "registered" if record.registered else "deregistered"
             return f"service {record.name} of {timeline.label(record.allocation_id)} was {state}"
+        case records.Room():
+            where = f" on {timeline.node_name(record.node_id)}" * bool(record.node_id)
+            return f"a dry run found {'no ' * (not record.fits)}room for {record.job_id}{where}"
+        case records.Disk():
+            paths = [path for path in sorted(record.entries) if path.count("/") > 1]
+            held = ", ".join(paths[:6]) + ", ..." * (len(paths) > 6)
+            return f"the disk of {timeline.label(record.allocation_id)} held {held or 'nothing'}"
         case records.Stall():
             return f"the machine starved the harness for {record.seconds:.1f} s"
         case records.Gap():
@@ -128,5 +152,5 @@ def _allocation_change(state: records.Allocation, timeline: Timeline) -> str:
     if life and state == life.stopped:
         return "was told to stop"
     if life and state == life.marked:
-        return "was marked for migration"
+        return "was stopped by hand" if life.by_hand else "was marked for migration"
     return f"is {state.status}"

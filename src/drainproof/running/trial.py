@@ -8,6 +8,7 @@ from pathlib import Path
 
 from drainproof.backends.settings import Settings
 from drainproof.errors import (
+    BadInput,
     BrokenPromise,
     DrainproofError,
     Inconclusive,
@@ -18,14 +19,16 @@ from drainproof.errors import (
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import End, Event, Header, JobState, NodeState
+from drainproof.judging.ending import OWN_CODE_FAILED
 from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
 from drainproof.nomad.recorder import Recorder
+from drainproof.running import inspection
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import Context
 from drainproof.scenario.needs import Needs
 from drainproof.scenario.waits import PACE, Pace
-from drainproof.support import durations, redaction
+from drainproof.support import durations, files, redaction
 
 START_TIMEOUT = 60.0
 
@@ -47,7 +50,8 @@ class Trial:
     ) -> None:
         self.folder = folder
         self.history: History | None = None
-        self._scenario, self._settings, self._build = scenario, settings, build
+        self.unsaved = ""  # why the artifacts could not be written
+        self._scenario, self._settings, self._build, self._needs = scenario, settings, build, needs
         self._backend = settings.make_backend(first_build or build, needs.shape(settings.profile))
         needs.check(self._backend, (first_build or build).version)
         self._recorder = Recorder(self._backend.endpoint, self._is_ours)
@@ -76,19 +80,23 @@ class Trial:
 
     def finish(self, error: BaseException | None, location: str = "") -> History:
         """Saves the history and the logs. `error` is what ended the scenario's code, if anything."""
+        logs: dict[str, str] = {}
+        task_logs: dict[str, str] = {}
         if self._context and not isinstance(error, KeyboardInterrupt):
             self._prove_complete(self._context)
-        logs: dict[str, str] = {}
+            task_logs = inspection.inspect(self._context)
         try:
             logs = self._backend.logs()
             self.history = self._history(self._end(error, location), logs)
         except Inconclusive as doubt:  # whatever kept the agents is gone
             records = sorted(self._recorder.records(), key=lambda record: record.at)
             self.history = History(self._header(), records, self._end(doubt, location))
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.history.save(self.folder / file.NAME)
-        for name, log in logs.items():
-            (self.folder / f"{name}.log").write_text(redaction.scrub(log), encoding="utf-8")
+        try:
+            self.history.save(self.folder / file.NAME)
+            for name, log in (logs | task_logs).items():
+                files.write(self.folder / f"{name}.log", [log])
+        except BadInput as problem:  # a full disk, say
+            self.unsaved = str(problem)
         return self.history
 
     def _history(self, end: End, logs: dict[str, str]) -> History:
@@ -125,6 +133,7 @@ class Trial:
             clock_skew=backend.clock_skew,
             max_kill_timeout=durations.seconds(longest_kill),
             foreign_work=backend.foreign_work,
+            exercises=tuple(name.lower() for name in self._needs.exercises),
         )
 
     def _prove_complete(self, context: Context) -> None:
@@ -159,5 +168,5 @@ class Trial:
                 pass
             case _:
                 trace = "".join(traceback.format_exception(error, limit=-3))
-                message = redaction.scrub(f"the scenario's own code failed:\n{trace}").strip()
+                message = redaction.scrub(f"{OWN_CODE_FAILED}:\n{trace}").strip()
         return End(at=now, how="inconclusive", message=message, location=location)

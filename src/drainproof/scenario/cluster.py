@@ -1,3 +1,4 @@
+import math
 import os
 import re
 import time
@@ -6,6 +7,7 @@ from contextlib import contextmanager
 
 from drainproof.backends.base import Capability
 from drainproof.backends.profile import Config
+from drainproof.errors import BadInput
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
 from drainproof.nomad.build import Build
@@ -72,6 +74,8 @@ class Cluster:
             spec.rename(f"{re.sub(r'[^A-Za-z0-9_.-]', '-', spec.id)[:60]}-{suffix}")
             if bundled:
                 spec.disable_logs()
+            if not all((task.get("LogConfig") or {}).get("Disabled") for task in spec.tasks()):
+                self._context.jobs_with_logs.add(spec.id)
             if chosen and spec.type in ("system", "sysbatch"):
                 spec.confine_to([node.id for node in chosen])
             self._backend.admit(spec, bundled=bundled)
@@ -106,7 +110,9 @@ class Cluster:
 
     def measure(self, name: str, value: float, unit: str = "s") -> None:
         """Puts a figure into the history and the report."""
-        self._context.recorder.add(Measurement(at=time.time(), name=name, value=float(value), unit=unit))
+        if not math.isfinite(value := float(value)):
+            raise BadInput(f"the figure {name!r} must be a finite number, not {value}")
+        self._context.recorder.add(Measurement(at=time.time(), name=str(name), value=value, unit=str(unit)))
 
     def add_node(self, config: Config | None = None, *, node_id: str | None = None) -> Node:
         """Starts one more client, with `config` on top of the profile's, and returns it once it is ready."""

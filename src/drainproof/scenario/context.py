@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import Literal
 
 from drainproof.backends.base import Backend, Capability
-from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
+from drainproof.errors import BadInput, DrainproofError, Inconclusive, NomadError, unknown
 from drainproof.history import journal
 from drainproof.history.file import History
 from drainproof.history.records import (
@@ -43,6 +43,7 @@ class Context:
         self.cleanup = ExitStack()
         self.sources: list[Callable[[], Sequence[Record]]] = [self._task_notes]  # beside the recorder
         self.disturbed = False  # until then, a time-out means that the set-up failed
+        self.jobs_with_logs: set[str] = set()
         self._checked_at = 0.0
         self._namespaces = {"default"}
         self._journals: dict[str, str] = {}
@@ -50,6 +51,10 @@ class Context:
     def act(self, name: str, target: str, **details: object) -> None:
         texts = {key: str(value) for key, value in details.items() if value not in (None, False, "", {})}
         self.recorder.add(Action(at=time.time(), name=name, target=target, details=texts))
+
+    def refused(self) -> None:
+        """The latest action has failed, so no event is owed for it."""
+        self.act("refused", self.recorder.all(Action)[-1].target)
 
     def fault(self, name: FaultName, agent: str | None = None, detail: str = "") -> None:
         self.disturbed = True
@@ -71,6 +76,7 @@ class Context:
     ) -> None:
         """Makes the same change through the API or the CLI, and returns once it has been recorded."""
         if via not in ("api", "cli"):
+            self.refused()
             raise BadInput(unknown("value for `via`", str(via), ("api", "cli")))
         try:
             if via == "cli":
@@ -78,9 +84,10 @@ class Context:
             else:
                 self.backend.permit(arguments)
                 call(self.api if token is None else self.api.with_token(token))
-        except NomadError as error:
-            if not error.unreachable:
+        except DrainproofError as error:
+            if isinstance(error, NomadError) and not error.unreachable:
                 self.backend.answered(node_id)
+            self.refused()
             raise
         self.backend.answered(node_id)
         self.catch_up_with(node_id)

@@ -1,10 +1,11 @@
 import time
 
-from drainproof.errors import BrokenPromise, WaitTimeout
+from drainproof.errors import BrokenPromise, Inconclusive, WaitTimeout
 from drainproof.history import drains
 from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.nomad import cli
+from drainproof.nomad.inventory import Inventory
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
 from drainproof.support.durations import Duration
@@ -84,12 +85,30 @@ class Drain:
             span = self._span
             if span.cancelled:
                 raise WaitTimeout(f"waited for {wanted}, but it was cancelled", "drain-completes")
-            if not span.completed and (broken := self._hopeless(span)):
-                raise WaitTimeout(f"gave up waiting for {wanted}, and last saw {self._describe()}", broken)
+            if not span.completed and self._hopeless(span):
+                self._context.catch_up()  # the events may only be late
+                if self.running and (broken := self._hopeless(self._span)):
+                    raise WaitTimeout(
+                        f"gave up waiting for {wanted}, and last saw {self._describe()}", broken
+                    )
             return span.completed or None
 
-        wait_for(wanted, completed, timeout, seen=self._describe, name="drain-completes")
+        try:
+            wait_for(wanted, completed, timeout, seen=self._describe, name="drain-completes")
+        except WaitTimeout as error:
+            if error.since and (strangers := self._strangers()):
+                held = f"the drain of {self._node_name} is held by work that is not ours: {strangers}"
+                raise Inconclusive(held) from error
+            raise
         return self
+
+    def _strangers(self) -> str:
+        """Other people's allocations, if they are all that the drain is waiting for."""
+        if not self._context.header.foreign_work or not all(a.ended for a in self._awaited()):
+            return ""
+        found = Inventory(self._context.api.http).work_on(self._node_id)
+        held = (work.allocation for work in found if not work.system)
+        return ", ".join(f"{a.name} ({a.id[:8]}) in the namespace {a.namespace}" for a in held)
 
     def _awaited(self) -> list[Allocation]:
         last = {job.job_key for job in self._context.recorder.latest(JobState).values() if job.goes_last}

@@ -2,11 +2,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from signal import Signals
 
 from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
-from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout, unknown
 from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.scenario import placement
@@ -52,10 +53,14 @@ class Job:
     @property
     def deployment_status(self) -> str | None:
         """Of the current version's deployment: `running`, `successful`, `failed` and so on."""
+        return self._deployment.status if self._deployment else None
+
+    @property
+    def _deployment(self) -> Deployment | None:
         deployments = self._context.recorder.latest(Deployment).values()
         version = self._state.version
         ours = [d for d in deployments if (d.namespace, d.job_id, d.job_version) == (*self._key, version)]
-        return ours[-1].status if ours else None
+        return ours[-1] if ours else None
 
     def allocations(self, on: Nodes | None = None) -> list[Allocation]:
         """Every allocation that it has had, oldest first."""
@@ -116,6 +121,90 @@ class Job:
             self._context.recorder.keep(replace(self._state, at=asked_at, stopped=True, purged=True))
             self._context.recorder.watch_removals(self._context.api.allocations)
         self._await_recorded(lambda job: job.stopped)
+
+    def stop_allocation(self, allocation: Allocation, *, skip_delay: bool = False) -> None:
+        """Stops one allocation by hand, as `nomad alloc stop` does. The scheduler then replaces it.
+
+        Args:
+            allocation: one of this job's.
+            skip_delay: as `-no-shutdown-delay`.
+
+        Example:
+            job.stop_allocation(job.running(on=source)[0])
+        """
+        self._act_on("stop-allocation", allocation, skip_delay=skip_delay)
+        self._context.api.stop_allocation(allocation, skip_delay=skip_delay)
+        self._context.catch_up()
+
+    def restart_allocation(self, allocation: Allocation, task: str | None = None) -> None:
+        """Restarts one `task` of an allocation, or else all that run. Returns once they have exited.
+
+        Example:
+            job.restart_allocation(allocation, "app")
+        """
+        self._act_on("restart-allocation", allocation, task=task)
+        self._context.api.restart_allocation(allocation, task)
+
+    def signal_allocation(
+        self, allocation: Allocation, signal: Signals | str, task: str | None = None
+    ) -> None:
+        """Sends a `signal`, such as "SIGHUP", to one `task` of an allocation, or else to all.
+
+        Example:
+            job.signal_allocation(allocation, signal.SIGKILL)
+        """
+        name = getattr(signal, "name", str(signal)).upper()
+        if name not in Signals.__members__:
+            raise BadInput(unknown("signal", name, Signals.__members__))
+        self._act_on("signal-allocation", allocation, signal=name, task=task)
+        self._context.api.signal_allocation(allocation, name, task)
+
+    def promote(self) -> None:
+        """Promotes the canaries of its running deployment. Nomad refuses unless they are healthy.
+
+        Example:
+            job.update(release=2, canary=1)
+            eventually(lambda: any(a.canary and a.healthy for a in job.running()))
+            job.promote()
+        """
+        self._decide_deployment("promote")
+
+    def fail_deployment(self) -> None:
+        """Fails its running deployment, as `nomad deployment fail` does."""
+        self._decide_deployment("fail")
+
+    def _act_on(self, action: str, allocation: Allocation, **details: object) -> None:
+        if not (isinstance(allocation, Allocation) and allocation.job_key == self._key):
+            raise BadInput(f"{allocation!r} is not an allocation of {self.id}")
+        self._context.act(action, allocation.id, **details)
+
+    def _decide_deployment(self, verb: str) -> None:
+        deployment = self._deployment
+        if not deployment or deployment.status not in ("running", "paused"):
+            raise BadInput(f"{self.id} has no running deployment to {verb}")
+        self._context.act(f"{verb}-deployment", self.id)
+        self._context.api.decide_deployment(deployment, verb)
+        self._context.catch_up()
+
+    def copy_to(self, namespace: str, *, on: Nodes | None = None, **variables: object) -> "Job":
+        """Registers a job with the same id in another `namespace`, and returns it.
+
+        `on` and `variables` are as for `update`.
+
+        Example:
+            namesake = job.copy_to("payments", on=source, count=3)
+        """
+        self._context.backend.require(Capability.OWN_CLUSTER)
+        self._context.ensure_namespace(namespace)
+
+        def render(changes: Mapping[str, object]) -> JobSpec:
+            spec = self._render({**self._changes, **variables, **changes})
+            spec.move_to(datacenters=spec.data["Datacenters"], namespace=namespace)
+            return spec
+
+        copy = Job(self._context, self._nodes, render, render({}))
+        copy._register(placement.listed(on))
+        return copy
 
     def launch(self, *, on: Nodes | None = None) -> "Job":
         """Dispatches a parameterized job, or runs a periodic one now. Returns the child."""
@@ -216,15 +305,16 @@ class Job:
         return len(job.groups) * len(placement.listed(on) or open_nodes)
 
     def _register(self, chosen: list[Node]) -> None:
-        self._context.act("run", self.id, on=", ".join(node.name for node in chosen))
         before = {allocation.id for allocation in self.allocations()}
         if self._spec.is_template and chosen:
             raise BadInput(f"{self.id} runs nothing itself: give `on` to `launch` instead")
         pinned = self._spec.type in ("system", "sysbatch")
         with placement.only_eligible([] if pinned else chosen, self._nodes):
+            self._context.act("run", self.id, on=", ".join(node.name for node in chosen))
             try:
                 index = self._context.api.register(self._spec)
             except NomadError as error:
+                self._context.act("refused", self.id)
                 if error.unreachable or "No cluster leader" in str(error):
                     raise
                 raise BadInput(f"Nomad refused the job {self.id}: {error}") from None

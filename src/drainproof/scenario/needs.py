@@ -16,6 +16,7 @@ class Needs(Struct, frozen=True, kw_only=True):
     needs: tuple[Capability, ...] = ()
     since: tuple[str, ...] = ()  # the release that it needs, and the backports of what it needs
     upgrade: bool = False  # its agents start on the build that --upgrade-from names
+    exercises: tuple[str, ...] = ()  # the rules that must have had something to judge, for it to pass
     seconds: float = 8.0  # about how long it takes, so that long ones can start first
 
     def shape(self, base: Profile) -> Profile:

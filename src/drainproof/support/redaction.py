@@ -1,4 +1,13 @@
-"""Keeps tokens out of everything that is printed or saved."""
+"""Makes text fit to print or save: without tokens, and without what UTF-8 cannot hold."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+HIDDEN = "<redacted>"
+
+# pytest shortens a long value to its two ends, so a part of a token is hidden too, from this length on.
+_PART = 8
+_STEP = 4
 
 _secrets: set[str] = set()
 
@@ -10,6 +19,26 @@ def protect(secret: str) -> str:
 
 
 def scrub(text: str) -> str:
-    for secret in tuple(_secrets):
-        text = text.replace(secret, "<redacted>")
-    return text
+    secrets = tuple(_secrets)
+    for secret in secrets:
+        text = text.replace(secret, HIDDEN)
+    parts = {part for secret in secrets for part in _parts_in(text, secret)}
+    for part in sorted(parts, key=len, reverse=True):
+        text = text.replace(part, HIDDEN)
+    return text.encode(errors="replace").decode()
+
+
+def _parts_in(text: str, secret: str) -> Iterator[str]:
+    """Every long enough part holds one of a few short anchors, and those are quick to find."""
+    width = _PART - _STEP + 1
+    for offset in range(0, len(secret) - width + 1, _STEP):
+        found = -1
+        while (found := text.find(secret[offset : offset + width], found + 1)) >= 0:
+            before = _common(secret[:offset][::-1], text[max(found - offset, 0) : found][::-1])
+            part = before[::-1] + _common(secret[offset:], text[found : found + len(secret)])
+            if len(part) >= _PART and not part.isdigit():  # digits alone are more likely a number's
+                yield part
+
+
+def _common(one: str, other: str) -> str:
+    return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))

@@ -25,3 +25,7 @@ class Release(NamedTuple):
         releases = [Release.of(version) for version in arrivals]
         backported = any(self[:2] == other[:2] and self >= other for other in releases)
         return backported or (bool(releases) and self >= max(releases))
+
+
+def is_development(version: str) -> bool:
+    return version.partition("+")[0].endswith("-dev")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
+from drainproof.history.drains import DrainSpan
+from drainproof.history.lives import Life
 from drainproof.history.records import Record
 from drainproof.history.timeline import Timeline
 
@@ -16,12 +18,15 @@ class Violation:
     """`traits` tell this case from others of the same rule; known issues match on them.
 
     `late` is the stretch of time in which Nomad should have acted, if lateness is the whole charge.
+    `drain` and `lives` say what it is about, so that a known issue can look for its cause.
     """
 
     message: str
     evidence: Sequence[Record | None] = ()
     traits: Mapping[str, str | bool] = field(default_factory=dict)
     late: tuple[float, float] | None = None
+    drain: DrainSpan | None = None
+    lives: Sequence[Life] = ()
 
     def __post_init__(self) -> None:
         listed = isinstance(self.evidence, Sequence)
@@ -35,6 +40,11 @@ HELD: Final = "held"
 
 Observation = Violation | Literal["held"]
 Check = Callable[[Timeline], Iterable[Observation]]
+Traits = Mapping[str, Sequence[str]]  # the values of each; none if it can have any
+
+FLAG = ("true", "false")
+JOB_TYPES = ("service", "batch", "sysbatch", "system", "unknown")
+ENDINGS = ("complete", "failed", "lost", "removed")
 
 
 @dataclass(frozen=True)
@@ -43,8 +53,14 @@ class Rule:
     promise: str
     check: Check
     needs_every_event: bool = True
+    traits: Traits | None = None
 
 
-def rule(name: str, promise: str, *, needs_every_event: bool = True) -> Callable[[Check], Rule]:
-    """Makes a rule of a generator that yields `HELD` or a `Violation` for each case that it examines."""
-    return lambda check: Rule(name, promise, check, needs_every_event)
+def rule(
+    name: str, promise: str, *, needs_every_event: bool = True, traits: Traits | None = None
+) -> Callable[[Check], Rule]:
+    """Makes a rule of a generator that yields `HELD` or a `Violation` for each case that it examines.
+
+    With `traits`, a known issue that names any other trait or value is refused.
+    """
+    return lambda check: Rule(name, promise, check, needs_every_event, traits)

@@ -4,10 +4,14 @@ from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.records import NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import ENDINGS, FLAG, HELD, Observation, Violation, rule
 
 
-@rule("complete-means-stopped", "a drain completes only when the allocations it must wait for have ended")
+@rule(
+    "complete-means-stopped",
+    "a drain completes only when the allocations it must wait for have ended",
+    traits={"allocation": ("running", "stopping", *ENDINGS), "poststop": FLAG},
+)
 def complete_means_stopped(timeline: Timeline) -> Iterator[Observation]:
     """Both by Nomad's account and by the tasks' own.
 
@@ -30,6 +34,8 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
             f"{said} was still {state.status}",
             [drain.start, life.stopped, completion, life.ended],
             {"allocation": "running" if state.desired == "run" else "stopping"},
+            drain=drain,
+            lives=[life],
         )
     for task in life.tasks.values():
         if task.ran_after(completion.at):
@@ -38,5 +44,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
                 f"{said}, reported as {state.status}, still had its task {task.name} to finish",
                 [drain.start, life.ended, completion, *task.notes[-1:]],
                 {"allocation": state.status, "poststop": "poststop" in hooks},
+                drain=drain,
+                lives=[life],
             )
     return HELD

@@ -1,11 +1,12 @@
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from drainproof.history.lives import Life, TaskRun
 from drainproof.history.records import CsiNote, Fault, Record
-from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.history.timeline import Timeline, within
+from drainproof.judging.rules.base import FLAG, HELD, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced
 
 # For a client to see that a task has ended, and to say so.
@@ -23,7 +24,8 @@ class _Hold:
     attached: CsiNote | None = None
     staged: CsiNote | None = None
     published: dict[str, CsiNote] = field(default_factory=dict)  # by allocation
-    users: list[Life] = field(default_factory=list)  # since it was attached
+    users: list[Life] = field(default_factory=list)  # the latest, and any that still ran then
+    served_by: set[str] = field(default_factory=set)  # the node plugins that have been called for it
     abandoned: bool = False  # its plugin has stopped, so nobody is left to unmount it
 
     @property
@@ -38,6 +40,7 @@ class _Hold:
                 self.staged, self.abandoned = done, False
             case "NodePublishVolume":
                 self.published[done.allocation_id] = done
+                self.users = [life for life in self.users if _task_running(timeline, life, done.at)]
                 self.users += filter(None, [timeline.lives.get(done.allocation_id)])
             case "NodeUnpublishVolume":
                 self.published.pop(done.allocation_id, None)
@@ -50,6 +53,18 @@ class _Hold:
 @rule(
     "csi-order",
     "a volume is released in order, from the task's exit to the next publish, before its plugin stops",
+    traits={
+        "fault": (
+            "attached-twice",
+            "unstaged-early",
+            "unmount-skipped",
+            "taken-in-use",
+            "plugin-stopped-first",
+        ),
+        "left": ("mounted", "attached"),
+        "task": ("running", "ended", "signalled", "not-signalled"),
+        **dict.fromkeys(("after_gc", "after_failed_unmount"), FLAG),
+    },
 )
 def csi_order(timeline: Timeline) -> Iterator[Observation]:
     """Task exit, node unpublish, unstage, controller unpublish, and only then the next publish.
@@ -61,20 +76,40 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
     taken from a running task; and on a node that Nomad has lost.
     """
     calls: dict[str, list[CsiNote]] = defaultdict(list)
-    holds: dict[str, dict[str, _Hold]] = defaultdict(dict)
     for note in timeline.all(CsiNote):
         calls[note.volume].append(note)
+    node_plugins = {
+        note.plugin_allocation_id for note in timeline.all(CsiNote) if note.call.startswith("Node")
+    }
+    controllers: set[str] = set()
+    by_volume: dict[str, dict[str, _Hold]] = defaultdict(dict)  # of which a node still has something
+    by_node: dict[str, dict[str, _Hold]] = defaultdict(dict)
+    used: set[str] = set()  # the volumes that have been attached, and the nodes that have had one
     for note in timeline.all(CsiNote):
+        plugin_id = note.plugin_allocation_id
+        if note.call.startswith("Controller"):
+            controllers.add(plugin_id)
         if note.call == "Stop":
-            here = [nodes[note.node_id] for nodes in holds.values() if note.node_id in nodes]
-            yield from _judge_stop(timeline, note, here)
+            here = list(by_node[note.node_id].values())
+            if note.node_id in used and (plugin_id in node_plugins or controllers == {plugin_id}):
+                yield from _judge_stop(timeline, note, here, only_controller=controllers == {plugin_id})
+            controllers.discard(plugin_id)
         elif note.volume:
-            nodes = holds[note.volume]
-            hold = nodes.setdefault(note.node_id, _Hold(note.volume, note.node_id, calls[note.volume]))
+            holds = by_volume[note.volume]
+            hold = holds.get(note.node_id) or _Hold(note.volume, note.node_id, calls[note.volume])
+            if note.call.startswith("Node"):
+                hold.served_by.add(plugin_id)
             if note.phase == "begin":
-                yield from _judge_call(timeline, note, hold, list(nodes.values()))
+                if note.call == "ControllerPublishVolume" and note.volume in used and not holds:
+                    yield HELD
+                yield from _judge_call(timeline, note, hold, list(holds.values()))
             elif not note.error:
                 hold.apply(timeline, note)
+            holds[note.node_id] = by_node[note.node_id][note.volume] = hold
+            if hold.attached or hold.mount:
+                used |= {note.volume, note.node_id}
+            else:
+                del holds[note.node_id], by_node[note.node_id][note.volume]
 
 
 def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hold]) -> Iterator[Observation]:
@@ -100,28 +135,30 @@ def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hol
             # Nomad stops calling a plugin as soon as it is to stop, a moment before the plugin knows.
             yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
         else:
-            since = (note for note in hold.calls if hold.attached.at < note.at < call.at)
+            since = within(hold.calls, hold.mount.at, call.at)
             failed = any(note.error and note.call.startswith("NodeUn") for note in since)
             problem = "it was still mounted there"
             yield _too_soon(timeline, call, hold, problem, "unmount-skipped", after_failed_unmount=failed)
 
 
-def _judge_stop(timeline: Timeline, stop: CsiNote, holds: list[_Hold]) -> Iterator[Observation]:
+def _judge_stop(
+    timeline: Timeline, stop: CsiNote, holds: list[_Hold], *, only_controller: bool
+) -> Iterator[Observation]:
     plugin_id = stop.plugin_allocation_id
+    yield HELD  # for whatever the node has released
     for hold in holds:
-        if any(
-            call.plugin_allocation_id == plugin_id and call.call.startswith("Node") for call in hold.calls
-        ):
+        if plugin_id in hold.served_by:
             hold.abandoned = hold.mount is not None
-            yield _stopped_first(timeline, plugin_id, stop, hold, "mounted") if hold.mount else HELD
-        elif _controllers(timeline, stop.at) == {plugin_id}:
-            yield _stopped_first(timeline, plugin_id, stop, hold, "attached") if hold.attached else HELD
+            if hold.mount:
+                yield _stopped_first(timeline, plugin_id, stop, hold, "mounted")
+        elif only_controller and hold.attached:
+            yield _stopped_first(timeline, plugin_id, stop, hold, "attached")
 
 
 def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hold, left: str) -> Observation:
     """A plugin that a change to its own job stops, and not a drain, may leave volumes to its successor."""
     plugin = timeline.lives.get(plugin_id)
-    mark = plugin.marked if plugin and not plugin.lost else None
+    mark = plugin.drained if plugin and not plugin.lost else None
     if mark is None or is_forced(timeline, mark):
         return HELD
     if mark.at > sign.at and not _was_told_to_stop(plugin, sign.at, for_a_mark=True):
@@ -132,14 +169,8 @@ def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hol
         f"{timeline.label(plugin_id)} while {hold.volume} was still {left} there",
         [mark, sign, *_evidence(hold)],
         {"fault": "plugin-stopped-first", "left": left, "task": "running" if running else "ended"},
+        lives=[*filter(None, [plugin]), *hold.users[-1:]],
     )
-
-
-def _controllers(timeline: Timeline, moment: float) -> set[str]:
-    """The instances that served as controllers until that moment."""
-    notes = [note for note in timeline.all(CsiNote) if note.at < moment]
-    serving = {note.plugin_allocation_id for note in notes if note.call.startswith("Controller")}
-    return serving - {note.plugin_allocation_id for note in notes if note.call == "Stop"}
 
 
 def _taken_in_use(timeline: Timeline, call: CsiNote, hold: _Hold, users: list[Life]) -> Violation | None:
@@ -152,28 +183,38 @@ def _taken_in_use(timeline: Timeline, call: CsiNote, hold: _Hold, users: list[Li
                 hold,
                 f"task {task.name} of {timeline.label(life.placed.id)} still ran",
                 "taken-in-use",
+                [life],
                 task="signalled" if signalled else "not-signalled",
-                after_gc=any(f.name == "gc" and life.placed.at < f.at < call.at for f in timeline.all(Fault)),
+                after_gc=any(
+                    fault.name == "gc" for fault in timeline.between(Fault, life.placed.at, call.at)
+                ),
             )
     return None
 
 
 def _too_soon(
-    timeline: Timeline, call: CsiNote, hold: _Hold, problem: str, fault: str, **traits: str | bool
+    timeline: Timeline,
+    call: CsiNote,
+    hold: _Hold,
+    problem: str,
+    fault: str,
+    lives: Sequence[Life] = (),
+    **traits: str | bool,
 ) -> Violation:
     return Violation(
         f"{call.call} of {call.volume} for {timeline.node_name(call.node_id)} began while {problem}",
         [call, *_evidence(hold)],
         {"fault": fault, **traits},
+        lives=lives,
     )
 
 
 def _evidence(hold: _Hold) -> list[Record]:
     """How the volume's last user ended, and the calls since it was last mounted."""
     since = hold.mount or hold.attached
-    calls = [call for call in hold.calls if since is None or call.at >= since.at]
+    first = bisect_left(hold.calls, since.at, key=lambda call: call.at) if since else 0
     notes = [note for life in hold.users[-1:] for note in life.notes if note.what in ("signal", "exit")]
-    return [*calls[:_CALLS_SHOWN], *notes]
+    return [*hold.calls[first : first + _CALLS_SHOWN], *notes]
 
 
 def _task_running(timeline: Timeline, life: Life, moment: float) -> TaskRun | None:

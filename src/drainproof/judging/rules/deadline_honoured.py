@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.records import DrainSpec, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import BATCH, FLAG, HELD, JOB_TYPES, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced, window
 
 # Nomad postpones a deadline to the latest of the other deadlines that follow it this closely.
@@ -16,12 +16,17 @@ SOON = 2 * BATCH + 2.0
 @rule(
     "deadline-honoured",
     "nothing is cut short before the deadline, and everything is told to stop soon after it",
+    traits={
+        "fault": ("early", "late", "not-stopped"),
+        "job_type": JOB_TYPES,
+        **dict.fromkeys(("force", "after_forced_drain", "beside_another_drain"), FLAG),
+    },
 )
 def deadline_honoured(timeline: Timeline) -> Iterator[Observation]:
     """Force is a deadline of now. What can be cut short is batch work; `max-parallel` covers services.
 
-    Except that deadlines within 5 s of each other fire together, at the later one. Faults of the
-    servers and a paused scheduler excuse lateness while they last.
+    Except work that is stopped by hand, and that deadlines within 5 s of each other fire together, at the
+    later one. Faults of the servers and a paused scheduler excuse lateness while they last.
     """
     deadlines = sorted(due_at(update) for drain in timeline.drains for update in drain.updates)
     for drain in timeline.drains:
@@ -46,11 +51,11 @@ def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
             if earlier.forced_from() <= earlier.ended_at < drain.ended_at
         ]
         traits: dict[str, str | bool] = {"fault": "early", "after_forced_drain": bool(stale)}
-        yield Violation(message, [*stale, *drain.updates, drain.end], traits)
+        yield Violation(message, [*stale, *drain.updates, drain.end], traits, drain=drain)
     for life in timeline.lives_in(drain):
         if life.job_type not in ("batch", "sysbatch") or life.goes_last:
             continue
-        mark = life.marked
+        mark = life.drained
         if mark and drain.start.at < mark.at <= drain.ended_at and not is_forced(timeline, mark):
             message = f"{timeline.label(mark.id)} was cut short before the deadline of {drain.start.name}"
             yield Violation(message, [*drain.updates, mark], {"fault": "early", "job_type": life.job_type})
@@ -66,15 +71,14 @@ def _not_late(
     if lasted > due:
         due = timeline.due(fires, timeline.allow(SOON) + _queue_ahead(timeline, drain, fires))
     if lasted > due:
-        beside = (
-            d for d in timeline.drains if d is not drain and d.start.at < due and d.ended_at > update.at
-        )
-        others = [other for other in beside if (other.spec.deadline_at or 0) > fires]
+        beside = timeline.drains_during(update.at, due)
+        others = [other for other in beside if other is not drain and (other.spec.deadline_at or 0) > fires]
         yield Violation(
             f"{update.name} was still draining {lasted - max(due_at(update), update.at):.1f} s after {what}",
             [*(other.start for other in others[:2]), update, drain.end],
             {"fault": "late", "force": spec.force, "beside_another_drain": bool(others)},
             late=(fires, due),
+            drain=drain,
         )
     elif drain.completed and update is drain.updates[-1]:
         due = timeline.due(drain.ended_at, timeline.allow(SOON), scheduler=True)
@@ -97,7 +101,7 @@ def _queue_ahead(timeline: Timeline, drain: DrainSpan, fires: float) -> float:
     """The drainer commits one batch at a time. Another deadline may come first, then a paced batch."""
     ahead = [
         other
-        for other in timeline.drains
-        if other is not drain and other.forced_from() < fires + BATCH and other.ended_at > fires
+        for other in timeline.drains_during(fires, fires + BATCH)
+        if other is not drain and other.forced_from() < fires + BATCH
     ]
     return 2 * BATCH * min(len(ahead), 2)  # any more are gathered into one batch meanwhile

@@ -4,13 +4,21 @@ from collections.abc import Iterator
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import BATCH, ENDINGS, HELD, Observation, Violation, rule
 
 # The drainer may be busy with one batch, and then have another to commit.
 PATIENCE = 2 * BATCH + 2.0
+_FATES = (
+    "none", "sysbatch", "job-purged", "collected", "stopping-before-drain", "stopping-at-election",
+    "ended-during-batch",
+)  # fmt: skip
 
 
-@rule("drain-finishes", "a node with nothing left to wait for does not stay draining")
+@rule(
+    "drain-finishes",
+    "a node with nothing left to wait for does not stay draining",
+    traits={"last_allocation": (*_FATES, *ENDINGS)},
+)
 def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
     """Whatever emptied the node. Except while the servers recover from a fault.
 
@@ -32,6 +40,8 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
                 [drain.start, last.ended if last else None, drain.end],
                 {"last_allocation": _fate(timeline, drain, last, marks)},
                 late=(empty_at, due),
+                drain=drain,
+                lives=[last] if last else [],
             )
         elif drain.completed:
             yield HELD
@@ -43,7 +53,7 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
         return "none"
     if life.job_type == "sysbatch":
         return "sysbatch"
-    if any(job.purged and life.placed.at < job.at <= life.ended.at for job in life.job_states):
+    if life.purged_before(life.ended.at):
         return "job-purged"
     if life.ended.status == "removed":
         return "collected"
@@ -54,8 +64,7 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
     ):
         return "stopping-before-drain"
     if life.stopped and any(
-        outage.scope == "servers" and life.stopped.at < outage.end and outage.start < life.ended.at
-        for outage in timeline.outages
+        outage.scope == "servers" for outage in timeline.outages_during(life.stopped.at, life.ended.at)
     ):
         return "stopping-at-election"
     next_mark = bisect_left(marks, life.ended.at)

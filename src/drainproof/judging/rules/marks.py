@@ -12,7 +12,7 @@ def window(timeline: Timeline) -> float:
 
 
 def marking_drains(timeline: Timeline, mark: Allocation) -> list[DrainSpan]:
-    """The drains that may have made this mark. With none, `nomad alloc stop` or the like made it."""
+    """The drains that may have made this mark."""
     return timeline.drains_between(mark.node_id, mark.at - window(timeline), mark.at)
 
 

@@ -6,7 +6,12 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 
 
-@rule("no-panic", "no agent panics or exits unasked", needs_every_event=False)
+@rule(
+    "no-panic",
+    "no agent panics or exits unasked",
+    needs_every_event=False,
+    traits={"what": ("panic", "exit"), "in": ()},
+)
 def no_panic(timeline: Timeline) -> Iterator[Observation]:
     """Not exercised on an attached cluster, whose logs and processes are out of reach."""
     if timeline.header.servers:

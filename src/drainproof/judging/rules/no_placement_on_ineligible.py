@@ -2,13 +2,17 @@ from collections.abc import Iterator
 
 from drainproof.history.records import NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
 # A plan is checked against the node, and committed a moment later.
 IN_FLIGHT = 0.1
 
 
-@rule("no-placement-on-ineligible", "nothing new is placed on a draining or ineligible node")
+@rule(
+    "no-placement-on-ineligible",
+    "nothing new is placed on a draining or ineligible node",
+    traits={"node": ("draining", "ineligible"), "job_type": JOB_TYPES},
+)
 def no_placement_on_ineligible(timeline: Timeline) -> Iterator[Observation]:
     """Except by a plan that was already being committed when the node closed.
 

@@ -1,36 +1,26 @@
-from collections import defaultdict
 from collections.abc import Iterator
 
+from drainproof.history import replacements
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
 
-@rule("replacement-waits", "a replacement's task does not start while the one it replaces still runs")
+@rule(
+    "replacement-waits",
+    "a replacement's task does not start while the one it replaces still runs",
+    traits={"link": ("none", "direct", "indirect", "removed"), "job_type": JOB_TYPES},
+)
 def replacement_waits(timeline: Timeline) -> Iterator[Observation]:
     """An allocation that a drain evicts is replaced by any later one of the same name.
 
     Nomad does not always link the two, and that is when they overlap. Except canaries, allocations
-    on a lost client, and a job that was stopped, scaled or updated in between.
+    on a lost client, a job that was stopped, scaled or updated in between, and a stop by hand that Nomad
+    does not link to a replacement.
     """
-    namesakes: dict[object, list[Life]] = defaultdict(list)
-    for life in timeline.lives.values():
-        per_node = life.job_type in ("system", "sysbatch")
-        namesakes[life.placed.job_key, life.placed.name, life.placed.node_id if per_node else ""].append(life)
-    for lives in namesakes.values():
-        for position, old in enumerate(lives):
-            if old.marked and not old.lost:
-                successors = (lives[later] for later in range(position + 1, len(lives)))
-                if new := next((life for life in successors if _replaces(life, old)), None):
-                    yield _judge(timeline, old, new)
-
-
-def _replaces(new: Life, old: Life) -> bool:
-    if not (old.marked and new.started_at) or new.placed.at < old.marked.at or new.placed.canary:
-        return False
-    same_job = new.job and old.job and new.job.version == old.job.version
-    purged = any(job.purged and old.placed.at < job.at < new.placed.at for job in old.job_states)
-    return new.placed.previous_id == old.placed.id or bool(same_job and not purged)
+    for old, new in replacements.of_marked(timeline):
+        if old.drained or new.placed.previous_id == old.placed.id:
+            yield _judge(timeline, old, new)
 
 
 def _judge(timeline: Timeline, old: Life, new: Life) -> Observation:
@@ -51,4 +41,5 @@ def _judge(timeline: Timeline, old: Life, new: Life) -> Observation:
         f"still ran: they overlapped for at least {ran_until - started_at:.1f} s",
         [old.stopped, new.placed, *new.notes[:1], *old.notes[-1:], old.ended],
         {"link": link, "job_type": old.job_type},
+        lives=[old, new],
     )

@@ -9,13 +9,16 @@ from drainproof.judging.rules.marks import is_forced, terms_before
 
 
 @rule(
-    "system-last", "system jobs and CSI plugins are stopped after the rest, and not at all with ignore-system"
+    "system-last",
+    "system jobs and CSI plugins are stopped after the rest, and not at all with ignore-system",
+    traits={"fault": ("not-ignored", "too-early", "left-running"), "others": ("stopping", "running")},
 )
 def system_last(timeline: Timeline) -> Iterator[Observation]:
     """Without ignore-system they are marked by the time the drain completes, though they may still run.
 
-    Except at a deadline or with force, when all go together, and when their own job is changed or
-    their client is lost. Ignore-system spares system jobs only, not a plugin that is a service job.
+    Except at a deadline or with force, when all go together; when they are stopped by hand, or by the
+    scheduler for a reason of its own; and when their client is lost. Ignore-system spares system jobs
+    only, not a plugin that is a service job.
     """
     for drain in timeline.drains:
         for life in timeline.lives_in(drain):
@@ -48,6 +51,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
                 f"{label} was stopped while {timeline.label(state.id)} was still {state.status} on {node}",
                 [drain.start, running[0].stopped, eviction, running[0].ended],
                 {"fault": "too-early", "others": "stopping" if stopping else "running"},
+                drain=drain,
             )
         elif others:
             yield HELD
@@ -68,10 +72,14 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
 
 
 def _eviction(life: Life) -> Allocation | None:
-    """The mark, or a stop for which the job's own history gives no reason."""
+    """The drainer's mark, or a stop for which neither the job's history nor the scheduler gives a reason."""
     stop = life.stopped
     if stop and not stop.marked and not life.lost and not stop.ended:
         version = life.job.version if life.job else 0
-        changed = any(job.at <= stop.at and (job.stopped or job.version > version) for job in life.job_states)
-        return None if changed else stop
-    return life.marked
+        changed = any(job.stopped or job.version > version for job in life.jobs_until(stop.at))
+        # Such as a preemption, or a constraint that the node no longer meets.
+        own_reason = stop.why_stopped and not any(
+            word in stop.why_stopped for word in ("tainted", "migrated")
+        )
+        return None if changed or own_reason or stop.desired == "evict" else stop
+    return life.drained

@@ -1,0 +1,23 @@
+"""In a history of version 1, only the scenario's command lines tell what was done by hand."""
+
+from collections.abc import Iterable
+
+from drainproof.history.lives import Life
+from drainproof.history.records import Action
+
+
+def apply(actions: Iterable[Action], lives: Iterable[Life]) -> None:
+    """Tells each life what later histories have in its events."""
+    named: dict[str, list[Life]] = {}
+    for life in lives:
+        for name in life.placed.id[:8], life.placed.job_id:
+            named.setdefault(name, []).append(life)
+    for action in actions:
+        words = action.target.split() if action.name == "cli" else []
+        verb = " ".join(words[:2])
+        for life in (life for word in words[2:] for life in named.get(word) or named.get(word[:8], [])):
+            if life.placed.at < action.at and not (life.ended and life.ended.at < action.at):
+                stops = verb == "alloc stop" or (verb == "job restart" and "-reschedule" in words)
+                life.by_hand |= stops and not (life.marked and life.marked.at < action.at)
+                life.skips_delay |= any("-no-shutdown-delay" in word for word in words)
+                life.prodded |= verb in ("alloc signal", "alloc restart", "job restart")

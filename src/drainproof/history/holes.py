@@ -1,0 +1,46 @@
+"""Signs that a history is not whole, although no gap was noted."""
+
+from collections.abc import Iterator
+
+from drainproof.history.records import Action, TaskNote
+from drainproof.history.timeline import Timeline
+
+_IN_FLIGHT = 1.0  # a task may start just before the end, ahead of its allocation's event
+
+
+def find(timeline: Timeline) -> Iterator[str]:
+    if not timeline.nodes:
+        yield "it has no node"
+    for action in _taken(timeline):
+        if action.name == "run" and action.target not in timeline.jobs:
+            yield f"the job {action.target} was registered, but no event shows it"
+        elif action.name == "drain" and not _was_drained(timeline, action):
+            yield f"{action.target} was drained, but no event shows that"
+    for note in timeline.all(TaskNote):
+        if note.allocation_id not in timeline.lives and note.at < timeline.end.at - _IN_FLIGHT:
+            yield f"a task of {note.allocation_id[:8]} ran, but no event shows its allocation"
+    for life in timeline.lives.values():
+        if not life.job_states or life.placed.node_id not in timeline.nodes:
+            yield f"no event shows the job or the node of {timeline.label(life.placed.id)}"
+
+
+def _taken(timeline: Timeline) -> Iterator[Action]:
+    """The actions that Nomad did not refuse. Version 1 notes no refusal, so it needs work to go by."""
+    actions = timeline.all(Action)
+    if timeline.header.version == 1 and not any(action.name == "run" for action in actions):
+        return
+    refused = {action.target for action in actions[-1:] if "Nomad answered" in timeline.end.message}
+    for action in reversed(actions):
+        if action.name == "refused":
+            refused.add(action.target)
+        elif action.target in refused:
+            refused.remove(action.target)
+        else:
+            yield action
+
+
+def _was_drained(timeline: Timeline, action: Action) -> bool:
+    since = action.at - timeline.header.clock_skew
+    return any(
+        timeline.drains_between(node, since, timeline.end.at) for node in timeline.ids_of(action.target)
+    )

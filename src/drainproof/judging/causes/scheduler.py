@@ -1,0 +1,99 @@
+"""Causes in the scheduler and the deployment watcher."""
+
+from drainproof.history.lives import Life
+from drainproof.history.records import Allocation, Deployment, NodeState
+from drainproof.judging.causes.base import Case, cause
+
+
+@cause
+def room_came_after_the_stop(case: Case) -> bool:
+    """The plan that stopped it could place nothing: the replacement's node was closed or full then."""
+    if len(case.lives) != 2:
+        return False
+    timeline, (old, new) = case.timeline, case.lives
+    if not (old.marked and old.stopped and old.stopped.at < new.placed.at):
+        return False
+    node, since = new.placed.node_id, old.marked.at
+    states = timeline.node_during(node, since, new.placed.at)
+    closed = not timeline.node_at(node, since) or not all(state.open for state in states)
+    changes = timeline.between(Allocation, since, new.placed.at)
+    return closed or any(state.node_id == node and not state.live for state in changes)
+
+
+@cause
+def reopened_while_dying(case: Case) -> bool:
+    """The drained allocation's own node was made eligible before its task had ended."""
+    for life in case.suspects:
+        if life.drained and life.stopped:
+            until = life.ended.at if life.ended else case.timeline.end.at
+            if any(
+                state.open for state in case.timeline.node_during(life.placed.node_id, life.stopped.at, until)
+            ):
+                return True
+    return False
+
+
+@cause
+def drained_batch_replaced(case: Case) -> bool:
+    """A later allocation has the name of batch work that a drain stopped."""
+    drained = {
+        life.placed.name: life.drained.at
+        for life in case.suspects
+        if life.drained and life.job_type == "batch"
+    }
+    return any(life.placed.at > drained.get(life.placed.name, float("inf")) for life in case.suspects)
+
+
+@cause
+def replaced_on_the_same_node(case: Case) -> bool:
+    lives = case.timeline.lives
+    return any(
+        (old := lives.get(new.placed.previous_id or "")) and old.placed.node_id == new.placed.node_id
+        for new in case.suspects
+    )
+
+
+@cause
+def node_change_not_evaluated(case: Case) -> bool:
+    """Nothing at all happened to a system job on a node after that node reopened or went down."""
+    timeline = case.timeline
+    for life in case.suspects:
+        states = timeline.nodes.get(life.placed.node_id, [])
+        if life.job_type == "system" and (change := _last_change(states)) and change.at > life.placed.at:
+            later = timeline.between(Allocation, change.at, timeline.end.at)
+            touched = any(
+                (a.job_key, a.node_id) == (life.placed.job_key, change.id) and a.status != "complete"
+                for a in later
+            )
+            if not touched and (change.open if life.drained else change.status == "down"):
+                return True
+    return False
+
+
+def _last_change(states: list[NodeState]) -> NodeState | None:
+    pairs = zip(states[::-1], states[-2::-1], strict=False)
+    return next((new for new, old in pairs if (new.open, new.status) != (old.open, old.status)), None)
+
+
+def _canaries(case: Case) -> tuple[list[Life], list[Life]]:
+    """The drained canaries and the live ones, while a deployment is still running."""
+    deployments = case.timeline.all(Deployment)
+    running = bool(deployments) and deployments[-1].status == "running"
+    canaries = [life for life in case.timeline.lives.values() if running and life.placed.canary]
+    return [life for life in canaries if life.drained], [life for life in canaries if life.last.live]
+
+
+@cause
+def drained_canaries_still_counted(case: Case) -> bool:
+    """Canaries were drained before they were healthy, and some of them, but not all, were replaced."""
+    drained, live = _canaries(case)
+    unhealthy = [life for life in drained if life.drained and not life.drained.healthy]
+    return 0 < len(live) < len(unhealthy)
+
+
+@cause
+def healthy_canary_counted_twice(case: Case) -> bool:
+    """A canary was healthy when it was drained, and every drained one has a healthy successor."""
+    drained, live = _canaries(case)
+    replaced = len(live) >= len(drained) and all(life.last.healthy for life in live)
+    return replaced and any(life.last.healthy for life in drained)

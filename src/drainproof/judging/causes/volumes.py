@@ -1,0 +1,56 @@
+"""Causes in the release of CSI volumes."""
+
+from drainproof.history.records import CsiNote, Fault
+from drainproof.judging.causes.base import Case, cause
+
+
+def _calls(case: Case, start: float, end: float, *names: str) -> list[CsiNote]:
+    return [note for note in case.timeline.between(CsiNote, start, end) if note.call in names]
+
+
+@cause
+def release_under_way(case: Case) -> bool:
+    """Before the plugin stopped, the allocation was reported as ended and its unpublish had begun."""
+    if len(case.lives) != 2:
+        return False
+    plugin, user = case.lives
+    if not (plugin.drained and user.ended and user.ended.at <= plugin.drained.at):
+        return False
+    later = _calls(case, plugin.placed.at, case.timeline.end.at, "Stop")
+    stops = (note.at for note in later if note.plugin_allocation_id == plugin.placed.id)
+    begun = _calls(case, user.placed.at, next(stops, plugin.last.at), "NodeUnpublishVolume")
+    return any(note.allocation_id == user.placed.id for note in begun)
+
+
+@cause
+def volume_user_still_stopping(case: Case) -> bool:
+    """The drain went on to the plugin once the volume's user had been told to stop."""
+    if len(case.lives) != 2:
+        return False
+    plugin, user = case.lives
+    state = user.state_at(plugin.drained.at) if plugin.drained else None
+    return bool(state and not state.live and not state.ended)
+
+
+@cause
+def controller_not_called(case: Case) -> bool:
+    """The volume was unmounted, and its controller, on a node that was closed, was not asked to detach it."""
+    if len(case.lives) != 2:
+        return False
+    plugin, user = case.lives
+    until = plugin.last.at
+    asked = _calls(case, user.placed.at, until, "ControllerUnpublishVolume")
+    unmounted = _calls(case, user.placed.at, until, "NodeUnpublishVolume")
+    return bool(unmounted) and not any(note.plugin_allocation_id == plugin.placed.id for note in asked)
+
+
+@cause
+def collected_while_stopping(case: Case) -> bool:
+    """A collection came between the allocation's stop and the call that took its volume."""
+    timeline = case.timeline
+    for life in case.suspects:
+        if life.stopped and (calls := _calls(case, life.placed.at, timeline.end.at, "NodeUnpublishVolume")):
+            first = min((call.at for call in calls if call.allocation_id == life.placed.id), default=0)
+            if any(fault.name == "gc" for fault in timeline.between(Fault, life.stopped.modified_at, first)):
+                return True
+    return False

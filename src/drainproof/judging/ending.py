@@ -1,0 +1,55 @@
+"""What the way in which a scenario's own code ended says about Nomad."""
+
+from drainproof.history.records import End, Gap
+from drainproof.history.timeline import Timeline
+from drainproof.judging.causes import Case
+from drainproof.judging.examination import STARVED
+from drainproof.judging.findings import Finding
+
+OWN_CODE_FAILED = "the scenario's own code failed"
+
+_HELD_UP = 2.0
+
+
+def finding(end: End) -> Finding:
+    return Finding(
+        source="assertion", name=end.name or "assertion", message=end.message, location=end.location
+    )
+
+
+def doubt(timeline: Timeline) -> str | None:
+    """Why the failure that ended the scenario cannot be held against Nomad, if it cannot."""
+    end = timeline.end
+    if end.how == "inconclusive" or timeline.all(Gap):
+        return end.message
+    since = end.waiting_since or timeline.header.at
+    if end.how == "timeout" and (stalled := timeline.stalled(since, end.at)) >= STARVED:
+        return f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}"
+    # The scenario acts on events as they arrive, so it has seen a past state, or measured a wrong time.
+    held_up = (delay.arrived_at - delay.happened_at for delay in timeline.delays if delay.arrived_at > since)
+    if (seconds := max(held_up, default=0)) >= _HELD_UP and not timeline.outages:
+        return f"the event stream was held up for {seconds:.1f} s, and {end.message}"
+    if timeline.header.foreign_work and "nothing left to wait for" in end.message:
+        return f"the node also runs work that the history leaves out, and {end.message}"
+    return None
+
+
+def follows_from_a_crash(end: End) -> bool:
+    """Waits and requests fail once an agent is gone. That explains no assertion, and no slip in the code."""
+    return end.how == "timeout" or (end.how == "inconclusive" and not end.message.startswith(OWN_CODE_FAILED))
+
+
+def was_waiting_for(end: End, case: Case) -> bool:
+    """Whether the scenario timed out waiting for the very drain that a rule found stuck."""
+    drain, stuck = (
+        case.drain,
+        case.finding.name in ("drain-finishes", "drain-advances")
+        or case.finding.traits.get("fault") == "late",
+    )
+    if not (
+        end.how == "timeout" and drain and stuck and drain.ended_at > (end.waiting_since or drain.start.at)
+    ):
+        return False
+    wanted = end.message.partition("\n")[0]
+    names = drain.start.name, f"{drain.start.name}-{drain.node_id[:8]}"
+    return any(f"for the drain of {name} to complete" in wanted for name in names)

@@ -1,0 +1,80 @@
+"""A last look at the cluster, for what no event tells: room, disks, services and the tasks' output."""
+
+import re
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from drainproof.errors import DrainproofError, NomadError
+from drainproof.history import replacements
+from drainproof.history.lives import Life
+from drainproof.history.timeline import Timeline
+from drainproof.nomad.probes import Probes
+from drainproof.nomad.transport import Transport
+from drainproof.scenario.context import Context
+
+_PATIENCE = 3.0
+_MAX_LOGS = 50  # allocations, the newest
+
+
+def inspect(context: Context) -> dict[str, str]:
+    """Adds to the recording, and returns the tasks' output by file name. What cannot be read is left out."""
+    logs: dict[str, str] = {}
+    with suppress(DrainproofError):
+        if not context.recorder.gap:
+            timeline = context.timeline()
+            probes = Probes(Transport(context.api.http.locate, patience=0, timeout=_PATIENCE))
+            _note_room(context, timeline, probes)
+            _note_disks(context, timeline, probes)
+            _note_vanished_services(context, timeline)
+            logs = _task_logs(context, timeline, probes)
+    return logs
+
+
+def _note_room(context: Context, timeline: Timeline, probes: Probes) -> None:
+    for life in replacements.unreplaced(timeline):
+        with suppress(NomadError):
+            if room := probes.room_for(life.last, on_its_node=life.job_type == "system"):
+                context.recorder.add(room)
+
+
+def _note_disks(context: Context, timeline: Timeline, probes: Probes) -> None:
+    moves = replacements.of_disks(timeline)
+    for life in {life.placed.id: life for move in moves for life in move}.values():
+        if _is_reachable(timeline, life):
+            with suppress(NomadError):
+                context.recorder.add(probes.disk_of(life.last))
+
+
+def _note_vanished_services(context: Context, timeline: Timeline) -> None:
+    """Nomad can drop a registration without an event, as when it deletes the allocation."""
+    for life in timeline.lives.values():
+        for *_, service in life.services.values():
+            if service.registered and life.ended:
+                listed = context.api.services(service.name, service.namespace)
+                if service.id not in {other.id for other in listed}:
+                    context.recorder.keep(
+                        replace(service, at=max(life.ended.at, service.at + 1e-6), registered=False)
+                    )
+
+
+def _task_logs(context: Context, timeline: Timeline, probes: Probes) -> dict[str, str]:
+    logs = {}
+    talkative = [
+        life for life in timeline.lives.values() if life.placed.job_id.split("/")[0] in context.jobs_with_logs
+    ]
+    for life in talkative[-_MAX_LOGS:]:
+        if life.last.tasks and _is_reachable(timeline, life):
+            with suppress(NomadError):
+                for name, text in probes.log_tails(life.last).items():
+                    logs[re.sub(r"[^\w.-]", "_", f"task-{life.placed.id[:8]}-{name}")[:200]] = text
+    return logs
+
+
+def _is_reachable(timeline: Timeline, life: Life) -> bool:
+    now = timeline.end.at
+    client = timeline.node_name(life.placed.node_id)
+    down = any(
+        outage.agent == client and outage.end == float("inf") for outage in timeline.outages_during(now, now)
+    )
+    return not down and life.last.status != "removed"
