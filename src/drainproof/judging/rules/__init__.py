@@ -9,13 +9,24 @@ from drainproof.judging.rules.base import Rule
 from drainproof.judging.rules.complete_means_stopped import complete_means_stopped
 from drainproof.judging.rules.csi_order import csi_order
 from drainproof.judging.rules.deadline_honoured import deadline_honoured
+from drainproof.judging.rules.deregisters_first import deregisters_first
+from drainproof.judging.rules.disk_follows import disk_follows
+from drainproof.judging.rules.drain_advances import drain_advances
 from drainproof.judging.rules.drain_finishes import drain_finishes
+from drainproof.judging.rules.health_waits import health_waits
 from drainproof.judging.rules.kill_timeout import kill_timeout
 from drainproof.judging.rules.max_parallel import max_parallel
 from drainproof.judging.rules.no_panic import no_panic
 from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_ineligible
+from drainproof.judging.rules.no_stale_service import no_stale_service
+from drainproof.judging.rules.only_drained_nodes import only_drained_nodes
 from drainproof.judging.rules.replacement_waits import replacement_waits
+from drainproof.judging.rules.runs_once import runs_once
+from drainproof.judging.rules.stays_closed import stays_closed
+from drainproof.judging.rules.stop_order import stop_order
+from drainproof.judging.rules.survives_restart import survives_restart
 from drainproof.judging.rules.system_last import system_last
+from drainproof.judging.rules.work_returns import work_returns
 
 BUILT_IN = (
     complete_means_stopped,
@@ -27,6 +38,17 @@ BUILT_IN = (
     kill_timeout,
     replacement_waits,
     csi_order,
+    work_returns,
+    disk_follows,
+    no_stale_service,
+    deregisters_first,
+    runs_once,
+    survives_restart,
+    stop_order,
+    health_waits,
+    stays_closed,
+    only_drained_nodes,
+    drain_advances,
     no_panic,
 )
 

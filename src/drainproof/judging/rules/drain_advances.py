@@ -1,0 +1,88 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from drainproof.history.lives import Life
+from drainproof.history.records import Allocation, Event, JobState, NodeState
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
+from drainproof.judging.rules.deadline_honoured import SOON
+from drainproof.judging.rules.pacing import paced_groups
+
+_OTHER_BATCHES = 2 * BATCH  # deadlines of other nodes that the drainer may commit first
+
+
+@rule(
+    "drain-advances",
+    "a drain marks an allocation once its migrate block allows, and what is marked is soon told to stop",
+    traits={"fault": ("not-marked", "not-stopped")},
+)
+def drain_advances(timeline: Timeline) -> Iterator[Observation]:
+    """For services. Faults of the servers and a paused scheduler excuse lateness while they last."""
+    for lives in paced_groups(timeline):
+        yield from _judge_marking(timeline, lives)
+        for life in lives:
+            yield from _judge_stopping(timeline, life)
+
+
+def _judge_marking(timeline: Timeline, lives: list[Life]) -> Iterator[Observation]:
+    """Follows the group, and times each stretch in which the drainer could have marked one more."""
+    placed = lives[0].placed
+    drains = {
+        id(drain): drain
+        for life in lives
+        for drain in timeline.drains_between(life.placed.node_id, *life.span())
+    }
+    nodes = [state for drain in drains.values() for state in (drain.start, drain.end) if state]
+    events: list[Event] = [
+        *nodes,
+        *timeline.job_states[placed.job_key],
+        *(s for life in lives for s in life.states),
+    ]
+    draining: set[str] = set()
+    unmarked: dict[str, dict[str, Allocation]] = defaultdict(dict)  # the live ones, by node
+    serving: set[str] = set()
+    kept, since, waiting = float("inf"), None, None
+    for event in [*sorted(events, key=lambda event: event.at), None] if drains else ():
+        now, marks = event.at if event else timeline.end.at, False
+        match event:
+            case JobState():
+                group = None if event.stopped else event.groups.get(placed.group)
+                kept = group.count - group.max_parallel if group and group.max_parallel else float("inf")
+            case NodeState():
+                (draining.add if event.drain and event.status != "purged" else draining.discard)(event.id)
+            case Allocation():
+                marks = event.marked and event.id in unmarked[event.node_id]
+                unmarked[event.node_id].pop(event.id, None)
+                serving.discard(event.id)
+                if event.live and not event.marked and event.status != "unknown":
+                    unmarked[event.node_id][event.id] = event
+                    serving |= {event.id} if event.healthy is not None else set()
+        next_up = next((state for node in draining for state in unmarked[node].values()), None)
+        could = next_up is not None and len(serving) > kept and event is not None
+        if since and waiting and (marks or not could):
+            if now > (due := timeline.due(since.at, timeline.allow(SOON) + _OTHER_BATCHES, scheduler=True)):
+                yield Violation(
+                    f"{timeline.label(waiting.id)} was not marked for {now - since.at:.1f} s, although its "
+                    "migrate block allowed that",
+                    [timeline.node_at(waiting.node_id, since.at), since, event],
+                    {"fault": "not-marked"},
+                    late=(since.at, due),
+                    drain=next(iter(timeline.drains_between(waiting.node_id, since.at, since.at)), None),
+                    lives=[timeline.lives[waiting.id]],
+                )
+            elif marks:
+                yield HELD
+            since = None
+        if could and not since:
+            since, waiting = event, next_up
+
+
+def _judge_stopping(timeline: Timeline, life: Life) -> Iterator[Observation]:
+    if (mark := life.drained) and mark.live and not life.lost:
+        gone = life.first(lambda state: not state.live)
+        due = timeline.due(mark.at, timeline.allow(SOON), scheduler=True)
+        if (until := gone.at if gone else timeline.end.at) > due:
+            message = (
+                f"{timeline.label(mark.id)} was not told to stop for {until - mark.at:.1f} s after its mark"
+            )
+            yield Violation(message, [mark, gone], {"fault": "not-stopped"}, (mark.at, due), lives=[life])
