@@ -2,13 +2,18 @@
 
 import argparse
 from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from msgspec.structs import replace
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
-from drainproof.gate.decision import Answer, Side, decide
+from drainproof.gate import rates
+from drainproof.gate.decision import Answer, Side, decide, undecided
 from drainproof.gate.policy import Policy
-from drainproof.judging import known_issues
-from drainproof.judging.results import Run, judged
+from drainproof.judging.judge import Judge
+from drainproof.judging.results import GateVerdict, Run, judged
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
 from drainproof.report import markdown
@@ -24,70 +29,111 @@ _STATUSES = {"may ship": "passed", "blocked": "failed", "inconclusive": "inconcl
 _MAX_LINES = 25
 
 
+class _Runs:
+    """Every run of one side."""
+
+    def __init__(self, role: str, nomad: Build, folder: Path, arguments: list[str]) -> None:
+        self._role, self._nomad, self._folder = role, nomad, folder
+        self._arguments = ["-p", "drainproof.plugin.gating", f"--nomad={nomad.spec}", *arguments]
+        self.by_folder: dict[Path, Run] = {}
+
+    def add(self, *more: str) -> Run:
+        print(f"Running the {self._role}{' again' * bool(more)}, Nomad {self._nomad.version}", flush=True)
+        folder = self._folder / (self._role + f"-{len(self.by_folder) + 1}" * bool(more))
+        self.by_folder[folder] = suite.run(f"the {self._role}", folder, [*self._arguments, *more])
+        return self.by_folder[folder]
+
+    @property
+    def side(self) -> Side:
+        return Side(self._nomad.version, merge(self.by_folder, self._folder))
+
+
 def main(arguments: list[str]) -> int:
     given, rest = _parse(arguments)
-    policy, issues = Policy.load(given.policy), known_issues.load(given.known_issues_file)
+    policy, issues = Policy.load(given.policy), Judge.load(given.rules, given.known_issues_file).known_issues
+    policy.check_names([issue.id for issue in issues])
     new, old = build.resolve(given.candidate), given.baseline and build.resolve(given.baseline)
     folder = given.artifacts.absolute()
     rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
+    rest += [f"--rules={path}" for path in given.rules]
+    rest += [f"--time-scale={given.time_scale}"] * bool(given.time_scale)
 
     start = given.upgrade_from or (old.spec if old and old.release < new.release else None)
-    first = _run("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start))
-    runs = {folder / "candidate": first}
-    candidate, baseline = Side(new.version, first), None
+    candidate = _Runs("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start))
+    first, baseline = candidate.add(), None
     if old and old.sha256 == new.sha256:
         print("The baseline is the same binary as the candidate, so one run serves both.")
         baseline = candidate
     elif old and judged(first.results) and not first.problems:
-        runs[folder / "baseline"] = _run("baseline", old, folder, rest)
-        baseline = Side(old.version, runs[folder / "baseline"])
+        baseline = _Runs("baseline", old, folder, rest)
+        baseline.add()
+        for had, attempts in zip((1, *rates.ROUNDS), rates.ROUNDS, strict=False):
+            scenarios = undecided(candidate.side, baseline.side, policy, issues, attempts)
+            for runs in candidate, baseline:
+                if scenarios and not (candidate.side.run.problems or baseline.side.run.problems):
+                    runs.add(f"--repeat={attempts - had}", *(f"--only-again={name}" for name in scenarios))
 
-    decision = decide(candidate, baseline, policy, issues)
-    banner = Banner(
-        _STATUSES[decision.answer], _verdict(decision.answer, new, old, first), decision.sections()
-    )
-    matrix = Matrix(merge(runs, folder))
-    _announce(banner, matrix, publish(matrix, folder, banner))
-    return _EXITS[decision.answer]
+    decision = decide(candidate.side, baseline.side if baseline else None, policy, issues)
+    headline = _headline(decision.answer, new, old, first, given.time_scale)
+    verdict = GateVerdict(answer=decision.answer, headline=headline, sections=decision.sections())
+    everything = merge(candidate.by_folder | (baseline.by_folder if baseline else {}), folder)
+    matrix = Matrix(replace(everything, gate=verdict))
+    page = publish(matrix, folder, Banner(_STATUSES[verdict.answer], headline, verdict.sections))
+    _announce(verdict, matrix, page)
+    return _EXITS[verdict.answer]
 
 
 def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = parser_for("gate", __doc__)
     add = parser.add_argument
-    add("--candidate", required=True, metavar="VERSION|PATH", help="the build that is to ship")
-    add("--baseline", metavar="VERSION|PATH", help="the build that it replaces")
-    add("--policy", type=Path, metavar="FILE", help="what is required (default: every scenario)")
-    add("--upgrade-from", metavar="VERSION|PATH", help="where upgrades start (default: an older baseline)")
-    add("--known-issues-file", action="append", default=[], type=Path, metavar="FILE", help="more issues")
+    release: dict[str, Any] = {"metavar": "VERSION|PATH", "type": _not_blank}
+    add("--candidate", required=True, help="the build that is to ship", **release)
+    add("--baseline", help="the build that it replaces", **release)
+    add("--upgrade-from", help="where upgrades start (default: an older baseline)", **release)
+    add("--policy", type=_file, metavar="FILE", help="what is required (default: every scenario)")
+    add("--known-issues-file", action="append", default=[], type=_file, metavar="FILE", help="more issues")
+    add("--rules", action="append", default=[], type=_file, metavar="FILE", help="more rules")
+    add("--time-scale", type=_not_blank, metavar="X", help="stretch time-outs; the verdict says so")
     add_artifacts_option(parser)
     given, rest = parser.parse_known_args(arguments)
-    if any(argument.partition("=")[0] == "--nomad" for argument in rest):
+    options = {argument.partition("=")[0] for argument in rest}
+    if "--nomad" in options:
         raise BadInput("the gate takes --candidate and --baseline in place of --nomad")
+    if "--attach" in options:
+        raise BadInput(
+            "the gate signs only for a binary that it has run as the agents, which --attach rules out: "
+            "to judge a running cluster, use `drainproof run --attach`"
+        )
     return given, rest
 
 
-def _run(role: str, nomad: Build, folder: Path, arguments: list[str]) -> Run:
-    print(f"Running the {role}, Nomad {nomad.version}", flush=True)
-    fixed = ["-p", "drainproof.plugin.gating", f"--nomad={nomad.spec}"]
-    return suite.run(f"the {role}", folder / role, [*fixed, *arguments])
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is blank, as when a variable is not set")
+    return text
 
 
-def _verdict(answer: Answer, new: Build, old: Build | None, run: Run) -> str:
+def _file(text: str) -> Path:
+    return Path(_not_blank(text))
+
+
+def _headline(answer: Answer, new: Build, old: Build | None, run: Run, time_scale: str | None) -> str:
     against = f"against {old.version} ({old.sha256[:8]})" if old else "with no baseline"
     said = f"{answer.upper()}: Nomad {new.version} ({new.sha256[:8]}) {against}."
+    if time_scale:
+        said += f" Its time limits were scaled by --time-scale {time_scale}."
     if not run.narrowed_by:
         return said
     count, selection = len({result.scenario for result in run.results}), " ".join(run.narrowed_by)
     return f"{said} The run was narrowed to {count} scenarios by: {selection}"
 
 
-def _announce(banner: Banner, matrix: Matrix, page: Path) -> None:
+def _announce(verdict: GateVerdict, matrix: Matrix, page: Path) -> None:
     lines: list[str] = []
-    summary = [f"## {markdown.escape(banner.headline)}"]
-    for title, items in banner.sections.items():
+    summary = [f"## {markdown.escape(verdict.headline)}"]
+    for title, items in verdict.sections.items():
         more = [f"and {len(items) - _MAX_LINES} more"] * (len(items) > _MAX_LINES)
-        # In a terminal what matters most comes last, next to the verdict.
-        lines[:0] = ["", f"{title}:", *(f"  {item}" for item in items[:_MAX_LINES] + more)]
+        lines += ["", f"{title}:", *(indent(item, "    ")[2:] for item in items[:_MAX_LINES] + more)]
         summary += markdown.section(title, items)
-    print(redaction.scrub("\n".join([*lines, "", f"Report: {page}", banner.headline])))
+    print(redaction.scrub("\n".join([*lines, "", f"Report: {page}", verdict.headline])))
     markdown.append("\n".join([*summary, "", markdown.render(matrix)]))

@@ -7,7 +7,9 @@ from functools import cached_property
 from statistics import median
 from typing import Literal
 
+from drainproof.gate import rates
 from drainproof.gate.policy import CORE_SUITES, Policy
+from drainproof.gate.rates import Rate
 from drainproof.judging.known_issues import KnownIssue, covers
 from drainproof.judging.results import Result, Run, judged
 from drainproof.report import words
@@ -32,6 +34,20 @@ class Side:
     def outcomes(self, scenario: str) -> set[str]:
         return {result.judgement.outcome for result in self.by_scenario.get(scenario, ())}
 
+    def showing(self, issue: KnownIssue, scenario: str) -> list[Result]:
+        return [
+            result
+            for result in self.by_scenario.get(scenario, ())
+            if issue.id in result.judgement.known_issues
+        ]
+
+    def rate(self, issue: KnownIssue, scenario: str) -> Rate:
+        """An attempt that another issue cut short never had the chance to show this one."""
+        shown = self.showing(issue, scenario)
+        rest = [r for r in judged(self.by_scenario.get(scenario, ())) if r not in shown]
+        clean = [r for r in rest if r.judgement.outcome != "failed" and not r.judgement.cut_short]
+        return Rate(len(shown), len(shown) + len(clean))
+
     def shows(self, issue: KnownIssue) -> bool:
         return any(issue.id in result.judgement.known_issues for result in self.run.results)
 
@@ -39,7 +55,7 @@ class Side:
         """By its version, unless it is shown to be patched. For a racy issue no run can show that."""
         missed = any(issue.id in result.judgement.not_reproduced for result in self.run.results)
         patched = missed and not issue.racy and not self.shows(issue)
-        return issue.affects(self.version) and not patched
+        return self.shows(issue) or (issue.affects(self.version) and not patched)
 
     def drain_time(self, scenario: str) -> float | None:
         times = [result.figures.drain for result in judged(self.by_scenario.get(scenario, ()))]
@@ -50,10 +66,15 @@ class Side:
 class Decision:
     regressions: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # that the baseline does not show to be new
-    presumed: list[str] = field(default_factory=list)  # regressions by version, not seen in this run
+    presumed: list[str] = field(
+        default_factory=list
+    )  # the ids of regressions by version, not seen in this run
+    accepted: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     fixes: list[str] = field(default_factory=list)
+    presumed_fixes: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
+    presumed_unchanged: list[str] = field(default_factory=list)
     drain_times: list[str] = field(default_factory=list)
     excused: list[str] = field(default_factory=list)
 
@@ -65,12 +86,20 @@ class Decision:
         return "inconclusive" if self.doubts else "blocked" if self.presumed else "may ship"
 
     def sections(self) -> dict[str, list[str]]:
+        """What was seen leads, and what goes only by version number takes one line."""
+
+        def by_version(ids: list[str]) -> list[str]:
+            return [f"by version number alone, not seen in this run: known issue {', '.join(ids)}"] * bool(
+                ids
+            )
+
         sections = {
-            "Regressions": self.regressions + self.presumed,
+            "Regressions": self.regressions + by_version(self.presumed),
             "Failures": self.failures,
             "Required, but without a verdict": self.doubts,
-            "Fixes": self.fixes,
-            "Unchanged known issues": self.unchanged,
+            "Accepted by the policy": self.accepted,
+            "Fixes": self.fixes + by_version(self.presumed_fixes),
+            "Unchanged known issues": self.unchanged + by_version(self.presumed_unchanged),
             "Changes in drain time": self.drain_times,
             "Not judged, as the policy allows": self.excused,
         }
@@ -82,13 +111,29 @@ def decide(candidate: Side, baseline: Side | None, policy: Policy, issues: Seque
     for scenario in candidate.by_scenario:
         _compare_outcomes(decision, scenario, candidate, baseline)
     for issue in issues:
-        _compare_issue(decision, issue, candidate, baseline)
+        _compare_issue(decision, issue, candidate, baseline, policy)
     if baseline and judged(candidate.run.results):
         decision.drain_times += _drain_times(candidate, baseline, policy)
         decision.doubts += [f"on the baseline, {problem}" for problem in baseline.run.problems]
         if not judged(baseline.run.results):
             decision.doubts.append("no scenario reached a verdict on the baseline, so nothing was compared")
     return decision
+
+
+def undecided(
+    candidate: Side, baseline: Side, policy: Policy, issues: Sequence[KnownIssue], attempts: int
+) -> list[str]:
+    """The scenarios of which both sides need so many attempts, to tell a regression from luck."""
+    return [
+        scenario
+        for scenario in candidate.by_scenario
+        if any(
+            (before := baseline.rate(issue, scenario)).attempts
+            and rates.is_open(before, candidate.rate(issue, scenario), attempts)
+            for issue in issues
+            if candidate.showing(issue, scenario) and not policy.reason_to_accept(issue.id)
+        )
+    ]
 
 
 def _unjudged(side: Side) -> list[Result]:
@@ -134,29 +179,49 @@ def _compare_outcomes(decision: Decision, scenario: str, candidate: Side, baseli
         decision.fixes.append(f"{scenario} failed on the baseline, and passes now")
 
 
-def _compare_issue(decision: Decision, issue: KnownIssue, candidate: Side, baseline: Side | None) -> None:
+def _compare_issue(
+    decision: Decision, issue: KnownIssue, candidate: Side, baseline: Side | None, policy: Policy
+) -> None:
     def line(note: str) -> str:
         return f"known issue {issue.id} ({note}): {issue.summary}"
 
-    seen = candidate.shows(issue)
-    sighting = "seen in this run" if seen else "by its version; not seen in this run"
-    sighting += ", and racy" * issue.racy
-    if candidate.has(issue):
-        if baseline and not baseline.has(issue):
-            # With equal versions, only a sighting tells a lost patch from a scenario that did not run.
-            if seen:
-                decision.regressions.append(line(sighting))
-            elif not issue.affects(baseline.version):
-                decision.presumed.append(line(sighting))
-        else:
-            decision.unchanged.append(line(sighting))
+    seen = list(_regressions(issue, candidate, baseline)) if baseline else []
+    # With equal versions, only a sighting tells a lost patch from a scenario that did not run.
+    presumed = (
+        baseline and candidate.has(issue) and not (issue.affects(baseline.version) or baseline.has(issue))
+    )
+    if (seen or presumed) and (reason := policy.reason_to_accept(issue.id)):
+        decision.accepted.append(f"known issue {issue.id}: {reason}")
+    elif seen:
+        decision.regressions += seen
+    elif presumed:
+        decision.presumed.append(issue.id)
+    elif candidate.shows(issue):
+        decision.unchanged.append(line("seen in this run" + ", and racy" * issue.racy))
+    elif candidate.has(issue):
+        decision.presumed_unchanged.append(issue.id)
     elif issue.affects(candidate.version):
         if not baseline or baseline.has(issue):
             decision.fixes.append(line("did not reproduce"))
+    elif baseline and baseline.shows(issue):
+        decision.fixes.append(line("seen on the baseline only"))
     elif baseline and baseline.has(issue):
-        decision.fixes.append(
-            line("seen on the baseline only" if baseline.shows(issue) else "by its version")
-        )
+        decision.presumed_fixes.append(issue.id)
+
+
+def _regressions(issue: KnownIssue, candidate: Side, baseline: Side) -> Iterator[str]:
+    """Scenario by scenario. That the baseline shows the issue elsewhere excuses nothing."""
+    is_new = not baseline.has(issue)
+    for scenario in candidate.by_scenario:
+        if showing := candidate.showing(issue, scenario):
+            before, after = baseline.rate(issue, scenario), candidate.rate(issue, scenario)
+            lacked = is_new and not (before.attempts and issue.affects(baseline.version))
+            if lacked or (before.attempts and rates.is_worse(before, after, racy=issue.racy)):
+                finding = next(f for f in showing[0].judgement.findings if f.known_issue == issue.id)
+                earlier = f"{before} on the baseline" if before.attempts else "no verdict on the baseline"
+                said = f"{scenario} shows known issue {issue.id} in {after} attempt(s), against {earlier}"
+                evidence = f"{finding.signature}: {words.first_lines(finding.message)}"
+                yield "\n".join(filter(None, [said, issue.summary, evidence, issue.link]))
 
 
 def _drain_times(candidate: Side, baseline: Side, policy: Policy) -> Iterator[str]:

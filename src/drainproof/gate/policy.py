@@ -1,5 +1,6 @@
 """What the gate requires. fixtures/gate.yaml is the default, and explains each key."""
 
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import ClassVar
@@ -7,7 +8,7 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from drainproof.errors import BadInput
+from drainproof.errors import BadInput, unknown
 from drainproof.judging.known_issues import covers
 from drainproof.judging.results import Result
 from drainproof.support import places, userfiles
@@ -28,11 +29,21 @@ class Excuse(Struct, frozen=True, kw_only=True):
     reason: str = "*"
 
 
+class Acceptance(Struct, frozen=True, kw_only=True):
+    issue: str
+    reason: str
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise BadInput(f"the `reason` for accepting {self.issue} is blank")
+
+
 class _File(Struct, frozen=True, kw_only=True):
     version: int = 1
     required: tuple[str, ...] | None = None
     optional: tuple[str, ...] | None = None
     may_skip: tuple[Excuse, ...] | None = None
+    accept: tuple[Acceptance, ...] | None = None
     notable_factor: float | None = None
     notable_seconds: float | None = None
 
@@ -49,6 +60,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     may_skip: tuple[Excuse, ...]
     notable_factor: float
     notable_seconds: float
+    accept: tuple[Acceptance, ...] = ()
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Policy":
@@ -66,6 +78,14 @@ class Policy(Struct, frozen=True, kw_only=True):
             covers(excuse.scenario, name) and fnmatchcase(judgement.reason.lower(), excuse.reason.lower())
             for excuse in self.may_skip
         )
+
+    def reason_to_accept(self, issue_id: str) -> str | None:
+        return next((entry.reason for entry in self.accept if entry.issue.lower() == issue_id.lower()), None)
+
+    def check_names(self, issue_ids: Collection[str]) -> None:
+        for entry in self.accept:
+            if entry.issue.lower() not in map(str.lower, issue_ids):
+                raise BadInput(f"the policy accepts an {unknown('known issue', entry.issue, issue_ids)}")
 
     def is_notable(self, before: float, after: float) -> bool:
         short, long = sorted((before, after))

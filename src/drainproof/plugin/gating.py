@@ -6,11 +6,17 @@ import pytest
 
 from drainproof.gate.policy import CORE_SUITES
 from drainproof.judging.known_issues import covers
-from drainproof.plugin.selection import longest_first
+from drainproof.plugin.selection import longest_first, scenario_id
 from drainproof.support import places
 
 _ADDED = pytest.StashKey[set[str]]()
 _ASKED = pytest.StashKey[list[str]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--only-again", action="append", default=[], help="the scenarios that need more attempts"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,6 +41,8 @@ def pytest_collection_modifyitems(
     yield
     if items:  # a selection of nothing is a mistake, which the core must not hide
         items[:0] = [item for item in core if item not in items]
+        if again := config.option.only_again:
+            items[:] = [item for item in items if scenario_id(item) in again]
         if workers := getattr(config, "workerinput", {}).get("workercount"):
             items[:] = longest_first(items, workers)
 

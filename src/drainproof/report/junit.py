@@ -27,6 +27,12 @@ def render(matrix: Matrix) -> str:
         suite = SubElement(root, "testsuite", name="drainproof")
         case = SubElement(suite, "testcase", classname="drainproof", name="the run is complete", time="0")
         SubElement(case, "error", type="inconclusive", message="; ".join(matrix.run.problems))
+    if verdict := matrix.run.gate:
+        suite = SubElement(root, "testsuite", name="gate")
+        case = SubElement(suite, "testcase", classname="drainproof", name="the candidate may ship", time="0")
+        if tag := {"blocked": "failure", "inconclusive": "error"}.get(verdict.answer):
+            lines = [line for title, items in verdict.sections.items() for line in (f"{title}:", *items)]
+            SubElement(case, tag, type=verdict.answer, message=verdict.headline).text = "\n".join(lines)
     for element in root, *root:
         _count(element)
     indent(root)

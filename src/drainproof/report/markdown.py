@@ -16,7 +16,7 @@ VARIABLE = "GITHUB_STEP_SUMMARY"
 
 # GitHub drops a summary of more than 1 MiB.
 _MAX_ITEMS = 50
-_MAX_TEXT = 400
+_MAX_TEXT = 800
 
 
 def append(text: str) -> None:
