@@ -4,7 +4,7 @@ import time
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Allocation, NodeState, Service
-from drainproof.nomad import decode
+from drainproof.nomad import decode, placement
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
@@ -146,15 +146,7 @@ class Api:
 
     def placement_failures(self, job_id: str, namespace: str) -> list[str]:
         """Why the scheduler last failed to place the job, if it is still waiting for room."""
-        evaluations = self.http.get("job", job_id, "evaluations", namespace=namespace)
-        failed = [e for e in evaluations if e.get("FailedTGAllocs")]
-        waiting = any(e["Status"] == "blocked" or e["Type"] == "system" for e in evaluations)
-        if not (failed and waiting):
-            return []
-        latest = max(failed, key=lambda e: e["ModifyIndex"])
-        return [
-            f"group {group}: {_why_unplaced(metrics)}" for group, metrics in latest["FailedTGAllocs"].items()
-        ]
+        return placement.failures(self.http, job_id, namespace)
 
     def task_messages(self, allocation: Allocation) -> list[str]:
         """The last thing that the client said about each task."""
@@ -187,20 +179,3 @@ class Api:
 
     def collect_garbage(self) -> None:
         self.http.put("system", "gc")
-
-
-def _advice(constraint: str) -> str:
-    if "attr.consul." in constraint:
-        return ' (without Consul, a service needs `provider = "nomad"`)'
-    return " (see `drivers` in the cluster's profile)" * (constraint == "missing drivers")
-
-
-def _why_unplaced(metrics: decode.Json) -> str:
-    reasons = [
-        f"{what} ruled out {n} node(s){_advice(what)}"
-        for what, n in (metrics.get("ConstraintFiltered") or {}).items()
-    ]
-    reasons += [
-        f"{what} is exhausted on {n} node(s)" for what, n in (metrics.get("DimensionExhausted") or {}).items()
-    ]
-    return "; ".join(reasons) or "no node is ready and eligible"
