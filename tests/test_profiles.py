@@ -38,6 +38,7 @@ def test_the_bundled_profiles(tmp_path, monkeypatch):
         "clients: 3\nacl: true".encode("utf-8-sig"),
         "clients: 3\r\nacl: true".encode("utf-16"),
         "---\nClients: '3'\nACL: Yes\nserver-config:\ndrivers: raw_exec\n",
+        "\ufeffclients: 3\nacl: true".encode("utf-16-be"),
         '{"version": 1, "clients": 3, "acl": true}',
     ],
 )
@@ -71,8 +72,15 @@ WRONG = {
     "format version is 2": "version: 2\nwhat_is_new: 1",
     "it is empty": "# nothing\n",
     "expected `key: value` lines": "- clients",
-    "line 2: not valid YAML.*has a tab": "clients: 1\n\tservers: 1",
-    "line 1 has a no-break space": "clients:\xa01\nservers: 1",
+    r"line 2: not valid YAML: found character '\\t'": "clients: 1\n\tservers: 1",
+    "line 2: not valid YAML": "clients:\xa01\nservers: 1",
+    "line 2: 'maybe' is not true or false": "clients: 1\nacl: !!bool maybe",
+    "expected a scalar node": "clients: !!int [1]",
+    "expected a mapping node, but found sequence": "client_config: !!map [1]",
+    "expected a mapping node, but found scalar": "drivers: !!set raw_exec",
+    "unhashable key": "client_config: {[a]: 1}",
+    "not valid YAML": 'drivers: "\\UFFFFFFFF"',
+    "special characters are not allowed": "clients: 1\x00",
     "not valid YAML: could not determine a constructor": "clients: !!python/name:os.getcwd ''",
     "line 2: this is not UTF-8": b"clients: 1\n# caf\xe9",
     "larger than the limit of 256 KiB": "#" * (userfiles.MAX_BYTES + 1),
@@ -95,3 +103,12 @@ WRONG = {
 def test_a_wrong_profile_is_named_with_its_flaw(load, message):
     with pytest.raises(BadInput, match=rf"profile\.yaml.*{message}"):
         load(WRONG[message])
+
+
+def test_the_deepest_profile_that_is_allowed(load):
+    def nested(levels):
+        return "client_config: " + "{a: " * (levels - 1) + "1" + "}" * (levels - 1)
+
+    assert load(nested(userfiles.MAX_DEPTH)).client_config
+    with pytest.raises(BadInput, match="deeper than the limit"):
+        load(nested(userfiles.MAX_DEPTH + 1))

@@ -1,9 +1,8 @@
 """Reads the files that users write, as they really save them."""
 
-import codecs
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,12 +15,12 @@ from drainproof.errors import BadInput, unknown
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 12
 MAX_VALUES = 20_000
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels, or an alias contains itself"
 
 T = TypeVar("T")
 
 
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    """The file's text with LF line ends, from UTF-8 or from UTF-16 with a byte order mark."""
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -29,19 +28,14 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     if len(data) > max_bytes:
         raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+    return data
 
 
 def load_yaml(path: Path, shape: type[T], *, newest: int = 1) -> T:
     """Reads a YAML mapping into a msgspec struct. `newest` is the latest `version` we understand."""
-    text = read_text(path)
+    data = read_bytes(path)
     try:
-        document = _parse(text)
+        document = _parse(data)
         if not isinstance(document, dict):
             raise BadInput("it is empty" if document is None else "expected `key: value` lines")
         version = next((value for key, value in document.items() if _fold(key) == "version"), 1)
@@ -59,88 +53,70 @@ def convert(document: Any, shape: type[T]) -> T:
         raise BadInput(str(error).replace("`$.", "`")) from None
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise BadInput(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _number_or_text(_: yaml.SafeLoader, node: yaml.ScalarNode) -> Any:
-    """Left to YAML, version 1.10 would become 1.1, the id 0123 would be 83, and a date-like name a date."""
-    for kind in int, float:
-        with suppress(ValueError, TypeError):
-            if repr(kind(node.value)) == node.value:
-                return kind(node.value)
-    return node.value
-
-
-for _tag in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _number_or_text)
-
-
-def _parse(text: str) -> Any:
+def _parse(data: bytes) -> Any:
     try:
-        _check_size(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(data, _Loader)
+    except RecursionError:
+        raise BadInput(_TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise BadInput(f"{where}not valid YAML: {error.problem}{_invisible(text, error)}") from None
-    except (yaml.YAMLError, ValueError) as error:
+        raise BadInput(f"{where}not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise BadInput(f"line {line}: this is not UTF-8 text ({error.reason}); save it as UTF-8") from None
+    except (ValueError, OverflowError) as error:  # an escape that names no character
         raise BadInput(f"not valid YAML: {error}") from None
 
 
-def _invisible(text: str, error: yaml.MarkedYAMLError) -> str:
-    """Names the likely cause if it is a character that looks like a space."""
-    lines = text.split("\n")[: error.problem_mark.line + 1] if error.problem_mark else []
-    for number, line in list(enumerate(lines, 1))[-2:]:
-        for character, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
-            if character in line:
-                return f" (line {number} has {name}: use plain spaces)"
-    return ""
+class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_tree(node)
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except KeyError:  # `!!bool maybe`
+            raise BadInput(f"line {node.start_mark.line + 1}: {node.value!r} is not true or false") from None
+
+    def construct_number(self, node: yaml.ScalarNode) -> Any:
+        """Left to YAML, version 1.10 would be 1.1, the id 0123 would be 83, and a date-like name a date."""
+        text = self.construct_scalar(node)
+        for kind in int, float:
+            with suppress(ValueError):
+                if repr(kind(text)) == text:
+                    return kind(text)
+        return text
 
 
-@dataclass
-class _Size:
-    values: int = 1
-    characters: int = 0
-    depth: int = 0
+for _tag in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
 
-    def take_in(self, child: "_Size") -> None:
-        self.values += child.values
-        self.characters += child.characters
-        self.depth = max(self.depth, child.depth + 1)
-        if self.values > MAX_VALUES:
+
+def _check_tree(root: yaml.Node) -> None:
+    """Goes level by level, and counts an alias as all that it stands for."""
+    level, values, characters = [root], 0, 0
+    for _ in range(MAX_DEPTH + 1):
+        values += len(level)
+        characters += sum(len(node.value) for node in level if isinstance(node, yaml.ScalarNode))
+        if values > MAX_VALUES:
             raise BadInput(f"it holds more than the limit of {MAX_VALUES} values")
-        if self.characters > MAX_BYTES:
+        if characters > MAX_BYTES:
             raise BadInput(f"its aliases make it larger than the limit of {MAX_BYTES // 1024} KiB")
+        level = list(islice(chain.from_iterable(map(_children, level)), MAX_VALUES))
+    if level:
+        raise BadInput(_TOO_DEEP)
 
 
-def _check_size(text: str) -> None:
-    """Measures the document as it will be once aliases are expanded, without expanding them."""
-    anchors: dict[str | None, _Size] = {}
-    parents = [_Size()]
-    for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            parents.append(anchors.setdefault(event.anchor, _Size()) if event.anchor else _Size())
-            size = None
-        elif isinstance(event, yaml.CollectionEndEvent):
-            size = parents.pop()
-        elif isinstance(event, yaml.ScalarEvent):
-            size = anchors[event.anchor] = _Size(characters=len(event.value))
-        elif isinstance(event, yaml.AliasEvent):
-            size = anchors.get(event.anchor, _Size())
-            if any(size is parent for parent in parents):
-                raise BadInput(f"the alias *{event.anchor} contains itself")
-        else:
-            continue
-        if len(parents) - 1 + (size.depth if size else 0) > MAX_DEPTH:
-            raise BadInput(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-        if size:
-            parents[-1].take_in(size)
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
+        return node.value if isinstance(node, yaml.SequenceNode) else []
+    seen = set()
+    for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+        if key.value in seen:
+            raise BadInput(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
+        seen.add(key.value)
+    return list(chain.from_iterable(node.value))
 
 
 def _fold(key: object) -> str:
