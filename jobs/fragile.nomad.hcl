@@ -44,8 +44,7 @@ job "fragile" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; note exit; exit 0' TERM INT
           [ "${node.unique.name}" = "${var.hangs_on}" ] || exit 0
           note start
@@ -66,8 +65,7 @@ job "fragile" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           [ "${node.unique.name}" = "${var.crashes_on}" ] && exit 1
           trap 'note signal; note exit; exit 0' TERM INT
           note start

@@ -37,8 +37,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           note start
           note exit
         SH
@@ -62,8 +61,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; note exit; exit 0' TERM INT
           note start
           while :; do sleep 3600 >&- 2>&- & wait $!; done
@@ -83,8 +81,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; sleep 1; note exit; exit 0' TERM INT
           note start
           sleep ${var.fails_after} >&- 2>&- & wait $!
@@ -110,8 +107,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           note start
           sleep ${var.poststop_seconds}
           note exit

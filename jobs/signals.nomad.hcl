@@ -22,8 +22,7 @@ job "signals" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           for name in INT TERM HUP USR1; do trap "note signal SIG$name; note exit; exit 0" $name; done
           note start
           while :; do sleep 3600 >&- 2>&- & wait $!; done

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -76,6 +77,72 @@ def test_a_number_is_seconds_where_a_duration_is_wanted(parse):
     assert next(parse(pause=2.5).tasks())["KillTimeout"] == 2_500_000_000
 
 
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        'variable "pause" /* how long */ { default = "1s" }',
+        'variable "pause" {\n description = "not {this}"\n default = "1s"\n}',
+        'variables { pause = "1s" }',
+        'variable "required" {}\nvariable "list" { default = [1] }\nvariable pause { default = "1s" }',
+    ],
+)
+def test_a_duration_however_it_is_declared(parse, declaration):
+    job = JOB.replace('variable "pause" { default = "1s" }', declaration)
+    more = {"required": 2} if "required" in job else {}
+
+    assert next(parse(job, pause=2, **more).tasks())["KillTimeout"] == 2_000_000_000
+
+
+def test_only_a_variable_whose_default_is_a_duration_takes_seconds(parse):
+    assert arguments(parse(word=2, pause=2))[0] == "2"
+    assert arguments(parse(JOB.replace('"é"', '"1m"'), word=2))[0] == "2000ms"
+
+
+def test_a_duration_beside_a_local_that_needs_a_value(parse, tmp_path):
+    (tmp_path / "settings").touch()
+    job = JOB + "locals { settings = file(var.word) }"
+
+    assert next(parse(job, word="settings", pause=2).tasks())["KillTimeout"] == 2_000_000_000
+
+
+def test_blank_lines_cost_next_to_nothing(parse):
+    before = time.process_time()
+
+    assert parse(JOB + "\n" * 60_000, pause=2).id == "mine"
+    assert time.process_time() - before < 1
+
+
+def test_a_broken_file_is_not_blamed_on_its_variables(parse):
+    with pytest.raises(BadInput, match="Nomad cannot read the job file"):
+        parse(JOB[:-3], pause=2)
+
+
+@pytest.mark.parametrize("content", ['job "bare" {}', '{"ID": "bare", "TaskGroups": [{}]}'])
+def test_a_variable_for_a_job_that_has_none(parse, content):
+    with pytest.raises(BadInput, match=r"variable.*wrod"):
+        parse(content, wrod=1)
+
+
+@pytest.mark.parametrize("journal", ["", "shared"])
+def test_a_bundled_job_writes_its_notes(nomad, tmp_path, journal):
+    task = next(JobSpec.parse(nomad.path, places.JOBS / "batch.nomad.hcl", {"seconds": 0}).tasks())
+    command = [task["Config"]["command"], *task["Config"]["args"]]
+    env = {
+        "NOMAD_ALLOC_DIR": ".",
+        "NOMAD_ALLOC_ID": "a",
+        "NOMAD_TASK_NAME": "t",
+        "DRAINPROOF_JOURNAL": journal,
+    }
+
+    assert (
+        subprocess.check_output(command, cwd=tmp_path, env=env, stderr=subprocess.STDOUT) == b""
+    )  # no harness
+    subprocess.check_call(command, cwd=tmp_path, env=env | task["Env"])
+
+    lines = (tmp_path / (journal or "journal")).read_text().splitlines()
+    assert [line.split()[1:] for line in lines] == [["a", "t", "start"], ["a", "t", "exit"]]
+
+
 def test_an_unknown_variable_gets_a_suggestion(parse):
     with pytest.raises(BadInput, match="unknown variable 'wrod': did you mean 'word'"):
         parse(wrod="x")
@@ -91,8 +158,10 @@ def test_an_unknown_variable_gets_a_suggestion(parse):
         ('{"Job": {"ID": "x"}}', "holds no job"),
         ('{"ID": "x", "TaskGroups": "g"}', "holds no job"),
         (b"\x7fELF\xff", "not UTF-8"),
+        ('{"a":' * 100_000, "is not valid JSON"),
+        ('{"ID": "x", "TaskGroups": [{"Tasks": ["t"]}]}', "holds no job"),
     ],
-    ids=["misspelt", "unclosed", "empty", "cut-json", "no-group", "odd-group", "binary"],
+    ids=["misspelt", "unclosed", "empty", "cut-json", "no-group", "odd-group", "binary", "deep", "odd-task"],
 )
 def test_a_broken_job_file(parse, content, message):
     with pytest.raises(BadInput, match=message):

@@ -1,17 +1,43 @@
 """A job file, parsed by the Nomad under test and fitted to the cluster that will run it."""
 
+import io
 import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from drainproof.errors import BadInput, unknown
-from drainproof.nomad.cli import Command
+from drainproof.nomad.cli import Command, CommandResult
 from drainproof.support import durations, userfiles
 
 MAX_BYTES = 1024 * 1024
+
+# What `note() { eval "$DRAINPROOF_NOTE"; }` does in a task's script: it adds a line to the journal.
+_NOTE = (
+    '[ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal; '
+    'echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"'
+)
+
+# Nomad has no command that lists a file's variables, but it quotes each text that `parseint` refuses.
+_LIST_VARIABLES = """
+locals { drainproof = [for k, v in var : [parseint("var ${k}=", 10), parseint("var ${k}=${v}", 10)]] }
+"""
+
+
+class _Group(msgspec.Struct):
+    Tasks: list[dict[str, Any]] | None = None
+
+
+class _Job(msgspec.Struct):
+    """The parts that we walk through. Nomad checks the rest."""
+
+    ID: Annotated[str, msgspec.Meta(min_length=1)] | int
+    TaskGroups: Annotated[list[_Group], msgspec.Meta(min_length=1)]
 
 
 class JobSpec:
@@ -22,33 +48,19 @@ class JobSpec:
     @classmethod
     def parse(cls, binary: str, path: Path, variables: Mapping[str, object]) -> "JobSpec":
         """Reads HCL2 through `nomad job run -output`, which needs no server, or reads API JSON."""
-        text = userfiles.read_text(path, MAX_BYTES)
-        values = _variable_values(path, text, variables)
-        if text.lstrip().startswith("{"):
-            return cls._from_json(path, text)
-        with tempfile.TemporaryDirectory(prefix="drainproof-job-") as scratch:
-            # A copy, as CRLF in a script would break it; a JSON file, so that values stay plain text.
-            copy, values_file = Path(scratch, path.name), Path(scratch, "values.vars.json")
-            copy.write_text(text, encoding="utf-8")
-            values_file.write_text(json.dumps(values, default=str))
-            arguments = ["job", "run", "-output", f"-var-file={values_file}", str(copy)]
-            result = Command(binary, arguments, {}, cwd=path.parent).wait()
-        if result.exit_code:
-            problem = result.output.replace(str(copy), str(path)).strip()
-            raise BadInput(f"Nomad cannot read the job file {path}:\n{problem}")
-        return cls._from_json(path, result.output[result.output.find("{") :])
-
-    @classmethod
-    def _from_json(cls, path: Path, text: str) -> "JobSpec":
-        try:
-            document, _ = json.JSONDecoder().raw_decode(text.lstrip())
-        except ValueError as error:
-            raise BadInput(f"the job file {path} is not valid JSON: {error}") from None
-        data = document.get("Job", document)
-        groups = data.get("TaskGroups") if isinstance(data, dict) and data.get("ID") else None
-        if not (groups and isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
-            raise BadInput(f"the job file {path} holds no job with an id and a group")
-        return cls(data)
+        data = userfiles.read_bytes(path, MAX_BYTES)
+        try:  # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script
+            text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        except UnicodeError as error:
+            raise BadInput(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from None
+        if not text.lstrip().startswith("{"):
+            text = _to_json(binary, path, text, variables)
+        elif variables:
+            raise BadInput(f"{path}: it has no variable {next(iter(variables))!r}")
+        spec = cls(_job_in(path, text))
+        if "$DRAINPROOF_NOTE" in text:
+            spec.set_environment("DRAINPROOF_NOTE", _NOTE)
+        return spec
 
     @property
     def id(self) -> str:
@@ -133,16 +145,50 @@ class JobSpec:
             task["LogConfig"] = task.get("LogConfig") or {"Disabled": True}
 
 
-def _variable_values(path: Path, text: str, variables: Mapping[str, object]) -> dict[str, object]:
-    """Checks the names, and reads a number as seconds where the variable's default is a duration."""
-    declared = dict(re.findall(r'^\s*variable\s+"?([\w-]+)"?\s*\{(.*?)\}', text, re.MULTILINE | re.DOTALL))
-    has_shorthand = re.search(r"^\s*variables\s*\{", text, re.MULTILINE)
-    values = dict(variables)
-    for name, value in variables.items():
-        if name not in declared and not has_shorthand:
-            problem = unknown("variable", name, declared) if declared else f"it has no variable {name!r}"
-            raise BadInput(f"{path}: {problem}")
-        default = re.search(r'default\s*=\s*"([^"]*)"', declared.get(name, ""))
-        if default and durations.is_duration(default[1]) and isinstance(value, int | float):
-            values[name] = durations.for_nomad(value)
-    return values
+def _job_in(path: Path, text: str) -> dict[str, Any]:
+    try:
+        document, _ = json.JSONDecoder().raw_decode(text.lstrip())
+        job: dict[str, Any] = document.get("Job", document)
+        msgspec.convert(job, _Job)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the job file {path} holds no job with an id and a group: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"the job file {path} is not valid JSON: {error}") from None
+    return job
+
+
+def _to_json(binary: str, path: Path, text: str, variables: Mapping[str, object]) -> str:
+    """A number means seconds where the variable's default is a duration."""
+    numbers = {name: value for name, value in variables.items() if isinstance(value, int | float)}
+    others = json.dumps({k: v for k, v in variables.items() if k not in numbers}, default=str)
+
+    def declared() -> dict[str, str]:
+        # The first is remembered for every use of the file. The second is for locals that need a value.
+        return _defaults(binary, path, text, "{}") or _defaults(binary, path, text, others)
+
+    timed = [name for name in numbers if durations.is_duration(declared().get(name, ""))]
+    values = {**variables, **{name: durations.for_nomad(numbers[name]) for name in timed}}
+    result = _evaluate(binary, path, text, json.dumps(values, default=str))
+    if not result.exit_code:
+        return result.output[result.output.find("{") :]
+    if declared() and (undeclared := variables.keys() - declared().keys()):
+        raise BadInput(f"{path}: {unknown('variable', min(undeclared), declared())}")
+    raise BadInput(f"Nomad cannot read the job file {path}:\n{result.output.strip()}")
+
+
+@cache
+def _defaults(binary: str, path: Path, text: str, values: str) -> dict[str, str]:
+    """The file's variables, each with its default if that is text. Empty if Nomad cannot read the file."""
+    complaints = _evaluate(binary, path, text + _LIST_VARIABLES, values).output
+    return dict(re.findall(r'"var ([\w-]+)=([^"]*)"', complaints))
+
+
+def _evaluate(binary: str, path: Path, text: str, values: str) -> CommandResult:
+    """`values` is JSON, in which a text stays plain text."""
+    with tempfile.TemporaryDirectory(prefix="drainproof-job-") as scratch:
+        copy, values_file = Path(scratch, path.name), Path(scratch, "values.vars.json")
+        copy.write_text(text, encoding="utf-8")
+        values_file.write_text(values)
+        arguments = ["job", "run", "-output", f"-var-file={values_file}", str(copy)]
+        result = Command(binary, arguments, {}, cwd=path.parent).wait()
+    return CommandResult(result.exit_code, result.output.replace(str(copy), str(path)))
