@@ -5,6 +5,7 @@ stopped, so this one is our own.
 """
 
 import http.client
+import io
 import json
 import socket
 import time
@@ -32,11 +33,11 @@ class Frame:
         return [event for raw in self.raw if (event := decode.event(raw, at))]
 
 
-class _Response(http.client.HTTPResponse):
-    def _read_status(self) -> tuple[str, int, str]:
+class _Reader(io.BufferedReader):
+    def readline(self, size: int | None = -1, /) -> bytes:
         """Nomad 1.11.2 answers with `HTTP/0.0`, which http.client refuses."""
-        _, status, reason = super()._read_status()  # type: ignore[misc]
-        return "HTTP/1.1", status, reason
+        line = super().readline(size)
+        return b"HTTP/1.1" + line[8:] if line.startswith(b"HTTP/0.0") else line
 
 
 class EventStream:
@@ -50,7 +51,6 @@ class EventStream:
         tls = endpoint.tls_context()
         host, port = url.hostname or "", url.port or (443 if tls else 80)
         connection = http.client.HTTPConnection(host, port)
-        connection.response_class = _Response
         try:
             connection.sock = socket.create_connection((host, port), timeout=_SILENCE)
             if tls:
@@ -60,7 +60,9 @@ class EventStream:
             self._socket = connection.sock
             headers = {"X-Nomad-Token": endpoint.token} if endpoint.token else {}
             connection.request("GET", f"{url.path}/v1/event/stream?{urlencode(query, True)}", headers=headers)
-            self._response = connection.getresponse()
+            self._response = http.client.HTTPResponse(self._socket)
+            self._response.fp = _Reader(self._response.fp.detach())
+            self._response.begin()
             self._first = self._response.readline()
         except (OSError, http.client.HTTPException) as error:
             connection.close()
