@@ -15,7 +15,7 @@ import pytest
 import rattler
 
 from drainproof.errors import BadInput
-from drainproof.nomad import build, downloads
+from drainproof.nomad import build
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 SUBDIR = str(rattler.Subdir.current())
@@ -114,7 +114,7 @@ def test_a_version_comes_from_conda_with_progress(mirror, spec, capsys):
 
     assert (found.version, found.sha256) == ("1.9.7", sha256(script("1.9.7")))
     assert "Downloading nomad-1.9.7-0.tar.bz2: 100%" in capsys.readouterr().err
-    assert downloads.cached_releases() == ["conda-forge-1.9.7"]
+    assert build.cached_releases() == ["conda-forge-1.9.7"]
 
 
 @pytest.mark.parametrize("spec", ["9.9.9", "1.11"])
@@ -123,14 +123,14 @@ def test_an_unknown_version_lists_those_that_exist_in_order(mirror, spec):
 
     with pytest.raises(BadInput, match=rf"no Nomad {spec}\. It has: 0\.12, 1\.9\.7, 1\.11\.3\."):
         build.resolve(spec)
-    assert downloads.cached_releases() == []
+    assert build.cached_releases() == []
 
 
 def test_a_conda_package_that_was_tampered_with_is_refused(mirror):
     mirror.publish_conda("1.9.7")
     mirror.files[f"/conda/{SUBDIR}/nomad-1.9.7-0.tar.bz2"] += b"!"
 
-    with pytest.raises(BadInput, match="not the published"):
+    with pytest.raises(BadInput, match="does not match the known hash"):
         build.resolve("1.9.7")
 
 
@@ -156,14 +156,17 @@ def test_an_official_release(mirror, spec, version):
 
 @pytest.mark.parametrize(
     ("flaw", "message"),
-    [({"checksum": "0" * 64}, "not the published 0000"), ({"member": "README"}, "with a nomad binary in it")],
+    [
+        ({"checksum": "0" * 64}, "known hash: expected 0000"),
+        ({"member": "README"}, "with a nomad binary in it"),
+    ],
 )
 def test_a_flawed_official_release_is_refused_and_not_cached(mirror, flaw, message):
     mirror.publish_official("1.9.7", **flaw)
 
     with pytest.raises(BadInput, match=message):
         build.resolve("hashicorp:1.9.7")
-    assert downloads.cached_releases() == []
+    assert build.cached_releases() == []
 
 
 @pytest.mark.parametrize(
@@ -186,7 +189,7 @@ def test_parallel_fetches_survive_the_death_of_the_first_and_download_once_more(
         assert mirror.midway.wait(60)
         others = [fetcher("hashicorp:1.9.7") for _ in range(3)]
         first.kill()
-    assert downloads.cached_releases() == []
+    assert build.cached_releases() == []
 
     mirror.go_on.set()
 

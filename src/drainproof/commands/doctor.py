@@ -14,7 +14,7 @@ from drainproof.backends.profile import Profile
 from drainproof.backends.settings import BACKENDS, Settings, default_docker_base
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import DrainproofError
-from drainproof.nomad import build, downloads
+from drainproof.nomad import build
 from drainproof.nomad.build import Build
 from drainproof.plugin import launch
 from drainproof.support import places, redaction
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
 
     print(f"machine:  {_machine()}")
     print(f"build:    {nomad}")
-    print(f"cache:    {places.cache_dir()} holds {', '.join(downloads.cached_releases()) or 'no release'}")
+    print(f"cache:    {places.cache_dir()} holds {', '.join(build.cached_releases()) or 'no release'}")
     print(f"files:    {places.BUNDLE} holds e2e/, jobs/ and fixtures/")
     if attachment:
         works = _try("attached", lambda: _attached(attachment))

@@ -5,12 +5,10 @@ import os
 import re
 import shutil
 import signal
-import subprocess
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from subprocess import DEVNULL, PIPE, STDOUT, Popen
 
 from msgspec import Struct
 
@@ -42,61 +40,79 @@ def default_spec() -> str:
 
 def resolve(spec: str) -> Build:
     """Finds or fetches what `--nomad` names: a path, a version, or `hashicorp:VERSION`."""
-    from drainproof.nomad import downloads
-
     spec = spec.strip()
     if spec.lower().startswith("hashicorp:"):
-        return _inspect(spec, downloads.from_hashicorp(_version(spec.partition(":")[2])))
+        version = spec.partition(":")[2].strip()
+        versions.Release.of(version)
+        return _inspect(spec, _cached("hashicorp", version.lstrip("vV")))
     path = places.expand(spec)
     if re.fullmatch(r"[vV]?\d+(\.\d+)*([-+][\w.+-]+)?", spec) and not path.is_file():
-        return _inspect(spec, downloads.from_conda_forge(spec.lstrip("vV")))
+        return _inspect(spec, _cached("conda-forge", spec.lstrip("vV")))
     if os.sep not in spec and not path.is_file() and (found := shutil.which(spec)):
         path = Path(found)
     return _inspect(str(path.absolute()), path.absolute())
 
 
-def _version(text: str) -> str:
-    versions.Release.of(text)
-    return text.strip().lstrip("vV")
+def cached_releases() -> list[str]:
+    return sorted(binary.parent.name for binary in places.cache_dir().glob("nomad/*/nomad"))
+
+
+def _cached(source: str, version: str) -> Path:
+    """One process downloads while the others wait, and the binary appears whole or not at all."""
+    folder = places.cache_dir() / "nomad" / f"{source}-{version}"
+    binary, scratch = folder / "nomad", folder / "partial"
+    if binary.exists():
+        return binary
+    from filelock import FileLock
+
+    from drainproof.nomad import downloads  # slow to import
+
+    download = downloads.from_hashicorp if source == "hashicorp" else downloads.from_conda_forge
+    try:
+        with FileLock(f"{folder}.lock"):
+            try:
+                if not binary.exists():
+                    shutil.rmtree(scratch, ignore_errors=True)  # of a download that was killed
+                    scratch.mkdir(parents=True)
+                    fetched = download(version, scratch)
+                    fetched.chmod(0o755)
+                    fetched.replace(binary)
+            finally:
+                shutil.rmtree(scratch if binary.exists() else folder, ignore_errors=True)
+    except OSError as error:
+        raise BadInput(f"cannot store Nomad in {folder}: {error.strerror}") from None
+    return binary
 
 
 def _inspect(spec: str, path: Path) -> Build:
+    version = version_at(path)
+    with path.open("rb") as file:
+        return Build(spec, version, str(path), hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def version_at(path: Path) -> str:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
         raise BadInput(f"there is no file at {path}: name a Nomad binary or a version like {PINNED}")
     try:
-        with path.open("rb") as file, _asked_for_version(path) as answer:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            said = answer.read(4096).decode(errors="replace")
+        path.open("rb").close()  # for its checksum, it must be readable too
+        said = _ask_for_version(path)
     except OSError as error:
         raise BadInput(f"{path} is not Nomad: it cannot be run ({error.strerror})") from None
     if not (match := re.search(rf"^Nomad v({versions.PATTERN})", said, re.MULTILINE)):
         first_line = said.strip().partition("\n")[0][:200]
         what = repr(first_line) if first_line else f"nothing within {_PATIENCE:g} s"
         raise BadInput(f"{path} is not Nomad: `version` printed {what}")
-    return Build(spec, match[1], str(path), sha256)
+    return match[1]
 
 
-@contextmanager
-def _asked_for_version(path: Path) -> Iterator[IO[bytes]]:
-    """The program's output. It may be anything, so it and its children are ended whatever they do."""
-    with subprocess.Popen(
-        [path, "version"],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ) as process:
-
-        def end() -> None:
+def _ask_for_version(path: Path) -> str:
+    """The program may be anything, so it and its children are ended whatever they do."""
+    process = Popen([path, "version"], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True)
+    with process, ThreadPoolExecutor() as pool:
+        assert process.stdout
+        try:
+            wait([reading := pool.submit(process.stdout.read, 4096)], _PATIENCE)
+        finally:
             with suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-        timer = threading.Timer(_PATIENCE, end)
-        timer.start()
-        try:
-            assert process.stdout
-            yield process.stdout
-        finally:
-            timer.cancel()
-            timer.join()
-            end()
+        return reading.result().decode(errors="replace")

@@ -1,99 +1,55 @@
-"""Fetches Nomad releases into the per-user cache."""
+"""Downloads a Nomad release into a scratch folder, and returns its binary."""
 
-import hashlib
+import asyncio
 import os
 import platform
 import re
-import shutil
 import sys
-from collections.abc import Callable
+import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
+import pooch
+import rattler
+import requests
+from rattler.package_streaming import extract
+
 from drainproof.errors import BadInput
-from drainproof.support import places
 
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
 
 
-def from_conda_forge(version: str) -> Path:
-    def fetch(scratch: Path) -> Path:
-        from rattler.package_streaming import extract
-
-        packages = _conda_packages(scratch)
-        if version not in packages:
-            have = ", ".join(sorted(packages, key=_numbers)) or "none for this platform"
-            raise BadInput(
-                f"conda-forge has no Nomad {version}. It has: {have}. "
-                "For any official release, use --nomad hashicorp:VERSION."
-            )
-        extract(_download(*packages[version], scratch), scratch / "package")
-        return scratch / "package" / "bin" / "nomad"
-
-    return _cached(f"conda-forge-{version}", fetch)
+def from_conda_forge(version: str, scratch: Path) -> Path:
+    packages = _conda_packages(scratch)
+    if version not in packages:
+        have = ", ".join(sorted(packages, key=rattler.Version)) or "none for this platform"
+        raise BadInput(
+            f"conda-forge has no Nomad {version}. It has: {have}. "
+            "For any official release, use --nomad hashicorp:VERSION."
+        )
+    extract(_download(*packages[version], scratch), scratch / "package")
+    return scratch / "package" / "bin" / "nomad"
 
 
-def from_hashicorp(version: str) -> Path:
-    def fetch(scratch: Path) -> Path:
-        import zipfile
-
-        mirror = os.environ.get("DRAINPROOF_HASHICORP_MIRROR", HASHICORP_MIRROR).rstrip("/")
-        machine = platform.machine().lower()
-        arch = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
-        folder = f"{mirror}/{quote(version, safe='+')}"
-        name = f"nomad_{version}_{platform.system().lower()}_{arch}.zip"
-        sums = _download(f"{folder}/nomad_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
-        expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
-        if not expected:
-            raise BadInput(f"the checksums of Nomad {version} list no {name}")
-        try:
-            with zipfile.ZipFile(_download(f"{folder}/{name}", expected[0], scratch)) as archive:
-                return Path(archive.extract("nomad", scratch))
-        except (zipfile.BadZipFile, KeyError):
-            raise BadInput(f"{name} is not a zip file with a nomad binary in it") from None
-
-    return _cached(f"hashicorp-{version}", fetch)
-
-
-def cached_releases() -> list[str]:
-    return sorted(binary.parent.name for binary in places.cache_dir().glob("nomad/*/nomad"))
-
-
-def _cached(name: str, fetch: Callable[[Path], Path]) -> Path:
-    """One process fetches while the others wait, and the binary appears whole or not at all."""
-    binary = places.cache_dir() / "nomad" / name / "nomad"
-    if binary.exists():
-        return binary
-    from filelock import FileLock
-
-    scratch = binary.with_name("partial")
+def from_hashicorp(version: str, scratch: Path) -> Path:
+    mirror = os.environ.get("DRAINPROOF_HASHICORP_MIRROR", HASHICORP_MIRROR).rstrip("/")
+    machine = platform.machine().lower()
+    arch = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+    folder = f"{mirror}/{quote(version, safe='+')}"
+    name = f"nomad_{version}_{platform.system().lower()}_{arch}.zip"
+    sums = _download(f"{folder}/nomad_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
+    expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
+    if not expected:
+        raise BadInput(f"the checksums of Nomad {version} list no {name}")
     try:
-        binary.parent.parent.mkdir(exist_ok=True)
-        with FileLock(binary.parent.with_name(f"{name}.lock")):
-            if not binary.exists():
-                shutil.rmtree(scratch, ignore_errors=True)
-                scratch.mkdir(parents=True)
-                try:
-                    fetched = fetch(scratch)
-                    fetched.chmod(0o755)
-                    fetched.replace(binary)
-                finally:
-                    shutil.rmtree(scratch if binary.exists() else binary.parent, ignore_errors=True)
-    except OSError as error:
-        raise BadInput(f"cannot store Nomad in {binary.parent}: {error.strerror}") from None
-    return binary
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
+        with zipfile.ZipFile(_download(f"{folder}/{name}", expected[0], scratch)) as archive:
+            return Path(archive.extract("nomad", scratch))
+    except (zipfile.BadZipFile, KeyError):
+        raise BadInput(f"{name} is not a zip file with a nomad binary in it") from None
 
 
 def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
     """The address and checksum of each version's newest build."""
-    import asyncio
-
-    import rattler
-
     channel = os.environ.get("DRAINPROOF_CONDA_CHANNEL", "conda-forge")
     print("Looking up the releases of Nomad on conda-forge", file=sys.stderr, flush=True)
     gateway = rattler.Gateway(cache_dir=scratch / "index")
@@ -106,26 +62,29 @@ def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
 
 
 def _download(url: str, sha256: str | None, folder: Path) -> Path:
-    import requests
-
-    target = folder / url.rpartition("/")[2]
-    digest, shown = hashlib.sha256(), 0
+    name = url.rpartition("/")[2]
+    pooch.get_logger().setLevel("WARNING")  # it would print the address, which may hold a password
+    downloader = pooch.HTTPDownloader(sha256 and _Progress(name), chunk_size=1 << 20, timeout=(10, 60))
     try:
-        with requests.get(url, stream=True, timeout=(10, 60)) as response, target.open("wb") as file:
-            if response.status_code == 404:
-                raise BadInput(f"the server has no {target.name}: is there such a release?")
-            if not response.ok:
-                raise BadInput(f"cannot download {target.name}: the server answered {response.status_code}")
-            total = int(response.headers.get("Content-Length", 0))
-            for chunk in response.iter_content(1 << 20):
-                file.write(chunk)
-                digest.update(chunk)
-                if sha256 and total and (quarters := 4 * file.tell() // total) > shown:
-                    shown = quarters
-                    progress = f"{25 * shown}% of {total / 1e6:.0f} MB"
-                    print(f"Downloading {target.name}: {progress}", file=sys.stderr, flush=True)
-    except requests.RequestException as error:
-        raise BadInput(f"cannot download {target.name}: {error}") from None
-    if sha256 and digest.hexdigest() != sha256.lower():
-        raise BadInput(f"{target.name} has the checksum {digest.hexdigest()}, not the published {sha256}")
-    return target
+        return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
+    except requests.HTTPError as error:
+        status = error.response.status_code
+        hint = ": is there such a release?" * (status == 404)
+        raise BadInput(f"cannot download {name}: the server answered {status}{hint}") from None
+    except (requests.RequestException, ValueError) as error:  # the latter for a wrong checksum
+        raise BadInput(f"cannot download {name}: {error}") from None
+
+
+class _Progress:
+    """A progress bar for pooch that prints a line for each quarter, as suits a CI log."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.total, self.done, self.shown = name, 0, 0, 0
+
+    def update(self, size: int) -> None:
+        self.done = min(self.done + size, self.total)
+        if self.total and (percent := 4 * self.done // self.total * 25) > self.shown:
+            self.shown = percent
+            print(f"Downloading {self.name}: {percent}% of {self.total / 1e6:.0f} MB", file=sys.stderr)
+
+    reset = close = lambda self: None
