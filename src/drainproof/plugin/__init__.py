@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from drainproof.plugin import options
-from drainproof.plugin.courtesy import pytest_load_initial_conftests  # noqa: F401 (a hook)
+from drainproof.plugin.option_clashes import pytest_load_initial_conftests  # noqa: F401 (a hook)
 
 if TYPE_CHECKING:
     from drainproof.plugin.harness import Harness

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 
 import msgspec
@@ -13,7 +13,7 @@ import pytest
 
 from drainproof.backends import host
 from drainproof.judging import known_issues
-from drainproof.plugin import selection, warm
+from drainproof.plugin import selection
 from drainproof.support import places
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
@@ -47,7 +47,11 @@ def run(arguments: Sequence[str]) -> int:
         fixed += [f"--ignore={path}" for path in plan.idle_files]
     gc.freeze()  # or each fork would copy the memory of every module to collect garbage in it
     gc.enable()
-    with warm.workers(plan.workers if host.LINUX else 0):
+    with ExitStack() as stack:
+        with suppress(ImportError):  # this execnet lacks the private names that forking needs
+            from drainproof.plugin import forked_workers
+
+            stack.enter_context(forked_workers.ready(plan.workers if host.LINUX else 0))
         return int(pytest.main([*fixed, *arguments]))
 
 
