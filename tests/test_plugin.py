@@ -4,11 +4,12 @@ import json
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from drainproof.plugin import launch
+from drainproof.plugin import launch, option_clashes
 
 SCENARIOS = """
 import sys, pytest
@@ -242,3 +243,105 @@ def test_workers_follow_what_scenarios_cost_and_not_the_cores(monkeypatch):
 
     monkeypatch.setattr(launch, "BYTES_PER_SCENARIO", 2**60)
     assert launch.workers_for([8] * 6) == 1
+
+
+def test_without_the_private_table_of_options_ours_are_left_alone():
+    hook = option_clashes.pytest_load_initial_conftests(SimpleNamespace(optparser=object()))
+
+    assert list(hook) == [None]
+
+
+@pytest.mark.parametrize(("change", "forked"), [("pass", True), ("del execnet.gateway_base.Popen2IO", False)])
+def test_workers_are_forks_unless_execnet_has_changed(tmp_path, nomad, change, forked):
+    test = f"import sys\ndef test(): assert ('drainproof.plugin.launch' in sys.modules) == {forked}"
+    (tmp_path / "test_mine.py").write_text(test)
+    script = f"""
+import sys, execnet.gateway_io
+from drainproof import cli
+{change}
+sys.exit(cli.main(["run", "test_mine.py", "-n1", "--nomad", {nomad.path!r}]))
+"""
+
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("fixtures", ["mine, cluster", "cluster, mine"])
+def test_a_fixture_from_conftest_says_who_reads_that(drainproof, tmp_path, nomad, fixtures):
+    (tmp_path / "conftest.py").write_text("import pytest\n@pytest.fixture\ndef mine(): pass")
+    (tmp_path / "test_mine.py").write_text(f"def test_it({fixtures}): pass")
+
+    done = drainproof("run", "test_mine.py", "--nomad", nomad.path)
+
+    summary = done.stdout.partition("= drainproof =")[2]
+    assert "fixture 'mine' not found: only `pytest` reads conftest.py" in summary, done.output
+    assert "FixtureLookupError" not in done.output
+
+
+def test_a_matrix_id_shows_the_version(drainproof, tmp_path):
+    for name, version in ("a", "1.9.7"), ("b", "1.12.0-dev"), ("c", "1.12.0-dev"), ("d", "1.11.3"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho Nomad v{version}")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "test_mine.py").write_text("def test(cluster): pass")
+
+    def listed(*more):
+        builds = [f"--nomad={spec}" for spec in ("./a", "./b", "./c", "./d", "1.11.3")]
+        done = drainproof("run", "--co", "-q", "test_mine.py", *builds, *more)
+        return re.findall(r"\[@(.*)\]", done.stdout)
+
+    assert listed() == ["1.9.7", "1.12.0-dev-build2", "1.12.0-dev-build3", "1.11.3-build4", "1.11.3"]
+    chosen = [f"--scenario=test_mine.py::test@{build}" for build in ("1.9.7", "./c", "1.11.3")]
+    assert listed(*chosen) == ["1.9.7", "1.12.0-dev-build3", "1.11.3"]
+
+
+@pytest.mark.parametrize("options", [["-n0"], ["-n0", "-v"], ["-n1", "-v"]], ids=" ".join)
+def test_progress_shows_no_path_into_the_installation(drainproof, tmp_path, nomad, options):
+    (tmp_path / "test_mine.py").write_text("def test(): pass")
+
+    done = drainproof("run", "e2e/test_upgrade.py", "test_mine.py", "--nomad", nomad.path, *options)
+
+    assert "../" not in done.stdout
+    for file in "e2e/test_upgrade.py", "test_mine.py":
+        assert re.search(rf"^{file}", done.stdout, re.M), done.stdout
+
+
+UNPLACEABLE = """
+JOB = '''job "mine" {
+  type = "%s"
+  group "g" {
+    task "a" {
+      driver = "raw_exec"
+      config { command = "true" }
+    }
+    task "b" {
+      driver = "%s"
+      config { command = "true" }
+    }
+    constraint {
+      attribute = "${node.datacenter}"
+      value     = "%s"
+    }
+  }
+}'''
+
+def test(cluster, tmp_path):
+    for settings in ("service", "exec", "dc1"), ("system", "exec", "dc1"), ("system", "raw_exec", "moon"):
+        (tmp_path / "job.hcl").write_text(JOB % settings)
+        try:
+            cluster.run(tmp_path / "job.hcl", on=cluster.nodes[0])
+        except Exception as error:
+            print("said:", error)
+"""
+
+
+def test_a_job_that_cannot_be_placed_names_its_own_cause(drainproof, tmp_path, nomad):
+    (tmp_path / "test_mine.py").write_text(UNPLACEABLE)
+
+    done = drainproof("run", "test_mine.py", "-s", "--nomad", nomad.path)
+
+    service, system, constrained = re.findall("said: .*", done.stdout)
+    assert "(it needs exec: see `drivers`" in service
+    assert "(it needs exec: see `drivers`" in system
+    assert "= moon ruled out 1 node(s)" in constrained
+    assert "node.unique.id" not in done.stdout

@@ -3,6 +3,9 @@
 from drainproof.nomad import decode
 from drainproof.nomad.transport import Transport
 
+# How Nomad words the constraint of `JobSpec.confine_to`, which is in no file of the user's.
+_OUR_CONSTRAINT = "${node.unique.id} set_contains_any "
+
 
 def failures(http: Transport, job_id: str, namespace: str) -> list[str]:
     evaluations = http.get("job", job_id, "evaluations", namespace=namespace)
@@ -11,21 +14,27 @@ def failures(http: Transport, job_id: str, namespace: str) -> list[str]:
     if not (failed and waiting):
         return []
     latest = max(failed, key=lambda e: e["ModifyIndex"])
-    return [f"group {group}: {_why_unplaced(metrics)}" for group, metrics in latest["FailedTGAllocs"].items()]
+    return [f"group {group}: {_why(http, latest, group)}" for group in latest["FailedTGAllocs"]]
 
 
-def _advice(constraint: str) -> str:
-    if "attr.consul." in constraint:
-        return ' (without Consul, a service needs `provider = "nomad"`)'
-    return " (see `drivers` in the cluster's profile)" * (constraint == "missing drivers")
+def _why(http: Transport, evaluation: decode.Json, group: str) -> str:
+    metrics, reasons = evaluation["FailedTGAllocs"][group], []
+    filtered = metrics.get("ConstraintFiltered") or {}
+    for what, count in filtered.items():
+        advice = ' (without Consul, a service needs `provider = "nomad"`)' * ("attr.consul." in what)
+        if what == "missing drivers":
+            advice = f" (it needs {_drivers(http, evaluation, group)}: see `drivers` in the profile)"
+        if not what.startswith(_OUR_CONSTRAINT):
+            reasons.append(f"{what} ruled out {count} node(s){advice}")
+    for what, count in (metrics.get("DimensionExhausted") or {}).items():
+        reasons.append(f"{what} is exhausted on {count} node(s)")
+    return "; ".join(reasons) or f"no {'chosen ' * bool(filtered)}node is ready and eligible"
 
 
-def _why_unplaced(metrics: decode.Json) -> str:
-    reasons = [
-        f"{what} ruled out {n} node(s){_advice(what)}"
-        for what, n in (metrics.get("ConstraintFiltered") or {}).items()
-    ]
-    reasons += [
-        f"{what} is exhausted on {n} node(s)" for what, n in (metrics.get("DimensionExhausted") or {}).items()
-    ]
-    return "; ".join(reasons) or "no node is ready and eligible"
+def _drivers(http: Transport, evaluation: decode.Json, group: str) -> str:
+    """The group's drivers, but for those that every node has."""
+    job = http.get("job", evaluation["JobID"], namespace=evaluation["Namespace"])
+    used = {task["Driver"] for g in job["TaskGroups"] if g["Name"] == group for task in g["Tasks"]}
+    nodes = [node["Drivers"] or {} for node in http.get("nodes")]
+    lacking = {name for name in used if not all(drivers.get(name, {}).get("Healthy") for drivers in nodes)}
+    return " and ".join(sorted(lacking or used))

@@ -1,9 +1,12 @@
 """Loaded only by the `drainproof` command: points pytest at the bundled suites."""
 
+from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
+from drainproof.errors import BadInput
 from drainproof.plugin import options
 from drainproof.support import places
 
@@ -12,6 +15,7 @@ from drainproof.support import places
 def pytest_configure(config: pytest.Config) -> None:
     if not (config.option.collectonly or config.option.markers):
         options.announce(config)
+    config.pluginmanager.register(_ShortPaths(config))
     named = config.args_source is pytest.Config.ArgsSource.ARGS
     config.args = [_locate(argument) for argument in config.args] if named else [str(places.SUITES)]
 
@@ -22,6 +26,33 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
     if module_path.is_relative_to(places.BUNDLE):
         return None
     return pytest.Module.from_parent(parent, path=module_path, nodeid=str(module_path))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup() -> Generator[None, None, None]:
+    try:
+        return (yield)
+    except pytest.FixtureLookupError as error:
+        problem = error.formatrepr().errorstring.partition("\n")[0]
+        advice = "only `pytest` reads conftest.py, so use that, or define the fixture in the test's own file"
+        raise BadInput(f"{problem}: {advice}" if "not found" in problem else problem) from None
+
+
+class _ShortPaths:
+    """Shows a bundled file as `e2e/...`, where pytest would show the way to it from the current folder."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._usual = config, config.cwd_relative_nodeid
+        config.cwd_relative_nodeid = self._shown  # type: ignore[method-assign]
+
+    def _shown(self, nodeid: Any) -> Any:
+        return self._usual(nodeid) if str(nodeid).startswith("/") else nodeid
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            here = self._config.invocation_params.dir
+            terminal.startpath = here if nodeid.startswith("/") else places.BUNDLE
 
 
 def _locate(argument: str) -> str:

@@ -1,16 +1,19 @@
 """Which scenarios run, under what ids, and in what order."""
 
 import os
+from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from typing import NamedTuple
 
 import pytest
 
 from drainproof.errors import BadInput
 from drainproof.judging import known_issues
+from drainproof.nomad import build
 from drainproof.plugin import options
 from drainproof.scenario.needs import Needs
-from drainproof.support import userfiles
+from drainproof.support import places, userfiles
 
 _FIXTURE = "_drainproof_variant"
 
@@ -23,12 +26,30 @@ class Variant(NamedTuple):
 
 def variants(config: pytest.Config) -> list[Variant]:
     specs, attempts = options.specs(config), options.get(config, "repeat") or 1
-    found = []
-    for position, spec in enumerate(specs, 1):
-        plain = spec.isascii() and spec.isprintable() and os.sep not in spec
-        build = f"@{spec if plain else f'build{position}'}" * (len(specs) > 1)
-        found += [Variant(spec, n, build + f"#{n}" * (attempts > 1)) for n in range(1, attempts + 1)]
-    return found
+    tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
+    return [
+        Variant(spec, n, tag + f"#{n}" * (attempts > 1))
+        for spec, tag in zip(specs, tags, strict=True)
+        for n in range(1, attempts + 1)
+    ]
+
+
+@cache
+def _labels(*specs: str) -> list[str]:
+    """A path goes by its version, and also by its position if another build has that label."""
+    labels = [_label(spec) for spec in specs]
+    return [
+        label if label == spec or labels.count(label) == 1 else f"{label}-build{position}"
+        for position, (spec, label) in enumerate(zip(specs, labels, strict=True), 1)
+    ]
+
+
+def _label(spec: str) -> str:
+    if spec.isascii() and spec.isprintable() and os.sep not in spec:
+        return spec
+    with suppress(BadInput):  # --collect-only needs no binary
+        return build.version_at(places.expand(spec.strip()).absolute())
+    return "unknown"
 
 
 def multiply(metafunc: pytest.Metafunc) -> None:
@@ -85,11 +106,11 @@ def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -
     for pattern in options.get(config, "scenario") or ():
         if any(_names(pattern, item) for item in scenarios):
             continue
-        name, at, build = pattern.rpartition("@")
+        name, at, spec = pattern.rpartition("@")
         ids = sorted({scenario_id(item) for item in scenarios})
         files = [scenario.partition("::")[0] for scenario in ids]
         if at and any(known_issues.covers(name, scenario) for scenario in ids):
-            hint = f": {build} is not one of this run's --nomad builds"
+            hint = f": {spec} is not one of this run's --nomad builds"
         elif close := get_close_matches(pattern, ids + files, n=1, cutoff=0.5):
             hint = f": did you mean {close[0]}?"
         else:
@@ -98,7 +119,8 @@ def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -
 
 
 def _names(pattern: str, item: pytest.Item) -> bool:
-    return known_issues.covers(pattern.removesuffix(f"@{variant_of(item).spec}"), scenario_id(item))
+    builds = f"@{variant_of(item).spec}", variant_of(item).tag.partition("#")[0]
+    return any(known_issues.covers(pattern.removesuffix(suffix), scenario_id(item)) for suffix in builds)
 
 
 def _is_wanted(config: pytest.Config, item: pytest.Item) -> bool:
