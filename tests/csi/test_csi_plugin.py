@@ -15,10 +15,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from drainproof.csi import handles
 from drainproof.history.records import CsiNote
-from drainproof.programs import mounts, server, wire
+from drainproof.programs import csi_plugin, mounts, wire
 from drainproof.programs.storage import Storage
 
-METHODS = {method.name: method for service in server.SERVICES["monolith"] for method in wire.methods(service)}
+METHODS = {
+    method.name: method for service in csi_plugin.SERVICES["monolith"] for method in wire.methods(service)
+}
 WRITER = {"mount": {}, "access_mode": {"mode": 1}}
 STAGING = "/local/csi/staging"
 

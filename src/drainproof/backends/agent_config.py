@@ -16,7 +16,7 @@ _NO_SOCKET = "unix:///nonexistent/drainproof.sock"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seat:
+class Location:
     """Where an agent lives, as it sees it itself."""
 
     name: str
@@ -39,13 +39,13 @@ def environment(profile: Profile) -> dict[str, str]:
     return quiet_environment() | ({} if "docker" in profile.drivers else {"DOCKER_HOST": _NO_SOCKET})
 
 
-def common(seat: Seat, profile: Profile) -> Config:
+def common(location: Location, profile: Profile) -> Config:
     return {
-        "name": seat.name,
-        "data_dir": seat.data_dir,
-        "bind_addr": seat.bind,
-        "advertise": dict.fromkeys(("http", "rpc", "serf"), seat.host),
-        "ports": {"http": seat.http, "rpc": seat.rpc, "serf": seat.serf},
+        "name": location.name,
+        "data_dir": location.data_dir,
+        "bind_addr": location.bind,
+        "advertise": dict.fromkeys(("http", "rpc", "serf"), location.host),
+        "ports": {"http": location.http, "rpc": location.rpc, "serf": location.serf},
         "log_level": "INFO",
         "disable_update_check": True,
         "consul": {"address": _NO_SOCKET}
@@ -62,20 +62,20 @@ def tls(ca_file: str, cert_file: str, key_file: str) -> Config:
     }
 
 
-def server(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
+def server(location: Location, servers: list[Location], profile: Profile) -> Config:
     settings: Config = {"enabled": True, "bootstrap_expect": len(servers), "event_buffer_size": 10_000}
-    if peers := [f"{peer.host}:{peer.serf}" for peer in servers if peer.name != seat.name]:
+    if peers := [f"{peer.host}:{peer.serf}" for peer in servers if peer.name != location.name]:
         settings["server_join"] = {"retry_join": peers, "retry_interval": "200ms"}
     return merge({"server": settings}, profile.server_config)
 
 
-def client(seat: Seat, servers: list[Seat], profile: Profile) -> Config:
+def client(location: Location, servers: list[Location], profile: Profile) -> Config:
     settings = {
         "enabled": True,
         "servers": [peer.rpc_address for peer in servers],
-        "network_interface": seat.interface,
-        "min_dynamic_port": seat.task_ports[0],
-        "max_dynamic_port": seat.task_ports[-1],
+        "network_interface": location.interface,
+        "min_dynamic_port": location.task_ports[0],
+        "max_dynamic_port": location.task_ports[-1],
         "cpu_total_compute": 10_000,
         # On a full disk, the client would collect an allocation's data before it has migrated.
         "gc_disk_usage_threshold": 100,

@@ -17,7 +17,7 @@ import tenacity
 from docker.types import IPAMConfig, IPAMPool
 
 from drainproof.backends import agent_config, docker_engine, ports
-from drainproof.backends.agent_config import Seat
+from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.docker_engine import BINARY, FOLDER, LABEL, NOBODY, explained
 from drainproof.backends.owned import Agent, OwnedBackend
@@ -105,9 +105,9 @@ class DockerBackend(OwnedBackend):
             options={"com.docker.network.bridge.enable_ip_masquerade": "false"},
         )
 
-    def _seat(self, name: str) -> Seat:
+    def _locate(self, name: str) -> Location:
         self._ports[name] = ports.claim(self._held)[0]
-        return Seat(
+        return Location(
             name=name,
             data_dir=f"{FOLDER}/{name}",
             http=_HTTP,
@@ -123,8 +123,8 @@ class DockerBackend(OwnedBackend):
         return f"{FOLDER}/{path.name}"
 
     def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
-        seat, binary = agent.seat, BINARY
-        files: dict[str, bytes | Path] = {f"{seat.name}.hcl": config.encode()}
+        location, binary = agent.location, BINARY
+        files: dict[str, bytes | Path] = {f"{location.name}.hcl": config.encode()}
         if not self._containers:
             files |= {path.name: path for path in self._folder.glob("*.pem")}
         if agent.build != self.build:
@@ -134,26 +134,36 @@ class DockerBackend(OwnedBackend):
                 files[Path(binary).name] = Path(agent.build.path)
         environment = agent_config.environment(self.profile) | {"HOME": FOLDER}
         del environment["PATH"]  # the image's own
-        command = ["sh", "-c", _LAUNCH, "-", seat.data_dir, agent.node_id or "", binary, "agent", *arguments]
-        with explained(f"start {seat.name}"):
-            if seat.name not in self._containers:
-                self._containers[seat.name] = self._start_container(seat)
-            container = self._containers[seat.name]
+        command = [
+            "sh",
+            "-c",
+            _LAUNCH,
+            "-",
+            location.data_dir,
+            agent.node_id or "",
+            binary,
+            "agent",
+            *arguments,
+        ]
+        with explained(f"start {location.name}"):
+            if location.name not in self._containers:
+                self._containers[location.name] = self._start_container(location)
+            container = self._containers[location.name]
             with docker_engine.archive(files) as archive:
                 container.put_archive(FOLDER, archive)
             run = self._docker.api.exec_create(container.id, command, environment=environment)["Id"]
             self._docker.api.exec_start(run, detach=True)
-        self._runs[seat.name] = run
+        self._runs[location.name] = run
 
-    def _start_container(self, seat: Seat) -> Any:
+    def _start_container(self, location: Location) -> Any:
         return self._engine.run(
             self._image,
             entrypoint=["sleep", "2147483647"],
             detach=True,
             init=True,
             use_config_proxy=False,  # or a disk would migrate through the user's proxy
-            name=f"{self._cluster}-{seat.name}",
-            hostname=seat.name,
+            name=f"{self._cluster}-{location.name}",
+            hostname=location.name,
             labels=self._labels,
             user=f"{NOBODY}:{NOBODY}",
             cap_drop=["ALL"],
@@ -161,20 +171,20 @@ class DockerBackend(OwnedBackend):
             volumes={self._cluster: {"bind": FOLDER, "mode": "rw"}},
             network=self._cluster,
             networking_config={
-                self._cluster: self._docker.api.create_endpoint_config(ipv4_address=seat.host)
+                self._cluster: self._docker.api.create_endpoint_config(ipv4_address=location.host)
             },
-            ports={f"{_HTTP}/tcp": ("127.0.0.1", self._ports[seat.name])},
+            ports={f"{_HTTP}/tcp": ("127.0.0.1", self._ports[location.name])},
         )
 
     def _host_and_port(self, agent: Agent) -> str:
-        return f"127.0.0.1:{self._ports[agent.seat.name]}"
+        return f"127.0.0.1:{self._ports[agent.location.name]}"
 
     def _send_signal(self, agent: Agent, number: int) -> None:
-        seat = agent.seat
-        if seat.name not in self._exit_codes():
-            with explained(f"signal {seat.name}"):
-                script = f'read -r pid <{seat.data_dir}.pid; kill -{int(number)} "$pid"'
-                self._containers[seat.name].exec_run(["sh", "-c", script])
+        location = agent.location
+        if location.name not in self._exit_codes():
+            with explained(f"signal {location.name}"):
+                script = f'read -r pid <{location.data_dir}.pid; kill -{int(number)} "$pid"'
+                self._containers[location.name].exec_run(["sh", "-c", script])
 
     def _exit_codes(self) -> dict[str, int]:
         with explained("say which agents run"):
@@ -187,7 +197,7 @@ class DockerBackend(OwnedBackend):
         self.agents[agent].cut_off = not connected
         with explained(f"{'reconnect' if connected else 'cut off'} {agent}"):
             if connected:
-                self._network.connect(self._containers[agent], ipv4_address=self.agents[agent].seat.host)
+                self._network.connect(self._containers[agent], ipv4_address=self.agents[agent].location.host)
             else:
                 self._network.disconnect(self._containers[agent])
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from drainproof.backends import agent_config, host, ports, task_drivers
-from drainproof.backends.agent_config import Seat
+from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
@@ -74,17 +74,17 @@ class LocalBackend(OwnedBackend):
             raise Inconclusive(f"cannot start an agent: {answer['error']}")
         return answer["result"]
 
-    def _seat(self, name: str) -> Seat:
+    def _locate(self, name: str) -> Location:
         block = ports.claim(self._held)
         http, rpc, serf = block[:3]
-        return Seat(
+        return Location(
             name=name, data_dir=str(self._folder / name), http=http, rpc=rpc, serf=serf, task_ports=block[3:]
         )
 
     def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
-        name = agent.seat.name
+        name = agent.location.name
         if agent.node_id:
-            state = Path(agent.seat.data_dir, "client")
+            state = Path(agent.location.data_dir, "client")
             state.mkdir(parents=True, exist_ok=True)
             (state / "client-id").write_text(agent.node_id)
         config_file = self._folder / f"{name}.hcl"
@@ -106,10 +106,10 @@ class LocalBackend(OwnedBackend):
         return path
 
     def _host_and_port(self, agent: Agent) -> str:
-        return f"{agent.seat.host}:{agent.seat.http}"
+        return f"{agent.location.host}:{agent.location.http}"
 
     def _send_signal(self, agent: Agent, number: int) -> None:
-        self._tell("send", agent.seat.name, number)
+        self._tell("send", agent.location.name, number)
 
     def _exit_codes(self) -> dict[str, int]:
         return dict(self._tell("exit_codes"))

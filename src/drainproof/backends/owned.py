@@ -12,7 +12,7 @@ from pathlib import Path
 import tenacity
 
 from drainproof.backends import agent_config
-from drainproof.backends.agent_config import Seat
+from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Backend
 from drainproof.backends.profile import Config, Profile, merge, refuse_reserved
 from drainproof.errors import Inconclusive, NomadError
@@ -30,7 +30,7 @@ _PORT_ATTEMPTS = 4
 
 @dataclass
 class Agent:
-    seat: Seat
+    location: Location
     build: Build
     config: Config  # on top of the profile's
     node_id: str | None = None
@@ -55,7 +55,7 @@ class OwnedBackend(Backend):
         super().__init__(build, profile)
         self.agents: dict[str, Agent] = {}
         self._access = Endpoint(address="")  # the token and certificates, for any address
-        self._ready_servers: list[Seat] = []  # those that a new client may join
+        self._ready_servers: list[Location] = []  # those that a new client may join
         self._tls: Config = {}
         self._datacenters: set[str] = set()
 
@@ -64,7 +64,7 @@ class OwnedBackend(Backend):
         """Prepares an empty cluster, and returns a private folder on this machine that goes with it."""
 
     @abstractmethod
-    def _seat(self, name: str) -> Seat: ...
+    def _locate(self, name: str) -> Location: ...
 
     @abstractmethod
     def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
@@ -107,7 +107,7 @@ class OwnedBackend(Backend):
         dev = self.profile.dev
         self.servers = ["client-1"] if dev else [f"server-{n + 1}" for n in range(self.profile.servers)]
         for name in self.servers:
-            self.agents[name] = Agent(self._seat(name), self.build, {}, is_server=True, is_client=dev)
+            self.agents[name] = Agent(self._locate(name), self.build, {}, is_server=True, is_client=dev)
         for name in self.servers:
             self._run(self.agents[name])
         if self.profile.acl:  # a client that knows no server could not check our token
@@ -126,7 +126,7 @@ class OwnedBackend(Backend):
             self._access = replace(self._access, token=redaction.protect(self.api.bootstrap_acl()))
         # Clients and jobs that arrive before the signing key can lose 20 s to a back-off.
         self._await("the signing key", lambda: self._probe().has_signing_key(), timeout)
-        self._ready_servers = [self.agents[name].seat for name in self.servers]
+        self._ready_servers = [self.agents[name].location for name in self.servers]
 
     def _add_clients(self) -> list[str]:
         return [self.add_client({}, None) for _ in range(self.profile.clients - self.profile.dev)]
@@ -138,7 +138,7 @@ class OwnedBackend(Backend):
         self._await_servers(timeout)
         for name in clients:
             self._await_answer(name, timeout)
-            self._probe(name).set_servers([seat.rpc_address for seat in self._ready_servers])
+            self._probe(name).set_servers([location.rpc_address for location in self._ready_servers])
 
     def _await_answer(self, agent: str, timeout: float) -> None:
         self._await(f"{agent} to answer", self._probe(agent).agent_version, timeout, agent)
@@ -154,11 +154,11 @@ class OwnedBackend(Backend):
         )
 
     def _run(self, agent: Agent) -> None:
-        servers = [self.agents[name].seat for name in self.servers]
+        servers = [self.agents[name].location for name in self.servers]
         config = merge(
-            agent_config.common(agent.seat, self.profile),
-            agent_config.server(agent.seat, servers, self.profile) if agent.is_server else {},
-            agent_config.client(agent.seat, self._ready_servers, self.profile) if agent.is_client else {},
+            agent_config.common(agent.location, self.profile),
+            agent_config.server(agent.location, servers, self.profile) if agent.is_server else {},
+            agent_config.client(agent.location, self._ready_servers, self.profile) if agent.is_client else {},
             agent.config,
             self._tls,
         )
@@ -169,7 +169,7 @@ class OwnedBackend(Backend):
     def add_client(self, config: Config, node_id: str | None) -> str:
         refuse_reserved(config)
         name = f"client-{1 + sum(agent.is_client for agent in self.agents.values())}"
-        self.agents[name] = Agent(self._seat(name), self.build, config, node_id, is_client=True)
+        self.agents[name] = Agent(self._locate(name), self.build, config, node_id, is_client=True)
         self._run(self.agents[name])
         return name
 
@@ -243,8 +243,8 @@ class OwnedBackend(Backend):
             address = self._probe().leader()
         except NomadError:
             return None
-        seats = (self.agents[name].seat for name in self._servers_up())
-        return next((seat.name for seat in seats if address == seat.rpc_address), None)
+        locations = (self.agents[name].location for name in self._servers_up())
+        return next((location.name for location in locations if address == location.rpc_address), None)
 
     def admit(self, spec: JobSpec, *, bundled: bool) -> None:
         spec.move_to(datacenters=self._datacenters)

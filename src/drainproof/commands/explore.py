@@ -14,9 +14,9 @@ from textwrap import indent
 from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
+from drainproof.explore.discoveries import Discoveries, Discovery
 from drainproof.explore.generate import generate
-from drainproof.explore.lab import Lab
-from drainproof.explore.notebook import Discovery, Notebook
+from drainproof.explore.runner import Runner
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.shrink import shrink
 from drainproof.judging.judge import Judge
@@ -36,25 +36,25 @@ def main(arguments: list[str]) -> int:
     schedule = Schedule.load(given.replay) if given.replay else None
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
     nomad = build.resolve(given.nomad or build.default_spec())
-    notebook = Notebook(_make(given.artifacts), judge.excuse_known)
-    lab = Lab(Settings(time_scale=given.time_scale), nomad, judge, given.workers, notebook.folder)
+    found = Discoveries(_make(given.artifacts), judge.excuse_known)
+    runner = Runner(Settings(time_scale=given.time_scale), nomad, judge, given.workers, found.folder)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _say(str(nomad))
 
     try:
         if schedule:
-            _replay(lab, notebook, schedule, given.repeat)
+            _replay(runner, found, schedule, given.repeat)
         else:
-            _explore(lab, notebook, given.seed, duration, given.faults)
-            for discovery in notebook.new if shrink_time else ():
-                _shrink(lab, discovery, shrink_time, given.repeat)
+            _explore(runner, found, given.seed, duration, given.faults)
+            for discovery in found.new if shrink_time else ():
+                _shrink(runner, discovery, shrink_time, given.repeat)
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
-    _summarize(notebook, nomad.spec)
-    conclusive = notebook.outcomes["passed"] + notebook.outcomes["known"]
-    if notebook.new:
+    _summarize(found, nomad.spec)
+    conclusive = found.outcomes["passed"] + found.outcomes["known"]
+    if found.new:
         return Exit.BROKEN
-    return Exit.GOOD if conclusive > notebook.outcomes.total() / 2 else Exit.INCONCLUSIVE
+    return Exit.GOOD if conclusive > found.outcomes.total() / 2 else Exit.INCONCLUSIVE
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -88,25 +88,25 @@ def _make(folder: Path) -> Path:
     return folder
 
 
-def _explore(lab: Lab, notebook: Notebook, seed: int, duration: float, faults: bool) -> None:
-    _say(f"Exploring seed {seed} for {duration:g} s on {lab.workers} clusters at once")
+def _explore(runner: Runner, found: Discoveries, seed: int, duration: float, faults: bool) -> None:
+    _say(f"Exploring seed {seed} for {duration:g} s on {runner.workers} clusters at once")
     began = reported = time.monotonic()
     numbers = itertools.takewhile(lambda _: time.monotonic() - began < duration, itertools.count())
-    with closing(lab.run(generate(seed, number, faults=faults) for number in numbers)) as attempts:
+    with closing(runner.run(generate(seed, number, faults=faults) for number in numbers)) as attempts:
         for attempt in attempts:
             now = time.monotonic()
-            for discovery in notebook.add(attempt):
+            for discovery in found.add(attempt):
                 _say(f"[{now - began:4.0f} s] {_title(discovery)}")
             if now - reported > _PROGRESS_EVERY:
                 reported = now
-                _say(f"[{now - began:4.0f} s] {_counts(notebook)}")
+                _say(f"[{now - began:4.0f} s] {_counts(found)}")
 
 
-def _shrink(lab: Lab, discovery: Discovery, budget: float, tries: int) -> None:
+def _shrink(runner: Runner, discovery: Discovery, budget: float, tries: int) -> None:
     signature = discovery.finding.signature
 
     def reproduce(schedules: Iterable[Schedule]) -> Iterator[Schedule]:
-        with closing(lab.run(schedules)) as attempts:
+        with closing(runner.run(schedules)) as attempts:
             for attempt in attempts:
                 if attempt.shows(signature):
                     if len(attempt.schedule.steps) < len(discovery.schedule.steps):
@@ -119,25 +119,25 @@ def _shrink(lab: Lab, discovery: Discovery, budget: float, tries: int) -> None:
     discovery.note_rate(len(list(reproduce([discovery.schedule] * tries))), tries)
 
 
-def _replay(lab: Lab, notebook: Notebook, schedule: Schedule, tries: int) -> None:
-    with closing(lab.run([schedule] * tries)) as attempts:
+def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) -> None:
+    with closing(runner.run([schedule] * tries)) as attempts:
         for attempt in attempts:
-            if notebook.add(attempt):
+            if found.add(attempt):
                 _say(indent(terminal.explain(attempt.judgement, attempt.timeline), "  "))
     if schedule.finding:
-        discovery = notebook.discoveries.get(schedule.finding)
+        discovery = found.by_signature.get(schedule.finding)
         _say(f"{schedule.finding} reproduced in {discovery.sightings if discovery else 0} of {tries} runs")
 
 
-def _summarize(notebook: Notebook, spec: str) -> None:
-    _say(f"\n{_counts(notebook)}")
-    for discovery in sorted(notebook.discoveries.values(), key=lambda discovery: discovery.is_new):
+def _summarize(found: Discoveries, spec: str) -> None:
+    _say(f"\n{_counts(found)}")
+    for discovery in sorted(found.by_signature.values(), key=lambda discovery: discovery.is_new):
         schedule = discovery.schedule
         rate = f", reproduced {schedule.reproduced}" if schedule.reproduced else ""
         _say(f"{_title(discovery)}\n  {discovery.finding.message}")
         _say(f"  seen in {discovery.sightings} run(s); {len(schedule.steps)} steps{rate}")
         _say(f"  {shlex.join(['drainproof', 'explore', '--nomad', spec, '--replay', str(discovery.path)])}")
-    for kind, path in notebook.doubts.items():
+    for kind, path in found.inconclusive.items():
         _say(f"inconclusive: {kind}\n  {path}")
 
 
@@ -148,10 +148,10 @@ def _title(discovery: Discovery) -> str:
     )
 
 
-def _counts(notebook: Notebook) -> str:
-    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(notebook.outcomes.items()))
-    new, known = len(notebook.new), len(notebook.discoveries) - len(notebook.new)
-    return f"{notebook.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
+def _counts(found: Discoveries) -> str:
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(found.outcomes.items()))
+    new, known = len(found.new), len(found.by_signature) - len(found.new)
+    return f"{found.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
 
 
 def _say(text: str) -> None:

@@ -52,7 +52,7 @@ class _Case(NamedTuple):
 
 
 @dataclass
-class _Story:
+class _Details:
     """What a result's history adds to it."""
 
     broken: list[tuple[list[_Case], int]] = field(default_factory=list)  # with how many more are alike
@@ -95,7 +95,7 @@ def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterat
         signs=_SIGNS,
         anchor=_anchor,
         worst_first=_worst_first,
-        story_of=partial(_story, folder),
+        story_of=partial(_details, folder),
         link=lambda result, name: "./" + quote(f"{result.folder}/{name}"),
         words=words,
     )
@@ -119,17 +119,17 @@ def _anchor(result: Result) -> str:
     )
 
 
-def _story(folder: Path, result: Result) -> _Story:
+def _details(folder: Path, result: Result) -> _Details:
     if not result.folder:
-        return _Story()
+        return _Details()
     place = (folder / result.folder).resolve()
     try:
         timeline = Timeline(History.load(place / file.NAME))
     except BadInput as error:
-        return _Story(missing=str(error))
+        return _Details(missing=str(error))
 
-    story = _Story(zero=words.zero_name(timeline), warnings=_warnings(timeline))
-    story.files = [file.NAME, *sorted(log.name for log in place.glob("*.log"))]
+    details = _Details(zero=words.zero_name(timeline), warnings=_warnings(timeline))
+    details.files = [file.NAME, *sorted(log.name for log in place.glob("*.log"))]
     zero, numbers, proofs = words.zero(timeline), dict[bytes, int](), []
     for group in words.alike(result.judgement.findings):
         cases = []
@@ -141,10 +141,10 @@ def _story(folder: Path, result: Result) -> _Story:
             proofs.append(picture.Proof(finding.signature, numbered))
             events = [_Event(n, record.at - zero, words.describe(record, timeline)) for n, record in numbered]
             cases.append(_Case(finding, words.relative(finding.message, timeline), events))
-        story.broken.append((cases, len(group) - len(cases)))
+        details.broken.append((cases, len(group) - len(cases)))
     if timeline.nodes:
-        story.picture = picture.draw(timeline, proofs)
-    return story
+        details.picture = picture.draw(timeline, proofs)
+    return details
 
 
 def _warnings(timeline: Timeline) -> list[tuple[float, AgentNote, int]]:

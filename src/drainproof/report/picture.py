@@ -46,7 +46,7 @@ class _Picture:
     def __init__(self, timeline: Timeline, proofs: Sequence[Proof]) -> None:
         self._timeline, self._proofs = timeline, proofs
         proving = [record for proof in proofs for _, record in proof.events]
-        self._accused = {_row_of(record) for record in proving}
+        self._cited = {_row_of(record) for record in proving}
         self._zero = words.zero(timeline)
         # The cluster's start is left out, as nothing of interest happens in it.
         acts = [r.at for kind in (records.Action, Allocation, records.Fault) for r in timeline.all(kind)[:1]]
@@ -64,7 +64,7 @@ class _Picture:
             lives[life.placed.node_id].append(life)
         calls: dict[str, list[CsiNote]] = defaultdict(list)
         for note in timeline.all(CsiNote):
-            if note.volume or note.error or note.call == "Stop" or _row_of(note) in self._accused:
+            if note.volume or note.error or note.call == "Stop" or _row_of(note) in self._cited:
                 calls[note.node_id].append(note)
         marks = self._marks()
         names = {node: timeline.node_name(node) for node in (*timeline.nodes, *lives, *calls)}
@@ -106,12 +106,12 @@ class _Picture:
 
     def _eligibility(self, states: list[NodeState], y: float) -> None:
         canvas = self._canvas
-        changes = [next(run) for _, run in groupby(states, _mood)]
+        changes = [next(run) for _, run in groupby(states, _condition)]
         for state, until in zip(changes, [*(s.at for s in changes[1:]), canvas.end], strict=False):
-            if (mood := _mood(state)) and canvas.x(until) - canvas.x(state.at) > 6:
+            if (condition := _condition(state)) and canvas.x(until) - canvas.x(state.at) > 6:
                 width = canvas.bar("ineligible", state.at, until, y + 7, 2, self._tip(state))
                 if width > 190:
-                    canvas.text(mood, canvas.x(until) - 3, y - 2, "faint end")
+                    canvas.text(condition, canvas.x(until) - 3, y - 2, "faint end")
 
     def _drain(self, drain: DrainSpan, top: float, next_at: float | None) -> None:
         canvas, y = self._canvas, top + _HEAD / 2 - 2
@@ -133,7 +133,7 @@ class _Picture:
 
     def _name_row(self, key: object, name: str, suffix: str = "") -> float:
         y = self._next_row(key, self._row)
-        style = "row-name accused" if key in self._accused else "row-name"
+        style = "row-name accused" if key in self._cited else "row-name"
         label = self._canvas.text(_shorten(name, _NAME_LETTERS), 20, y, style)
         SubElement(label, "title").text = name
         if suffix:
@@ -284,7 +284,7 @@ def _row_of(record: Record) -> object:
     return type(record), record.at, getattr(record, "agent", None)
 
 
-def _mood(node: NodeState) -> str:
+def _condition(node: NodeState) -> str:
     if node.status not in ("ready", "initializing"):
         return node.status
     return "" if node.eligible or node.drain else "ineligible"

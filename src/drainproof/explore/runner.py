@@ -33,7 +33,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Lab:
+class Runner:
     settings: Settings
     build: Build
     judge: Judge

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from drainproof.explore.lab import Attempt
+from drainproof.explore.runner import Attempt
 from drainproof.explore.schedule import Schedule
 from drainproof.judging.findings import Finding
 
@@ -34,39 +34,39 @@ class Discovery:
 
 
 @dataclass
-class Notebook:
+class Discoveries:
     folder: Path
     excuse_known: bool
-    discoveries: dict[str, Discovery] = field(default_factory=dict)
+    by_signature: dict[str, Discovery] = field(default_factory=dict)
     outcomes: Counter[str] = field(default_factory=Counter)
-    doubts: dict[str, Path] = field(default_factory=dict)  # an example of each kind of inconclusive run
+    inconclusive: dict[str, Path] = field(default_factory=dict)  # an example of each kind of inconclusive run
 
     @property
     def new(self) -> list[Discovery]:
-        return [discovery for discovery in self.discoveries.values() if discovery.is_new]
+        return [discovery for discovery in self.by_signature.values() if discovery.is_new]
 
     def add(self, attempt: Attempt) -> list[Discovery]:
         """Returns what this attempt is the first to show."""
         self.outcomes[attempt.judgement.outcome] += 1
         if attempt.judgement.reason:
-            self._add_doubt(attempt)
+            self._add_inconclusive(attempt)
         firsts = []
         for signature, finding in {f.signature: f for f in attempt.judgement.findings}.items():
-            if signature not in self.discoveries:
+            if signature not in self.by_signature:
                 is_new = not (finding.known_issue and self.excuse_known)
                 path = self._path("new" if is_new else "known", signature)
-                self.discoveries[signature] = Discovery(finding, is_new, attempt.schedule, path)
-                firsts.append(self.discoveries[signature])
-            discovery = self.discoveries[signature]
+                self.by_signature[signature] = Discovery(finding, is_new, attempt.schedule, path)
+                firsts.append(self.by_signature[signature])
+            discovery = self.by_signature[signature]
             discovery.sightings += 1
             if discovery in firsts or len(attempt.schedule.steps) < len(discovery.schedule.steps):
                 discovery.keep(attempt)
         return firsts
 
-    def _add_doubt(self, attempt: Attempt) -> None:
+    def _add_inconclusive(self, attempt: Attempt) -> None:
         kind = re.sub(r"\S*\d\S*", "_", attempt.judgement.reason.partition("\n")[0])[:100]
-        if kind not in self.doubts:
-            self.doubts[kind] = path = self._path("inconclusive", kind)
+        if kind not in self.inconclusive:
+            self.inconclusive[kind] = path = self._path("inconclusive", kind)
             shutil.copytree(attempt.folder, path.with_suffix(""), dirs_exist_ok=True)
             attempt.schedule.save(path)
 
