@@ -6,10 +6,7 @@ The agent is not its container's main process, so that, as on a real machine, it
 import ipaddress
 import os
 import random
-import subprocess
-import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +19,8 @@ from drainproof.backends.base import Capability
 from drainproof.backends.docker_engine import BINARY, FOLDER, LABEL, NOBODY, explained
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Profile
-from drainproof.errors import Inconclusive, Unsupported
+from drainproof.errors import Unsupported
 from drainproof.nomad.build import Build
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.support import places
 
 # Only in a subnet of our own choosing can a container keep its address. This range is set aside for tests.
 _SUBNETS = ipaddress.IPv4Network("198.18.0.0/15")
@@ -47,8 +42,6 @@ class DockerBackend(OwnedBackend):
     def __init__(self, build: Build, profile: Profile, base: str) -> None:
         super().__init__(build, profile)
         self._base = base
-        self._held = ExitStack()
-        self._keeper: subprocess.Popen[str] | None = None
         self._containers: dict[str, Any] = {}
         self._ports: dict[str, int] = {}  # on this machine's loopback
         self._runs: dict[str, str] = {}  # the `exec` in which each agent last ran
@@ -69,25 +62,10 @@ class DockerBackend(OwnedBackend):
         folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(6).hex()}").resolve()
         self._cluster, self._labels = folder.name, {LABEL: folder.name}
         with explained("make a network and a volume"):
-            self._start_keeper(folder, self._docker.info()["ID"])
+            self._start_keeper(folder, engine=self._docker.info()["ID"])
             self._docker.volumes.create(self._cluster, labels=self._labels)
             self._make_network()
         return folder
-
-    def _start_keeper(self, folder: Path, engine: str) -> None:
-        module = "drainproof.backends.docker_keeper"
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, folder, places.state_dir(), engine],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, "DOCKER_AUTH_CONFIG": ""},  # an expired login must not stop the removal
-            text=True,
-            start_new_session=True,  # out of reach of Ctrl-C
-        )
-        assert self._keeper.stdout
-        if (said := self._keeper.stdout.readline().strip()) != "ready":
-            raise Inconclusive(f"the process that keeps the cluster has ended: {said}")
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception(lambda error: "overlap" in str(error)),
@@ -201,28 +179,13 @@ class DockerBackend(OwnedBackend):
             else:
                 self._network.disconnect(self._containers[agent])
 
-    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
-        super().admit(spec, bundled=bundled)
-        # On the shared volume, a task's last words can be read even while its node is cut off.
-        spec.set_environment("DRAINPROOF_JOURNAL", f"{FOLDER}/journal")
-
-    def journal(self) -> str:
-        return self._read("journal")
-
-    def logs(self) -> dict[str, str]:
-        return {name: self._read(f"{name}.log") for name in self._runs}
-
     def _read(self, name: str) -> str:
+        if not (container := next(iter(self._containers.values()), None)):
+            return ""
         with explained(f"read {name}"):
-            result = next(iter(self._containers.values())).exec_run(["cat", f"{FOLDER}/{name}"], stderr=False)
+            result = container.exec_run(["cat", f"{FOLDER}/{name}"], stderr=False)
         return str(result.output.decode(errors="replace"))
 
     def close(self, *, keep: bool) -> None:
-        keeper, self._keeper = self._keeper, None
         self._containers, self._runs = {}, {}
-        with self._held:
-            complaint = keeper.communicate("keep" * keep)[0].strip() if keeper else ""
-            if keeper and keeper.returncode:
-                raise Inconclusive(
-                    f"the cluster was not removed; run `drainproof clean`. {complaint}".strip()
-                )
+        super().close(keep=keep)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from docker import errors
 from docker.credentials import StoreError
 from testcontainers.core.docker_client import DockerClient
 
+from drainproof.backends.ledger import Ledger
 from drainproof.errors import BadInput, Inconclusive
 from drainproof.nomad.build import Build
 from drainproof.support import places
@@ -81,10 +83,8 @@ def image(engine: Any, build: Build, base: str) -> str:
     lock = filelock.FileLock(places.cache_dir() / f"{tag.replace(':', '-')}.lock")
     with lock, explained(f"build an image on {base}"):
         if not engine.client.images.list(tag):
-            binary = Path(build.path)
-            with archive(
-                {"Dockerfile": dockerfile.encode(), "nomad": binary, "cluster/journal": b""}
-            ) as context:
+            files = {"Dockerfile": dockerfile.encode(), "cluster/journal": b""}
+            with archive({**files, "nomad": Path(build.path)}) as context:
                 engine.client.images.build(fileobj=context, custom_context=True, tag=tag, forcerm=True)
     return tag
 
@@ -105,24 +105,31 @@ def archive(files: dict[str, bytes | Path]) -> Iterator[Any]:
         yield spool
 
 
-def remove(engine: Any, cluster: str) -> None:
+def undo(ledger: Ledger) -> str:
+    folder, client = ledger.cluster_folder(), connect().client
+    with explained(f"remove the cluster {folder.name}"):
+        if client.info()["ID"] != ledger.read()[0]["engine"]:
+            raise Inconclusive(
+                f"the Docker cluster {folder.name} is on another engine: set DOCKER_HOST as it was "
+                f"for that run, or delete {ledger.path} if that engine is gone"
+            )
+        _remove(client.api, {"label": f"{LABEL}={folder.name}"})
+    shutil.rmtree(folder, ignore_errors=True)
+    return f"the Docker cluster {folder.name}"
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(errors.APIError) | tenacity.retry_if_result(bool),
+    stop=tenacity.stop_after_delay(60),
+    wait=tenacity.wait_fixed(0.2),
+    retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+)
+def _remove(api: Any, ours: dict[str, str]) -> bool:
     """Goes on until nothing is left: the engine may still be making what a killed harness asked for."""
-    api, ours = engine.client.api, {"label": f"{LABEL}={cluster}"}
-
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(errors.APIError) | tenacity.retry_if_result(bool),
-        stop=tenacity.stop_after_delay(60),
-        wait=tenacity.wait_fixed(0.2),
-        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-    )
-    def sweep() -> bool:
-        for container in (containers := api.containers(all=True, filters=ours)):
-            api.remove_container(container["Id"], force=True, v=True)
-        for network in (networks := api.networks(filters=ours)):
-            api.remove_network(network["Id"])
-        for volume in (volumes := api.volumes(filters=ours)["Volumes"] or []):
-            api.remove_volume(volume["Name"])
-        return bool(containers or networks or volumes)
-
-    with explained(f"remove the cluster {cluster}"):
-        sweep()
+    for container in (containers := api.containers(all=True, filters=ours)):
+        api.remove_container(container["Id"], force=True, v=True)
+    for network in (networks := api.networks(filters=ours)):
+        api.remove_network(network["Id"])
+    for volume in (volumes := api.volumes(filters=ours)["Volumes"] or []):
+        api.remove_volume(volume["Name"])
+    return bool(containers or networks or volumes)

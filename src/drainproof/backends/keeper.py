@@ -1,4 +1,4 @@
-"""The process that starts a local cluster's agents, and removes them however the harness ends.
+"""The process that removes a cluster however the harness ends. It also starts a local one's agents.
 
 It takes orders as JSON lines on standard input. When that pipe closes, as it does even if the
 harness is killed with SIGKILL, it sweeps the cluster away.
@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,19 +65,19 @@ class Keeper:
             os.write(sys.stdout.fileno(), json.dumps({"serial": serial, **answer}).encode() + b"\n")
 
 
-def main(folder: Path, ledgers: Path) -> None:
-    keeper = Keeper(folder)
+def main(backend: str, path: str, ledgers: str, details: str) -> None:
+    keeper = Keeper(folder := Path(path))
     host.adopt_orphans()
     signal.signal(signal.SIGCHLD, keeper.reap)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
-    ledger = Ledger.create("local", ledgers, path=str(folder))
+    ledger = Ledger.create(backend, Path(ledgers), path=path, **json.loads(details))
     try:
         folder.mkdir(mode=0o700)
     except OSError:
         ledger.settle()  # whatever is there is not ours to clean
         raise
-    with host.sharing_cgroup_parents():
+    with host.sharing_cgroup_parents() if backend == "local" else nullcontext():
         try:
             with suppress(BrokenPipeError):
                 keeper.serve()
@@ -86,11 +86,15 @@ def main(folder: Path, ledgers: Path) -> None:
                 os._exit(0)
             sweep.sweep(folder, sweep.descendants if host.LINUX else lambda: sweep.marked(folder))
             keeper.reap()
+    if backend == "docker":
+        from drainproof.backends import docker_engine  # slow to import
+
+        docker_engine.undo(ledger)
     ledger.settle()
 
 
 if __name__ == "__main__":
     try:
-        main(*map(Path, sys.argv[1:]))
+        main(*sys.argv[1:])
     except (DrainproofError, OSError) as error:
         sys.exit(str(error))

@@ -1,26 +1,14 @@
 """Agents as processes on this machine's loopback interface."""
 
-import itertools
-import json
 import os
-import subprocess
-import sys
 import tempfile
-import threading
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from drainproof.backends import agent_config, host, ports, task_drivers
+from drainproof.backends import agent_config, host, ports, sweep, task_drivers
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
-from drainproof.backends.profile import Profile
-from drainproof.errors import Inconclusive
-from drainproof.nomad.build import Build
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.support import places
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42
@@ -28,13 +16,6 @@ MAX_DATA_DIR = 42
 
 class LocalBackend(OwnedBackend):
     name = "local"
-
-    def __init__(self, build: Build, profile: Profile) -> None:
-        super().__init__(build, profile)
-        self._held = ExitStack()
-        self._keeper: subprocess.Popen[str] | None = None
-        self._talking = threading.Lock()
-        self._serials = itertools.count()
 
     @property
     def capabilities(self) -> frozenset[Capability]:
@@ -46,33 +27,9 @@ class LocalBackend(OwnedBackend):
         folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(4).hex()}").resolve()
         if len(os.fsencode(folder / "client-10")) > MAX_DATA_DIR:
             folder = Path("/tmp", folder.name).resolve()
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "drainproof.backends.keeper", folder, places.state_dir()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,  # out of reach of Ctrl-C
-        )
-        self._tell("exit_codes")  # it has made the folder once it answers
+        self._start_keeper(folder)
         (folder / "tmp").mkdir()
         return folder
-
-    def _tell(self, order: str, *arguments: object) -> Any:
-        assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
-        with self._talking:
-            serial = next(self._serials)
-            try:
-                print(json.dumps([serial, order, arguments]), file=self._keeper.stdin, flush=True)
-                # Ctrl-C may have left an earlier order's answer unread.
-                while (answer := json.loads(self._keeper.stdout.readline()))["serial"] != serial:
-                    pass
-            except (OSError, ValueError):
-                why = self._keeper.stderr.read().strip() or "it was killed; run `drainproof clean`"
-                raise Inconclusive(f"the process that keeps the cluster has ended: {why}") from None
-        if "error" in answer:
-            raise Inconclusive(f"cannot start an agent: {answer['error']}")
-        return answer["result"]
 
     def _locate(self, name: str) -> Location:
         block = ports.claim(self._held)
@@ -114,17 +71,6 @@ class LocalBackend(OwnedBackend):
     def _exit_codes(self) -> dict[str, int]:
         return dict(self._tell("exit_codes"))
 
-    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
-        super().admit(spec, bundled=bundled)
-        # Outside the allocation's folder, a task's last words survive garbage collection.
-        spec.set_environment("DRAINPROOF_JOURNAL", str(self._folder / "journal"))
-
-    def journal(self) -> str:
-        return self._read("journal")
-
-    def logs(self) -> dict[str, str]:
-        return {name: self._read(f"{name}.log") for name in self.agents}
-
     def _read(self, name: str) -> str:
         path = self._folder / name
         return path.read_text(errors="replace") if path.exists() else ""
@@ -132,21 +78,9 @@ class LocalBackend(OwnedBackend):
     def shared_folder(self) -> Path:
         return self._folder
 
-    def close(self, *, keep: bool) -> None:
-        if keep and self._keeper and self._keeper.poll() is None:
-            self._tell("keep")
-        keeper, self._keeper = self._keeper, None
-        with self._held:
-            complaint = keeper.communicate()[1].strip() if keeper else ""
-            if keeper and keeper.returncode:
-                why = complaint or "its keeper was killed; run `drainproof clean`"
-                raise Inconclusive(f"the cluster was not removed: {why}")
-
 
 def undo(ledger: Ledger) -> str:
     """Removes the cluster of a run that was kept, or whose keeper was killed."""
-    from drainproof.backends import sweep
-
     folder = ledger.cluster_folder()
     with host.sharing_cgroup_parents():
         sweep.sweep(folder, lambda: sweep.marked(folder))

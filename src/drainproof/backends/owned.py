@@ -1,13 +1,20 @@
 """What backends that start their own agents share: who starts when, and with what configuration."""
 
+import itertools
+import json
+import os
 import shlex
 import signal
+import sys
+import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import Any
 
 import tenacity
 
@@ -23,7 +30,7 @@ from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
-from drainproof.support import redaction
+from drainproof.support import places, redaction
 
 _PORT_ATTEMPTS = 4
 
@@ -58,6 +65,10 @@ class OwnedBackend(Backend):
         self._ready_servers: list[Location] = []  # those that a new client may join
         self._tls: Config = {}
         self._datacenters: set[str] = set()
+        self._held = ExitStack()
+        self._keeper: Popen[str] | None = None
+        self._talking = threading.Lock()
+        self._serials = itertools.count()
 
     @abstractmethod
     def _open(self) -> Path:
@@ -81,9 +92,53 @@ class OwnedBackend(Backend):
     def _exit_codes(self) -> dict[str, int]:
         """Of the agents that have ended."""
 
+    @abstractmethod
+    def _read(self, name: str) -> str:
+        """A file in the folder that the agents share. Empty if there is none."""
+
     def _as_agents_see(self, path: Path) -> str:
         """The path under which agents find a file from the cluster's folder."""
         return str(path)
+
+    def _start_keeper(self, folder: Path, **details: str) -> None:
+        """`details` go into the ledger."""
+        arguments = [self.name, str(folder), str(places.state_dir()), json.dumps(details)]
+        self._keeper = Popen(
+            [sys.executable, "-P", "-m", "drainproof.backends.keeper", *arguments],
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            env={**os.environ, "DOCKER_AUTH_CONFIG": ""},  # an expired login must not stop the removal
+            text=True,
+            start_new_session=True,  # out of reach of Ctrl-C
+        )
+        self._tell("exit_codes")  # it has made the folder once it answers
+
+    def _tell(self, order: str, *arguments: object) -> Any:
+        assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
+        with self._talking:
+            serial = next(self._serials)
+            try:
+                print(json.dumps([serial, order, arguments]), file=self._keeper.stdin, flush=True)
+                # Ctrl-C may have left an earlier order's answer unread.
+                while (answer := json.loads(self._keeper.stdout.readline()))["serial"] != serial:
+                    pass
+            except (OSError, ValueError):
+                why = self._keeper.stderr.read().strip() or "it was killed; run `drainproof clean`"
+                raise Inconclusive(f"the process that keeps the cluster has ended: {why}") from None
+        if "error" in answer:
+            raise Inconclusive(f"cannot start an agent: {answer['error']}")
+        return answer["result"]
+
+    def close(self, *, keep: bool) -> None:
+        if keep and self._keeper and self._keeper.poll() is None:
+            self._tell("keep")
+        keeper, self._keeper = self._keeper, None
+        with self._held:
+            complaint = keeper.communicate()[1].strip() if keeper else ""
+            if keeper and keeper.returncode:
+                why = complaint or "its keeper was killed"
+                raise Inconclusive(f"the cluster was not removed: {why}; run `drainproof clean`")
 
     def start(self, timeout: float) -> None:
         for attempt in tenacity.Retrying(
@@ -193,23 +248,17 @@ class OwnedBackend(Backend):
         return Api(Transport(lambda: self.endpoint(agent), patience=0))
 
     def _await(self, what: str, probe: Callable[[], object], timeout: float, agent: str | None = None) -> str:
-        def attempt() -> object:
+        give_up = time.monotonic() + timeout
+        while True:
             self._refuse_dead_agents()
             with suppress(NomadError):
-                return probe()
-            return None
-
-        try:
-            found = tenacity.Retrying(
-                retry=tenacity.retry_if_result(lambda result: not result),
-                stop=tenacity.stop_after_delay(timeout),
-                wait=tenacity.wait_fixed(0.1),
-            )(attempt)
-        except tenacity.RetryError:
-            name = agent or self.servers[0]
-            tail = agent_log.last_lines(self.logs()[name])
-            raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}") from None
-        return str(found)
+                if found := probe():
+                    return str(found)
+            if time.monotonic() > give_up:
+                name = agent or self.servers[0]
+                tail = agent_log.last_lines(self.logs()[name])
+                raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}")
+            time.sleep(0.1)
 
     def _refuse_dead_agents(self) -> None:
         for note in self.unasked_exits():
@@ -248,6 +297,14 @@ class OwnedBackend(Backend):
 
     def admit(self, spec: JobSpec, *, bundled: bool) -> None:
         spec.move_to(datacenters=self._datacenters)
+        # Outside the allocation's folder, a task's notes outlast garbage collection and a partition.
+        spec.set_environment("DRAINPROOF_JOURNAL", self._as_agents_see(self._folder / "journal"))
+
+    def journal(self) -> str:
+        return self._read("journal")
+
+    def logs(self) -> dict[str, str]:
+        return {name: self._read(f"{name}.log") for name in self.agents}
 
     def signal(self, agent: str, number: int) -> None:
         target = self.agents[agent]
