@@ -1,10 +1,9 @@
 """Undoes, from its ledger alone, what a scenario did to an attached cluster."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-
-import tenacity
 
 from drainproof.backends.ledger import Ledger
 from drainproof.errors import BadInput, DrainproofError, Inconclusive, NomadError
@@ -103,14 +102,11 @@ class Restoration:
             names = [a.name for a in found if a.namespace == namespace and belongs(a.job_id, self._jobs)]
             return names or [job for job in self._stopped if self._inventory.is_being_scheduled(job)]
 
-        try:
-            tenacity.Retrying(
-                retry=tenacity.retry_if_result(bool),
-                stop=tenacity.stop_after_delay(_STOP_TIMEOUT),
-                wait=tenacity.wait_fixed(0.2),
-            )(running)
-        except tenacity.RetryError:
-            raise NomadError(f"{', '.join(running())} had not ended after {_STOP_TIMEOUT:g} s") from None
+        give_up = time.monotonic() + _STOP_TIMEOUT
+        while names := running():
+            if time.monotonic() > give_up:
+                raise NomadError(f"{', '.join(names)} had not ended after {_STOP_TIMEOUT:g} s")
+            time.sleep(0.2)
 
 
 def changed_by_others(node: NodeFacts, latest: dict[str, Any]) -> bool:

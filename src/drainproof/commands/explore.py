@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from textwrap import indent
 
@@ -26,6 +27,7 @@ from drainproof.report import terminal
 from drainproof.support import durations
 
 _PROGRESS_EVERY = 15.0
+_say = partial(print, flush=True)
 
 
 def main(arguments: list[str]) -> int:
@@ -142,17 +144,11 @@ def _summarize(found: Discoveries, spec: str) -> None:
 
 
 def _title(discovery: Discovery) -> str:
-    issue = discovery.finding.known_issue
-    return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}" + f" [{issue}]" * bool(
-        issue
-    )
+    issue = f" [{discovery.finding.known_issue}]" if discovery.finding.known_issue else ""
+    return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}{issue}"
 
 
 def _counts(found: Discoveries) -> str:
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(found.outcomes.items()))
     new, known = len(found.new), len(found.by_signature) - len(found.new)
     return f"{found.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
-
-
-def _say(text: str) -> None:
-    print(text, flush=True)

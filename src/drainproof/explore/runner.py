@@ -3,9 +3,9 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -42,14 +42,16 @@ class Runner:
 
     def run(self, schedules: Iterable[Schedule]) -> Generator[Attempt, None, None]:
         """Yields attempts as they finish. It takes the next schedule only when a worker is free."""
-        waiting = iter(schedules)
-        with self._workshop() as (pool, scratch, abort):
+        waiting, abort = iter(schedules), threading.Event()
+        with ExitStack() as stack:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="running-", dir=self.folder))
+            pool = stack.enter_context(ThreadPoolExecutor(self.workers))
+            stack.callback(abort.set)  # before the pool waits for its workers
             running: set[Future[Attempt]] = set()
             while True:
                 for schedule in islice(waiting, self.workers - len(running)):
-                    running.add(
-                        pool.submit(self._attempt, schedule, Path(tempfile.mkdtemp(dir=scratch)), abort)
-                    )
+                    folder = Path(tempfile.mkdtemp(dir=scratch))
+                    running.add(pool.submit(self._attempt, schedule, folder, abort))
                 if not running:
                     return
                 done, running = wait(running, return_when=FIRST_COMPLETED)
@@ -57,28 +59,14 @@ class Runner:
                     yield future.result()
                     shutil.rmtree(future.result().folder)
 
-    @contextmanager
-    def _workshop(self) -> Iterator[tuple[ThreadPoolExecutor, str, threading.Event]]:
-        abort = threading.Event()
-        with (
-            tempfile.TemporaryDirectory(prefix="running-", dir=self.folder) as scratch,
-            ThreadPoolExecutor(self.workers) as pool,
-        ):
-            try:
-                yield pool, scratch, abort
-            finally:
-                abort.set()
-
     def _attempt(self, schedule: Schedule, folder: Path, abort: threading.Event) -> Attempt:
         trial = Trial("explore", self.settings, self.build, Needs(clients=schedule.clients), folder)
-        try:
+        with closing(trial):
             try:
                 Player(trial.start(), abort, self.settings.time_scale).play(schedule)
             except Exception as error:
                 history = trial.finish(error)
             else:
                 history = trial.finish(None)
-        finally:
-            trial.close()
         timeline = Timeline(history)
         return Attempt(schedule, self.judge(timeline), timeline, folder)

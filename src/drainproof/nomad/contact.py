@@ -5,18 +5,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from drainproof.errors import BadInput, Inconclusive, NomadError
-from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.endpoint import VARIABLES, Endpoint
 from drainproof.nomad.permissions import Permissions
 from drainproof.nomad.transport import Transport
 from drainproof.support import redaction
 
 _PROMPT = 5.0
-_FILES = {
-    "ca_cert": "NOMAD_CACERT",
-    "ca_path": "NOMAD_CAPATH",
-    "client_cert": "NOMAD_CLIENT_CERT",
-    "client_key": "NOMAD_CLIENT_KEY",
-}
+_FILES = {field: VARIABLES[field] for field in ("ca_cert", "ca_path", "client_cert", "client_key")}
 _CLIENT_CERTIFICATE = "it may want a client certificate: check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY"
 _ADVICE = {
     "mismatch": "its certificate is for another name: set NOMAD_TLS_SERVER_NAME",

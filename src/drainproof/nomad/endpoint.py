@@ -7,6 +7,20 @@ from dataclasses import dataclass, field
 
 from drainproof.support import redaction
 
+# The variable that Nomad's CLI reads for each field.
+VARIABLES = {
+    "address": "NOMAD_ADDR",
+    "token": "NOMAD_TOKEN",
+    "namespace": "NOMAD_NAMESPACE",
+    "region": "NOMAD_REGION",
+    "ca_cert": "NOMAD_CACERT",
+    "ca_path": "NOMAD_CAPATH",
+    "client_cert": "NOMAD_CLIENT_CERT",
+    "client_key": "NOMAD_CLIENT_KEY",
+    "server_name": "NOMAD_TLS_SERVER_NAME",
+    "skip_verify": "NOMAD_SKIP_VERIFY",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
@@ -26,19 +40,8 @@ class Endpoint:
 
     def variables(self) -> dict[str, str]:
         """The environment variables that point Nomad's CLI here."""
-        values = {
-            "NOMAD_ADDR": self.address,
-            "NOMAD_TOKEN": self.token,
-            "NOMAD_NAMESPACE": self.namespace,
-            "NOMAD_REGION": self.region,
-            "NOMAD_CACERT": self.ca_cert,
-            "NOMAD_CAPATH": self.ca_path,
-            "NOMAD_CLIENT_CERT": self.client_cert,
-            "NOMAD_CLIENT_KEY": self.client_key,
-            "NOMAD_TLS_SERVER_NAME": self.server_name,
-            "NOMAD_SKIP_VERIFY": "true" if self.skip_verify else "",
-        }
-        return {name: value for name, value in values.items() if value}
+        values = {name: getattr(self, field) for field, name in VARIABLES.items()}
+        return {name: "true" if value is True else value for name, value in values.items() if value}
 
     def tls_context(self) -> ssl.SSLContext | None:
         if not self.address.startswith("https:"):

@@ -3,7 +3,6 @@
 It is a parameterized job that is never dispatched: every release has those, and creating one is atomic.
 """
 
-from drainproof.errors import NomadError
 from drainproof.nomad.transport import Transport
 
 _PREFIX = "drainproof-hold-"
@@ -47,9 +46,4 @@ class Holds:
             self._http.delete("job", _PREFIX + node_id, purge="true")
 
     def _meta(self, job: str, namespace: str) -> dict[str, str]:
-        try:
-            return dict(self._http.get("job", job, namespace=namespace).get("Meta") or {})
-        except NomadError as error:
-            if error.status == 404:
-                return {}
-            raise
+        return (self._http.find("job", job, namespace=namespace) or {}).get("Meta") or {}

@@ -42,6 +42,15 @@ class Transport:
         except requests.JSONDecodeError:
             raise NomadError(f"GET /v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
+    def find(self, *path: str, **params: Any) -> Any:
+        """As `get`, but None if Nomad has no such thing."""
+        try:
+            return self.get(*path, **params)
+        except NomadError as error:
+            if error.status == 404:
+                return None
+            raise
+
     def read(self, *path: str, **params: Any) -> requests.Response:
         """Reads are retried while Nomad is unreachable or between leaders. Writes never are."""
         retrying = tenacity.Retrying(

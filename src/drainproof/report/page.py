@@ -111,12 +111,8 @@ def _worst_first(cell: Cell) -> list[Result]:
 
 
 def _anchor(result: Result) -> str:
-    return (
-        "r"
-        + hashlib.sha256(repr((result.scenario, column_key(result), result.attempt)).encode()).hexdigest()[
-            :12
-        ]
-    )
+    key = result.scenario, column_key(result), result.attempt
+    return "r" + hashlib.sha256(repr(key).encode()).hexdigest()[:12]
 
 
 def _details(folder: Path, result: Result) -> _Details:

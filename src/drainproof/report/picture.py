@@ -154,11 +154,8 @@ class _Picture:
             if task.killed and task.exited_at:
                 tip = f"{task.exited_at - self._zero:+.2f} s: task {task.name} was killed"
                 canvas.symbol("killed", task.exited_at, y, tip)
-        if (
-            life.ended
-            and not self._crowded
-            and canvas.x(until := _last_moment(life, self._timeline)) < RIGHT - 70
-        ):
+        until = _last_moment(life, self._timeline)
+        if life.ended and not self._crowded and canvas.x(until) < RIGHT - 70:
             killed = any(task.killed for task in life.tasks.values())
             canvas.text("killed" if killed else life.last.status, canvas.x(until) + 16, y, "faint")
 
@@ -207,11 +204,10 @@ class _Picture:
                     lanes[record.agent].append(
                         _Mark(record, "killed", words.describe(record, self._timeline))
                     )
-                case NodeState() if statuses.get(record.id, record.status) != record.status:
-                    statuses[record.id] = record.status
-                    if record.at >= self._canvas.start:
-                        lanes[record.name].append(_Mark(record, "dot", record.status))
                 case NodeState():
+                    changed = statuses.get(record.id, record.status) != record.status
+                    if changed and record.at >= self._canvas.start:
+                        lanes[record.name].append(_Mark(record, "dot", record.status))
                     statuses[record.id] = record.status
                 case records.Action() if record.name not in _NOT_MARKED:
                     lanes[_CLUSTER].append(_Mark(record, "dot", f"{record.name} {record.target}"))

@@ -28,7 +28,7 @@ Token = str | Callable[[], str]
 T = TypeVar("T")
 
 _POLL = 0.4  # on top of a wait's own, since these waits may ask a busy cluster for an hour
-_STRANDED = 10.0  # Nomad can leave an empty node draining until its deadline
+_EMPTY_PATIENCE = 10.0  # Nomad can leave an empty node draining until its deadline
 _FOR_EVER = 1e9
 
 
@@ -202,22 +202,18 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
     left: list[Allocation] = []
     last_busy = time.monotonic()
 
-    def remaining(node: ManagedNode) -> list[Allocation]:
-        found = link.inventory.work_on(node.id)
-        return [
-            work.allocation
-            for work in found
-            if not (
-                request.ignore_system and work.system and work.allocation.live and not work.allocation.marked
-            )
-        ]
+    def remaining(node: ManagedNode) -> Iterator[Allocation]:
+        for work in link.inventory.work_on(node.id):
+            stays = work.system and work.allocation.live and not work.allocation.marked
+            if not (request.ignore_system and stays):
+                yield work.allocation
 
     def empty() -> bool | None:
         nonlocal last_busy
         draining, left[:] = False, []
         for node in nodes:
             if state := link.api.node(node.id):
-                left.extend(here := remaining(node))
+                left.extend(here := list(remaining(node)))
                 draining |= state.drain is not None
                 if here and state.last_drain and state.last_drain.status == "canceled":
                     raise WaitTimeout(
@@ -225,7 +221,7 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
                     )
         if left:
             last_busy = time.monotonic()
-        return not (left or (draining and time.monotonic() < last_busy + _STRANDED)) or None
+        return not (left or (draining and time.monotonic() < last_busy + _EMPTY_PATIENCE)) or None
 
     wanted = f"the allocations on {', '.join(node.name for node in nodes)} to end"
     wait_for(wanted, lambda: link.poll(empty), timeout, seen=lambda: str(left), name="nodes-empty")

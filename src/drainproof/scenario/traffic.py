@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from drainproof.history.records import Service
 
@@ -70,10 +70,7 @@ class Traffic:
 
 def _answers(service: Service) -> bool:
     connection = http.client.HTTPConnection(service.address, timeout=_TIMEOUT)
-    try:
-        with suppress(OSError, http.client.HTTPException):
-            connection.request("GET", "/")
-            return connection.getresponse().status == 200
-        return False
-    finally:
-        connection.close()
+    with closing(connection), suppress(OSError, http.client.HTTPException):
+        connection.request("GET", "/")
+        return connection.getresponse().status == 200
+    return False

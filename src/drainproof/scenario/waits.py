@@ -7,8 +7,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
-import tenacity
-
 from drainproof.errors import BadInput, NomadError, WaitTimeout
 from drainproof.support.durations import Duration, seconds
 
@@ -39,16 +37,12 @@ def wait_for(
     """The first result of `probe` that is not None. To give up early, `probe` raises."""
     pace, began = PACE.get(), time.time()
     limit = seconds(timeout) * pace.time_scale
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_result(lambda result: result is None),
-        stop=tenacity.stop_after_delay(limit),
-        wait=tenacity.wait_fixed(_POLL),
-        sleep=pace.pause,
-    )
-    try:
-        return retrying(probe)  # type: ignore[return-value]
-    except tenacity.RetryError:
-        raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began) from None
+    give_up = time.monotonic() + limit
+    while (found := probe()) is None:
+        if time.monotonic() >= give_up:
+            raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began)
+        pace.pause(_POLL)
+    return found
 
 
 def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | None = None) -> T:
@@ -99,7 +93,7 @@ def _describe(check: Callable[[], object]) -> str:
 
 
 def if_reachable(ask: Callable[[], list[str]]) -> list[str]:
-    """An explanation is a courtesy: failing to get one must not hide the time-out."""
+    """For details in a time-out's message: failing to get them must not hide the time-out."""
     try:
         return ask()
     except NomadError:
