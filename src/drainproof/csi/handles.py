@@ -35,10 +35,14 @@ CALLS = (
 
 
 def run_plugin(cluster: Cluster, layout: Layout = "system", *, controller_on: Node | None = None) -> "Plugin":
-    """Runs a plugin on every node, and returns once Nomad counts all its instances as healthy.
+    """Runs a plugin on every node, and returns it once Nomad counts all its instances as healthy.
 
-    With `system` and `service`, that is the type of the node plugin's job, and one controller runs
-    beside it: on the last node, unless `controller_on` names another. A `monolith` is one system job.
+    Args:
+        layout: "system" or "service" is the type of the node plugin's job, which has one controller
+            beside it. A "monolith" is one system job.
+        controller_on: The controller's node. By default the last.
+
+    Example: `plugin = csi.run_plugin(cluster); volume = plugin.create_volume()`
     """
     _choose("layout", layout, get_args(Layout))
     plugin, nodes = Plugin(cluster), cluster.nodes
@@ -82,7 +86,10 @@ class Plugin:
     def run(
         self, role: Role, *, job_type: Literal["system", "service"] = "system", on: Nodes | None = None
     ) -> Job:
-        """Registers one job of the plugin. A service has one instance for each node in `on`."""
+        """Registers one job of the plugin, and returns it. A service has one instance for each node in `on`.
+
+        Example: `plugin.run("controller", job_type="service", on=spare)`
+        """
         _choose("role", role, get_args(Role))
         _choose("job type", job_type, ("system", "service"))
         return self._cluster.run(
@@ -106,7 +113,7 @@ class Plugin:
         return self.id in self._api.plugins_of(node.id)
 
     def wait_healthy(self, *, nodes: int, controllers: int, timeout: Duration = DEFAULT_TIMEOUT) -> None:
-        """Waits until the servers count exactly so many healthy instances."""
+        """Waits until the servers count exactly so many healthy node plugins and controllers."""
 
         def healthy() -> bool | None:
             counts = self.counts()
@@ -116,7 +123,7 @@ class Plugin:
         wait_for(wanted, healthy, timeout, seen=lambda: str(self.counts()), name="plugin-healthy")
 
     def create_volume(self) -> "Volume":
-        """Makes an empty single-writer volume, and registers it with Nomad."""
+        """Makes an empty single-writer volume, registers it with Nomad, and returns it."""
         volume = Volume(self, f"{self.id}-volume-{len(self._volumes) + 1}")
         self._context.act("create-volume", volume.id)
         self._storage.create(volume.id)
@@ -125,7 +132,14 @@ class Plugin:
         return volume
 
     def run_writer(self, *volumes: "Volume", on: Nodes | None = None, **variables: object) -> Job:
-        """Runs jobs/csi_writer.nomad.hcl, a service that reads and writes these volumes."""
+        """Runs jobs/csi_writer.nomad.hcl, a service that reads and writes these volumes, and returns the job.
+
+        Args:
+            on: The nodes that it prefers.
+            variables: The job file's, such as `stop_seconds`, `shutdown_delay` and `kill_timeout`.
+
+        Example: `plugin.run_writer(volume, on=source, stop_seconds=2).wait_healthy()`
+        """
         if not volumes or not all(isinstance(volume, Volume) for volume in volumes):
             raise BadInput("a writer takes one or more volumes from `create_volume`")
         ids = [volume.id for volume in volumes]
@@ -134,13 +148,13 @@ class Plugin:
         return self._cluster.run("csi_writer", on=None, **variables)
 
     def slow_down(self, call: str, seconds: Duration) -> None:
-        """From now on, every instance waits this long before it acts on that call."""
+        """From now on, that call waits before it acts, as in `plugin.slow_down("NodeUnstageVolume", 2)`."""
         _choose("CSI call", call, CALLS)
         self._storage.set_fault(call, delay=to_seconds(seconds))
         self._context.act("slow-down", call, seconds=seconds)
 
     def fail(self, call: str, times: int = 1) -> None:
-        """The next calls of that name, to any instance, do nothing and answer INTERNAL."""
+        """The next `times` calls of that name, to any instance, do nothing and answer INTERNAL."""
         _choose("CSI call", call, CALLS)
         if not isinstance(times, int) or times < 0:
             raise BadInput(f"`times` must be a whole number, 0 or more, not {times!r}")
@@ -148,7 +162,10 @@ class Plugin:
         self._context.act("fail", call, times=times)
 
     def notes(self, call: str | None = None, *, on: Node | None = None) -> list[CsiNote]:
-        """The beginning and the end of each call so far, and each instance's `Start` and `Stop`."""
+        """Returns the beginning and the end of each call so far, and each instance's `Start` and `Stop`.
+
+        Example, for one call on one node: `plugin.notes("NodeUnpublishVolume", on=source)`
+        """
         if call is not None:
             _choose("CSI call", call, (*CALLS, "Start", "Stop"))
         text = self._storage.notes.read_bytes() if self._storage.notes.exists() else b""
@@ -174,7 +191,7 @@ class Volume:
         return f"<volume {self.id}>"
 
     def read(self, name: str) -> str:
-        """One of its files, straight from the storage. Empty if there is none."""
+        """Returns the text of its file `name`, straight from the storage. Empty if there is none."""
         path = self.path / name
         return path.read_text(errors="replace") if path.exists() else ""
 
@@ -183,7 +200,7 @@ class Volume:
         return self._plugin._api.claims(self.id)
 
     def attached_to(self) -> Node | None:
-        """By the storage's account."""
+        """Returns the node that it is attached to, by the storage's account, or None."""
         node_id = self._plugin._storage.attached_to(self.id)
         return next((node for node in self._plugin._cluster.nodes if node.id == node_id), None)
 

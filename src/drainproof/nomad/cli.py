@@ -43,9 +43,14 @@ class Command:
         return self._process.poll() is None
 
     def signal(self, number: int) -> None:
+        """Sends it a signal: `signal.SIGINT` is Ctrl-C."""
         self._process.send_signal(number)
 
     def wait(self, timeout: float = 60) -> CommandResult:
+        """Waits for its end, and returns its `exit_code` and `output`, which is stdout and stderr together.
+
+        After `timeout` seconds it is killed, and NomadError is raised.
+        """
         try:
             output, _ = self._process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
@@ -57,6 +62,10 @@ class Command:
         return CommandResult(self._process.returncode, redaction.scrub(output))
 
     def check(self, timeout: float = 60) -> str:
+        """As `wait`, but returns just the output, as a string, and raises NomadError unless it exits with 0.
+
+        Example: `assert node.name in cluster.cli("node", "status").check()`
+        """
         result = self.wait(timeout)
         if result.exit_code:
             raise NomadError(f"`{self._words}` exited with {result.exit_code}: {result.output.strip()}")

@@ -18,15 +18,24 @@ class Acl:
         self._api = AclApi(self._http)
 
     def token(self, rules: str, ttl: Duration | None = None) -> Token:
+        """Makes a token, and returns it with its `secret` and its `accessor`.
+
+        Args:
+            rules: Its policy, in HCL.
+            ttl: How long it lasts, in seconds or as "1m". None means for ever.
+
+        Example: `node.drain(token=Acl(cluster).token('node { policy = "write" }').secret)`
+        """
         return self._api.create_token(rules, seconds(ttl) if ttl else None)
 
     def revoke(self, token: Token) -> None:
+        """Deletes a token that `token` made."""
         self._api.revoke(token)
 
     def accepts(self, token: Token) -> bool:
-        """Whether it may read nodes now."""
+        """Returns whether the token may read nodes now."""
         return Permissions(self._http.with_token(token.secret)).may_read_nodes()
 
     def grant(self, job: Job, rules: str) -> None:
-        """Gives a policy to the workload identities of the job's tasks."""
+        """Gives the policy `rules`, in HCL, to the workload identities of the job's tasks."""
         self._api.create_policy(rules, job=job.id, namespace=job.namespace)

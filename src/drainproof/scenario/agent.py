@@ -14,6 +14,11 @@ from drainproof.support.durations import Duration, seconds
 
 
 class Agent:
+    """One Nomad agent: `node.agent`, or one of `cluster.servers`. Each fault goes into the history.
+
+    Example: `leader = cluster.wait_leader(); leader.kill(); leader.start(); leader.wait_ready()`
+    """
+
     def __init__(self, context: Context, name: str) -> None:
         self._context = context
         self._backend = context.backend
@@ -33,57 +38,68 @@ class Agent:
         return Api(Transport(lambda: self._backend.endpoint(self.name))).agent_version()
 
     def log(self) -> str:
+        """Returns all that it has logged so far."""
         self._backend.require(Capability.OWN_CLUSTER)
         return self._backend.logs()[self.name]
 
     def kill(self) -> None:
-        """SIGKILL. On the local backend, a client's tasks live on."""
+        """Sends SIGKILL, and waits for its exit. A client's tasks live on."""
         self._send("kill", signal.SIGKILL)
         self.wait_exit()
 
     def stop(self) -> None:
-        """SIGTERM. What the agent then does is up to its configuration."""
+        """Sends SIGTERM, and does not wait. What the agent then does is up to its configuration."""
         self._send("stop", signal.SIGTERM)
 
     def freeze(self) -> None:
+        """Sends SIGSTOP: it hangs until `thaw`, while its tasks run on."""
         self._send("freeze", signal.SIGSTOP)
 
     def thaw(self) -> None:
+        """Sends SIGCONT, which ends a `freeze`."""
         self._send("thaw", signal.SIGCONT)
 
     def send_signal(self, number: signal.Signals) -> None:
-        """For signals that the agent ought to survive."""
+        """Sends a signal that the agent ought to survive, such as `signal.SIGHUP`."""
         self._send("signal", number)
 
     def start(self, build: Build | None = None) -> None:
-        """Starts it again on its old data, with `build` if one is given."""
+        """Starts it again on its old data, after it has exited. `wait_ready` waits for it.
+
+        Args:
+            build: The Nomad to start, by default the one that it last ran. `cluster.build` upgrades it.
+        """
         if self.running:
             raise BadInput(f"{self.name} is still running: stop it, and wait for its exit")
         self._context.fault("start", self.name, build.version if build else "")
         self._backend.relaunch(self.name, build)
 
     def restart(self, build: Build | None = None) -> None:
+        """Calls `stop`, `wait_exit` and `start(build)`."""
         self.stop()
         self.wait_exit()
         self.start(build)
 
     def cut_off(self) -> None:
+        """Takes it off the network until `reconnect`. Without Docker, the scenario is skipped."""
         self._backend.require(Capability.PARTITION)
         self._context.fault("cut-off", self.name)
         self._backend.set_connected(self.name, False)
 
     def reconnect(self) -> None:
+        """Ends a `cut_off`."""
         self._backend.set_connected(self.name, True)
         self._context.fault("reconnect", self.name)
 
     def wait_exit(self, timeout: Duration = DEFAULT_TIMEOUT) -> int:
-        """Returns the exit status, or minus the number of the signal that ended it."""
+        """Waits for its exit. Returns the status, or minus the number of the signal that ended it."""
         wanted = f"{self.name} to exit"
         return wait_for(
             wanted, lambda: self._backend.exit_code(self.name), timeout, seen=lambda: "it running"
         )
 
     def wait_ready(self, timeout: Duration = DEFAULT_TIMEOUT) -> None:
+        """Waits until a client can take work, or a server votes. A time-out is inconclusive."""
         self._backend.await_agent(self.name, seconds(timeout) * self._context.header.time_scale)
 
     def _send(self, fault: FaultName, number: signal.Signals) -> None:

@@ -8,7 +8,13 @@ from drainproof.errors import BrokenPromise, Inconclusive, NomadError
 
 @contextmanager
 def premise(what: str) -> Iterator[None]:
-    """If the block fails, the scenario never got to test Nomad, and is inconclusive."""
+    """A block that checks the scenario's own set-up. If it fails, the scenario is inconclusive.
+
+    Args:
+        what: What must be so, for the message.
+
+    Example: `with premise("the task wrote files"): assert cluster.read_files(old, "alloc/data")`
+    """
     try:
         yield
     except BaseException as error:
@@ -19,7 +25,13 @@ def premise(what: str) -> Iterator[None]:
 
 @contextmanager
 def promise(name: str) -> Iterator[None]:
-    """Names the block's assertions, so that a report and a known issue can speak of them."""
+    """A block that checks Nomad. If it fails, or Nomad refuses a request in it, the scenario has failed.
+
+    Args:
+        name: What the report calls the failure, and what a known issue can match.
+
+    Example: `with promise("stays-ineligible"): assert not node.eligible`
+    """
     try:
         yield
     except BrokenPromise:

@@ -89,6 +89,7 @@ class ManagedNode:
         return (facts := self._facts()) is not None and facts.eligible
 
     def set_eligible(self, eligible: bool) -> None:
+        """Opens or closes the node to new allocations, as in `node.set_eligible(False)`."""
         self._link.renew()
         self._link.change(
             self,
@@ -120,9 +121,15 @@ def managed_nodes(
 ) -> Iterator[list[ManagedNode]]:
     """Waits until each filter matches a ready node, and gives all the nodes that match.
 
-    A filter is `KEY=VALUE[,VALUE]`, or a list of those that must all hold. Without a scenario's `cluster`,
-    Nomad is at `address` or NOMAD_ADDR. With `drain_on_exit`, a block that ends without an error drains the
-    nodes, and waits until their allocations have ended, for up to `timeout` past the deadline.
+    Args:
+        filters: Each is `KEY=VALUE[,VALUE]`, or a list of those that must all hold.
+        cluster: A scenario's cluster. Without it, Nomad is at `address`, or else at NOMAD_ADDR.
+        token: An ACL token, or a function that returns a fresh one. By default NOMAD_TOKEN.
+        timeout: How long to wait for the nodes, and on exit how long to wait past the deadline.
+        drain_on_exit: If the block ends without an error, drain the nodes and wait until they are empty.
+        deadline, ignore_system, meta: For those drains, as in `Node.drain`.
+
+    Example: `with managed_nodes("class=blue", drain_on_exit=True): start_green_machines()`
     """
     wanted, patience = [NodeFilter.parse(terms) for terms in filters], seconds(timeout)
     limit = None if deadline is None else seconds(deadline)

@@ -32,6 +32,7 @@ class Node:
 
     @property
     def status(self) -> str:
+        """`initializing`, `ready`, `down` or `disconnected`."""
         return self._state.status
 
     @property
@@ -70,7 +71,18 @@ class Node:
         via: Via = "api",
         token: str | None = None,
     ) -> Drain:
-        """Starts a drain, or changes the one that is running. `deadline=None` means no deadline."""
+        """Starts a drain, or changes the one that is running, and returns it without waiting.
+
+        Args:
+            deadline: When Nomad stops whatever is left, in seconds or as "5m". None means never.
+            force: Stop everything at once, whatever the deadline.
+            ignore_system: Leave system jobs running.
+            meta: Notes that Nomad keeps in `last_drain`.
+            via: "api", or "cli" to go through `nomad node drain`.
+            token: The secret of an ACL token to act with, in place of the run's own.
+
+        Example: `node.drain(deadline="30s").wait_complete()`
+        """
         limit = None if deadline is None or force else seconds(deadline)
         if limit == 0:
             raise BadInput("a deadline must be above zero: use force=True for now, or None for no deadline")
@@ -84,12 +96,19 @@ class Node:
         return drain
 
     def next_drain(self) -> Drain:
-        """The drain that is running or else the next to start, for one that `drain` does not start."""
+        """Returns the drain that is running, or else the next to start. For one that `drain` does not start.
+
+        Example: `drain = node.next_drain(); cluster.cli("node", "drain", "-enable", "-yes", node.id)`
+        """
         self._context.backend.will_change(self.id)
         self._context.disturbed = True
         return Drain(self._context, self.name, self.id)
 
     def set_eligible(self, eligible: bool, *, via: Via = "api", token: str | None = None) -> None:
+        """Opens or closes the node to new allocations. `via` and `token` are as for `drain`.
+
+        Example: `spare.set_eligible(False)`
+        """
         if not isinstance(eligible, bool):
             raise BadInput(f"set_eligible takes True or False, not {eligible!r}")
         self._context.act("make-eligible" if eligible else "make-ineligible", self.name, via=via)
@@ -99,11 +118,16 @@ class Node:
         )
 
     def purge(self) -> None:
+        """Makes the servers forget the node. An agent that still runs will register again."""
         self._context.backend.require(Capability.OWN_CLUSTER)
         self._context.act("purge", self.name)
         self._context.api.purge_node(self.id)
 
     def wait_status(self, status: str, timeout: Duration = DEFAULT_TIMEOUT) -> None:
+        """Waits until the node has that `status`. Raises WaitTimeout after `timeout`.
+
+        Example: `node.agent.kill(); node.wait_status("down")`
+        """
         if status not in _STATUSES:
             raise BadInput(unknown("node status", str(status), _STATUSES))
         wanted = f"{self.name} to be {status}"

@@ -46,7 +46,15 @@ def wait_for(
 
 
 def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | None = None) -> T:
-    """Waits until `check` returns something true, and returns that. A failed `assert` in it means not yet."""
+    """Waits until `check` returns something true, and returns that.
+
+    Args:
+        check: Called again and again. A failed `assert` in it means not yet.
+        timeout: When to raise WaitTimeout, in seconds or as "1m". `--time-scale` stretches it.
+        what: Words for the message, in place of the source of `check`.
+
+    Example: `reasons = eventually(job.blocked, what="the job to be blocked")`
+    """
     _require_function(check)
     last = "nothing"
 
@@ -64,7 +72,13 @@ def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | No
 
 
 def consistently(check: Callable[[], object], *, duration: Duration, what: str | None = None) -> None:
-    """Fails as soon as `check` returns something false. The time scale does not stretch `duration`."""
+    """Raises AssertionError as soon as `check` returns something false. `what` is as for `eventually`.
+
+    Args:
+        duration: For how long to keep calling `check`. `--time-scale` does not stretch it.
+
+    Example: `consistently(lambda: node.draining, duration=3)`
+    """
     _require_function(check)
     length, start = seconds(duration), time.monotonic()
     while True:
