@@ -1,4 +1,4 @@
-"""Job files, read by the real Nomad binary. No agent runs."""
+"""Job files, read by the real Nomad binary."""
 
 import json
 import subprocess
@@ -166,3 +166,20 @@ def test_an_unknown_variable_gets_a_suggestion(parse):
 def test_a_broken_job_file(parse, content, message):
     with pytest.raises(BadInput, match=message):
         parse(content)
+
+
+def test_a_job_that_defines_note_itself_is_still_heard(drainproof, tmp_path, nomad):
+    own = """[ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }"""
+    job = (places.JOBS / "batch.nomad.hcl").read_text().replace('note() { eval "$DRAINPROOF_NOTE"; }', own)
+    assert own in job
+    (tmp_path / "mine.hcl").write_text(job)
+    (tmp_path / "test_mine.py").write_text("""
+def test(cluster):
+    (done,) = cluster.run("mine.hcl", seconds=0).wait_ended()
+    assert cluster.life_of(done).task.noted("exit")
+""")
+
+    done = drainproof("run", "test_mine.py", "--nomad", nomad.path)
+
+    assert done.returncode == 0, done.output
