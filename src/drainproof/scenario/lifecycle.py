@@ -28,7 +28,7 @@ Token = str | Callable[[], str]
 T = TypeVar("T")
 
 _POLL = 0.4  # on top of a wait's own, since these waits may ask a busy cluster for an hour
-_STRANDED = 10.0  # Nomad can leave an empty node draining until its deadline
+_EMPTY_PATIENCE = 10.0  # Nomad can leave an empty node draining until its deadline
 _FOR_EVER = 1e9
 
 
@@ -89,6 +89,7 @@ class ManagedNode:
         return (facts := self._facts()) is not None and facts.eligible
 
     def set_eligible(self, eligible: bool) -> None:
+        """Opens or closes the node to new allocations, as in `node.set_eligible(False)`."""
         self._link.renew()
         self._link.change(
             self,
@@ -120,9 +121,15 @@ def managed_nodes(
 ) -> Iterator[list[ManagedNode]]:
     """Waits until each filter matches a ready node, and gives all the nodes that match.
 
-    A filter is `KEY=VALUE[,VALUE]`, or a list of those that must all hold. Without a scenario's `cluster`,
-    Nomad is at `address` or NOMAD_ADDR. With `drain_on_exit`, a block that ends without an error drains the
-    nodes, and waits until their allocations have ended, for up to `timeout` past the deadline.
+    Args:
+        filters: Each is `KEY=VALUE[,VALUE]`, or a list of those that must all hold.
+        cluster: A scenario's cluster. Without it, Nomad is at `address`, or else at NOMAD_ADDR.
+        token: An ACL token, or a function that returns a fresh one. By default NOMAD_TOKEN.
+        timeout: How long to wait for the nodes, and on exit how long to wait past the deadline.
+        drain_on_exit: If the block ends without an error, drain the nodes and wait until they are empty.
+        deadline, ignore_system, meta: For those drains, as in `Node.drain`.
+
+    Example: `with managed_nodes("class=blue", drain_on_exit=True): start_green_machines()`
     """
     wanted, patience = [NodeFilter.parse(terms) for terms in filters], seconds(timeout)
     limit = None if deadline is None else seconds(deadline)
@@ -202,22 +209,18 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
     left: list[Allocation] = []
     last_busy = time.monotonic()
 
-    def remaining(node: ManagedNode) -> list[Allocation]:
-        found = link.inventory.work_on(node.id)
-        return [
-            work.allocation
-            for work in found
-            if not (
-                request.ignore_system and work.system and work.allocation.live and not work.allocation.marked
-            )
-        ]
+    def remaining(node: ManagedNode) -> Iterator[Allocation]:
+        for work in link.inventory.work_on(node.id):
+            stays = work.system and work.allocation.live and not work.allocation.marked
+            if not (request.ignore_system and stays):
+                yield work.allocation
 
     def empty() -> bool | None:
         nonlocal last_busy
         draining, left[:] = False, []
         for node in nodes:
             if state := link.api.node(node.id):
-                left.extend(here := remaining(node))
+                left.extend(here := list(remaining(node)))
                 draining |= state.drain is not None
                 if here and state.last_drain and state.last_drain.status == "canceled":
                     raise WaitTimeout(
@@ -225,7 +228,7 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
                     )
         if left:
             last_busy = time.monotonic()
-        return not (left or (draining and time.monotonic() < last_busy + _STRANDED)) or None
+        return not (left or (draining and time.monotonic() < last_busy + _EMPTY_PATIENCE)) or None
 
     wanted = f"the allocations on {', '.join(node.name for node in nodes)} to end"
     wait_for(wanted, lambda: link.poll(empty), timeout, seen=lambda: str(left), name="nodes-empty")
