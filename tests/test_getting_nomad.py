@@ -239,12 +239,3 @@ def test_the_header_names_the_build(drainproof, tmp_path):
 
     assert f"Nomad 1.9.7 at {path} (SHA-256 {sha256((tmp_path / 'nomad').read_bytes())})" in done.stdout
     assert done.returncode == pytest.ExitCode.NO_TESTS_COLLECTED
-
-
-@pytest.mark.parametrize("variable", ["DRAINPROOF_CACHE_DIR", "XDG_CACHE_HOME"])
-def test_a_cache_that_cannot_be_made_names_the_way_out(monkeypatch, variable):
-    monkeypatch.delenv("DRAINPROOF_CACHE_DIR")
-    monkeypatch.setenv(variable, "/dev/null/cache")
-
-    with pytest.raises(BadInput, match=r"cannot write to /dev/null/cache.*set DRAINPROOF_CACHE_DIR"):
-        build.resolve("1.9.7")

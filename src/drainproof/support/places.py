@@ -1,11 +1,9 @@
 """Where drainproof finds its bundled files and keeps its own."""
 
 import os
+import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
-
-import platformdirs
 
 from drainproof.errors import BadInput, unknown
 
@@ -42,17 +40,34 @@ def fresh_artifacts() -> Path:
 
 
 def cache_dir() -> Path:
-    return _own_folder("DRAINPROOF_CACHE_DIR", platformdirs.user_cache_path("drainproof"))
+    from platformdirs import user_cache_path
+
+    return _own_folder("DRAINPROOF_CACHE_DIR", user_cache_path("drainproof"), "cache")
 
 
 def state_dir() -> Path:
-    return _own_folder("DRAINPROOF_STATE_DIR", platformdirs.user_state_path("drainproof") / "ledgers")
+    from platformdirs import user_state_path
+
+    return _own_folder("DRAINPROOF_STATE_DIR", user_state_path("drainproof") / "ledgers", "ledgers")
 
 
-def _own_folder(variable: str, usual: Path) -> Path:
-    folder = Path(os.environ.get(variable) or usual)
-    with suppress(OSError):
+def _own_folder(variable: str, usual: Path, name: str) -> Path:
+    if chosen := os.environ.get(variable):
+        if not _make(Path(chosen)):
+            raise BadInput(f"{variable} names {chosen}, which is not a folder that you can write to")
+        return Path(chosen).resolve()
+    if _make(usual):
+        return usual
+    # Service accounts often have no home. We run what lies here, so it must be nobody else's.
+    spare = Path(tempfile.gettempdir(), f"drainproof-{os.getuid()}")
+    if _make(spare) and spare.lstat().st_uid == os.getuid() and _make(spare / name):
+        return spare / name
+    raise BadInput(f"cannot write to {usual}: set {variable} to a folder of yours")
+
+
+def _make(folder: Path) -> bool:
+    try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder.resolve()
-    raise BadInput(f"cannot write to {folder}: set {variable} to a folder of yours")
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
