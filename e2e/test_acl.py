@@ -90,3 +90,20 @@ def test_a_disk_migrates_under_tls_and_acls(cluster, sticky):
     found = data_of(cluster, *job.wait_healthy(on=spare))
     with promise("data-follows-under-acls"):
         assert [path for path, content in written.items() if found.get(path) != content] == []
+
+
+@pytest.mark.nomad(exercises="stays-closed")
+def test_a_token_without_node_write_can_neither_cancel_a_drain_nor_reopen_a_node(cluster):
+    (node,) = cluster.nodes
+    reader = Acl(cluster).token(NODE_READ).secret
+    work = cluster.run("batch")
+    work.wait_healthy()
+    drain = node.drain()
+
+    with promise("reopening-is-refused"):
+        with pytest.raises(NomadError, match="Permission denied"):
+            drain.cancel(token=reader)
+        work.stop()
+        drain.wait_complete()
+        with pytest.raises(NomadError, match="Permission denied"):
+            node.set_eligible(True, token=reader)

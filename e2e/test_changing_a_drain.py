@@ -96,3 +96,31 @@ def test_an_empty_node_completes_at_once_and_stays_ineligible(node):
     with promise("empty-node-completes"):
         assert not drain.deadline_reached
         assert not node.eligible
+
+
+@pytest.mark.nomad(exercises="deadline-honoured")
+def test_a_cancelled_drains_deadline_stops_nothing(node, work):
+    drain = node.drain(deadline=2)
+
+    drain.cancel()
+
+    with premise("the drain was cancelled before its deadline"):
+        assert time.time() < drain.deadline_at
+    with promise("lifted-deadline-is-gone"):
+        consistently(lambda: work.running() and node.last_drain.status == "canceled", duration=4)
+
+
+def test_a_new_deadline_counts_from_now_and_the_drain_keeps_its_start(cluster, node, work):
+    drain = node.drain(deadline=None, meta={"ticket": "OPS-7"})
+    before = cluster.read(f"node/{node.id}")
+    consistently(lambda: drain.running, duration=2)
+
+    node.drain(deadline="1h")
+
+    after = cluster.read(f"node/{node.id}")
+    with promise("update-changes-only-the-terms"):
+        assert drain.deadline_at - drain.started_at > 3601
+        assert after["DrainStrategy"]["StartedAt"] == before["DrainStrategy"]["StartedAt"]
+        assert after["LastDrain"]["StartedAt"] == before["LastDrain"]["StartedAt"]
+        assert after["LastDrain"]["UpdatedAt"] > before["LastDrain"]["UpdatedAt"]
+        assert node.last_drain.meta == {"ticket": "OPS-7"}

@@ -35,7 +35,7 @@ def test_the_command_blocks_until_the_allocations_have_stopped(cluster, node):
     with promise("command-blocks"):
         assert result.exit_code == 0
         assert "All allocations on node" in result.output
-        assert not cluster.life_of(allocation).task.ran_after(returned_at)
+        assert cluster.life_of(allocation).task.noted("exit") < returned_at
 
 
 def test_detach_returns_while_the_drain_runs_and_monitor_follows_it(cluster, node):

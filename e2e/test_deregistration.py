@@ -19,6 +19,8 @@ def test_a_service_is_deregistered_before_its_shutdown_delay(cluster, level):
 
     job.wait_healthy(on=spare)
     life = cluster.life_of(old)
+    with premise("the task noted its stop signal"):
+        assert life.task.signalled_at
     with promise("deregistered-first"):
         assert life.deregistered
         assert life.task.ran_until(life.deregistered.at + 1.5)

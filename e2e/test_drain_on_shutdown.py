@@ -35,6 +35,8 @@ def test_a_client_drains_itself_before_it_exits(cluster, ignore_system):
         assert leaving.agent.wait_exit() == 0
         drain.wait_complete()
         service.wait_healthy(on=spare)
+    with promise("self-drain-is-recorded"):
+        assert (leaving.last_drain.meta, leaving.eligible) == ({"message": "shutting down"}, False)
     with promise("ignore-system-jobs-counts"):
         assert [allocation.marked for allocation in system.allocations()] == [not ignore_system]
 
@@ -47,6 +49,7 @@ def test_the_deadline_ends_a_self_drain(cluster):
     drain = shut_down(leaving)
 
     with promise("self-drain-keeps-its-deadline"):
+        assert drain.deadline_at - drain.started_at == pytest.approx(3, abs=1)
         assert drain.wait_complete(timeout=20).deadline_reached
         _first, *held = sorted(life.marked.at for life in cluster.lives_of(old))
         assert min(held) >= drain.deadline_at
@@ -90,4 +93,37 @@ def test_a_client_stays_for_as_long_as_its_drain_needs(cluster):
 
     leaving.agent.wait_exit()
     with promise("self-drain-gets-its-time"):
-        assert cluster.life_of(work).task.exited_at
+        task = cluster.life_of(work).task
+        assert task.noted("exit")
+        assert task.signalled_at is None
+
+
+@pytest.mark.nomad(profile="secure")
+def test_a_client_drains_itself_under_acls(cluster):
+    leaving = self_draining_node(cluster, deadline="1h")
+    job = cluster.run("service", on=leaving, stop_seconds=1)
+    (allocation,) = job.wait_healthy(on=leaving)
+
+    drain = shut_down(leaving)
+
+    with promise("drains-then-exits"):
+        assert leaving.agent.wait_exit() == 0
+        assert cluster.life_of(allocation).task.noted("exit")
+        drain.wait_complete()
+
+
+@pytest.mark.nomad(exercises="stays-closed")
+def test_a_client_drains_itself_only_for_a_signal_that_it_leaves_on(cluster):
+    node = cluster.add_node({"leave_on_interrupt": True, "client": {"drain_on_shutdown": {"deadline": "1h"}}})
+
+    node.agent.restart()
+
+    node.agent.wait_ready()
+    with promise("no-drain-on-terminate"):
+        assert (node.last_drain, node.eligible) == (None, True)
+    drain = node.next_drain()
+
+    node.agent.send_signal(signal.SIGINT)
+
+    with promise("drains-on-interrupt"):
+        drain.wait_complete()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drainproof import eventually, promise
+from drainproof import consistently, eventually, promise
 
 pytestmark = pytest.mark.nomad(clients=1, seconds=6)
 
@@ -38,3 +38,18 @@ def test_a_changed_and_cancelled_drain_is_recorded(cluster):
         assert node.last_drain.meta == {"message": "kernel update", "cancel_message": "wrong node"}
         events = [message for message in node.events() if "drain" in message]
         assert [message.split()[-1] for message in events[-3:]] == ["set", "updated", "disabled"]
+
+
+def test_a_second_drain_has_a_record_of_its_own(cluster):
+    (node,) = cluster.nodes
+    first = node.drain(meta={"message": "kernel update"}).wait_complete()
+    record = cluster.read(f"node/{node.id}")["LastDrain"]
+    first.cancel(keep_ineligible=True)
+    with promise("idle-cancel-leaves-the-record"):
+        consistently(lambda: node.last_drain.status == "complete" and not node.eligible, duration=1.1)
+
+    node.drain().wait_complete()
+
+    with promise("drain-is-recorded"):
+        assert node.last_drain.meta == {}
+        assert cluster.read(f"node/{node.id}")["LastDrain"]["StartedAt"] > record["StartedAt"]

@@ -70,3 +70,17 @@ def test_an_allocation_that_is_collected_during_its_shutdown_delay(cluster):
     with premise("the collection came during the delay"):
         assert not cluster.life_of(allocation).task.signalled_at
     drain.wait_complete()
+
+
+@pytest.mark.nomad(since="2.0.3", exercises="complete-means-stopped")
+def test_work_that_reaches_its_max_run_duration(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("timed", limit="3s", stop_seconds=3)
+    (allocation,) = job.wait_healthy()
+
+    drain = node.drain()
+
+    with premise("the drain is waiting for the work"):
+        assert drain.running
+    drain.wait_complete()
+    own_exit(cluster, allocation)

@@ -54,5 +54,6 @@ def test_a_task_that_exits_promptly_does_not_hold_the_drain(cluster, via):
     drain, old = drain_and_replace(cluster, job, via)
 
     with promise("no-needless-wait"):
+        assert old.task.noted("exit")
         assert not old.task.killed
         assert drain.completed_at - drain.started_at < 15

@@ -13,8 +13,10 @@ def test_the_server_survives_resuming_the_scheduler(cluster):
     The window is microseconds wide and widens with load, so this is long, and runs only on request.
     """
     (node,) = cluster.nodes
+    node.drain().wait_complete()
     for attempt in range(300):
         with cluster.scheduler_paused():
             time.sleep(0.48 + 0.002 * (attempt % 10))
 
+    node.set_eligible(True)
     node.drain().wait_complete()

@@ -43,6 +43,8 @@ def test_a_new_leader_keeps_the_deadline(cluster):
     job, drain = drain_under_way(cluster, deadline=12, min_healthy_time="2m")
     source, deadline = cluster.nodes[0], drain.deadline_at
     held = job.running(on=source)
+    with premise("allocations are held until the deadline"):
+        assert held
 
     cluster.wait_leader().kill()
 

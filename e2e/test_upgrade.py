@@ -9,7 +9,10 @@ from drainproof import eventually, premise, promise
 
 def data_of(cluster, allocation):
     eventually(lambda: cluster.life_of(allocation).task.noted("written"), what="the task to write its data")
-    return cluster.read_files(allocation, "alloc/data")
+    data = cluster.read_files(allocation, "alloc/data")
+    with premise("the task has written data"):
+        assert any(data.values())
+    return data
 
 
 def swap(cluster, agent):
@@ -58,6 +61,8 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         for node in cluster.nodes:
             node.set_eligible(True)
 
+    with premise("requests were sent throughout"):
+        assert len(traffic.served_by) > 3
     with promise("no-request-fails"):
         assert traffic.failures == []
     cluster.measure("requests", traffic.successes, unit="")

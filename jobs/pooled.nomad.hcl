@@ -1,6 +1,7 @@
-# A service in a node pool, with a sticky disk if asked. Needs Nomad 1.6.
+# A service in a node pool, with a sticky or migrating disk if asked. Needs Nomad 1.6.
 
 variable "pool" { default = "default" }
+variable "migrate" { default = false }
 variable "sticky" { default = false }
 
 job "pooled" {
@@ -18,7 +19,8 @@ job "pooled" {
     }
 
     ephemeral_disk {
-      sticky = var.sticky
+      migrate = var.migrate
+      sticky  = var.sticky
     }
 
     task "app" {
@@ -30,6 +32,7 @@ job "pooled" {
           note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; note exit; exit 0' TERM INT
           note start
+          : >"$NOMAD_ALLOC_DIR/data/$NOMAD_ALLOC_ID"
           while :; do sleep 3600 >&- 2>&- & wait $!; done
         SH
         ]

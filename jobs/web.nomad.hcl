@@ -1,11 +1,13 @@
-# An HTTP server in Nomad's service discovery. With `checked` (Nomad 1.4 and later) it has a health
-# check, which fails for as long as the file `sick_while` exists.
+# An HTTP server in Nomad's service discovery. With `checked` (Nomad 1.4 and later) it has two health
+# checks, of which one fails for as long as the file `sick_while` exists.
 
 variable "count" { default = 3 }
 variable "python" { default = "python3" }
 variable "checked" { default = false }
 variable "sick_while" { default = "" }
 variable "min_healthy_time" { default = "1s" }
+variable "healthy_deadline" { default = "5m" }
+variable "health_check" { default = "checks" }
 variable "shutdown_delay" { default = "1s" }
 
 job "web" {
@@ -21,6 +23,8 @@ job "web" {
 
     migrate {
       min_healthy_time = var.min_healthy_time
+      healthy_deadline = var.healthy_deadline
+      health_check     = var.health_check
     }
 
     network {
@@ -33,10 +37,11 @@ job "web" {
       port     = "http"
 
       dynamic "check" {
-        for_each = var.checked ? [1] : []
+        for_each = var.checked ? ["/", "/health"] : []
         content {
+          name     = "at ${check.value}"
           type     = "http"
-          path     = "/health"
+          path     = check.value
           interval = "1s"
           timeout  = "1s"
         }

@@ -171,7 +171,12 @@ def _to_json(binary: str, path: Path, text: str, variables: Mapping[str, object]
     result = _evaluate(binary, path, text, json.dumps(values, default=str))
     if not result.exit_code:
         return result.output[result.output.find("{") :]
-    if declared() and (undeclared := variables.keys() - declared().keys()):
+    # In a file with other faults, a variable may be undefined because of those.
+    if (
+        f"{path.name}:" not in result.output.partition("\n")[2]
+        and declared()
+        and (undeclared := variables.keys() - declared().keys())
+    ):
         raise BadInput(f"{path}: {unknown('variable', min(undeclared), declared())}")
     raise BadInput(f"Nomad cannot read the job file {path}:\n{result.output.strip()}")
 

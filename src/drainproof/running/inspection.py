@@ -33,9 +33,12 @@ def inspect(context: Context) -> dict[str, str]:
 
 def _note_room(context: Context, timeline: Timeline, probes: Probes) -> None:
     for life in replacements.unreplaced(timeline):
-        with suppress(NomadError):
-            if room := probes.room_for(life.last, on_its_node=life.job_type == "system"):
-                context.recorder.add(room)
+        on_its_node = life.job_type == "system"
+        nodes = [life.placed.node_id] if on_its_node else timeline.nodes
+        if any(timeline.nodes[node][-1].open for node in nodes if node in timeline.nodes):
+            with suppress(NomadError):
+                if room := probes.room_for(life.last, on_its_node=on_its_node):
+                    context.recorder.add(room)
 
 
 def _note_disks(context: Context, timeline: Timeline, probes: Probes) -> None:

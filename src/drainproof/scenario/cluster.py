@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from drainproof.backends.base import Capability
 from drainproof.backends.profile import Config
@@ -100,6 +101,14 @@ class Cluster:
         return {
             path: api.read_file(allocation, f"{folder}/{path}") for path in api.list_files(allocation, folder)
         }
+
+    def read(self, path: str, **parameters: object) -> Any:
+        """Nomad's answer to a GET request below `/v1/`, as JSON, for what no handle tells.
+
+        Example:
+            evaluations = cluster.read(f"job/{job.id}/evaluations", namespace=job.namespace)
+        """
+        return self._context.api.http.get(*path.strip("/").removeprefix("v1/").split("/"), **parameters)
 
     def cli(self, *arguments: str, on: Node | None = None) -> Command:
         """Starts the `nomad` command, against a server or against that node's own agent."""

@@ -3,6 +3,8 @@
 from drainproof.history.records import CsiNote, Fault
 from drainproof.judging.causes.base import Case, cause
 
+_RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
+
 
 def _calls(case: Case, start: float, end: float, *names: str) -> list[CsiNote]:
     return [note for note in case.timeline.between(CsiNote, start, end) if note.call in names]
@@ -10,16 +12,28 @@ def _calls(case: Case, start: float, end: float, *names: str) -> list[CsiNote]:
 
 @cause
 def release_under_way(case: Case) -> bool:
-    """Before the plugin stopped, the allocation was reported as ended and its unpublish had begun."""
+    """The allocation was reported as ended while its client was still calling the plugin to release it."""
     if len(case.lives) != 2:
         return False
     plugin, user = case.lives
     if not (plugin.drained and user.ended and user.ended.at <= plugin.drained.at):
         return False
     later = _calls(case, plugin.placed.at, case.timeline.end.at, "Stop")
-    stops = (note.at for note in later if note.plugin_allocation_id == plugin.placed.id)
-    begun = _calls(case, user.placed.at, next(stops, plugin.last.at), "NodeUnpublishVolume")
-    return any(note.allocation_id == user.placed.id for note in begun)
+    stopped_at = next((n.at for n in later if n.plugin_allocation_id == plugin.placed.id), plugin.last.at)
+    calls = [
+        n for n in _calls(case, user.placed.at, stopped_at, *_RELEASE) if n.node_id == user.placed.node_id
+    ]
+    if not any(note.allocation_id == user.placed.id for note in calls):
+        return False
+    # A release that had run its course by then, and left something behind, has another cause.
+    skipped = (
+        any(note.call == "ControllerUnpublishVolume" for note in calls)
+        and case.finding.traits.get("left") == "mounted"
+    )
+    # The latest call of each kind is still open, or has failed and is to be tried again.
+    latest = {(note.volume, note.call): note for note in calls if note.call.startswith("Node") or not skipped}
+    unfinished = any(note.phase == "begin" or note.error for note in latest.values())
+    return unfinished or (calls[-1].at > plugin.drained.at and not skipped)
 
 
 @cause

@@ -15,6 +15,7 @@ from drainproof.judging.rules.drain_advances import drain_advances
 from drainproof.judging.rules.drain_finishes import drain_finishes
 from drainproof.judging.rules.health_waits import health_waits
 from drainproof.judging.rules.kill_timeout import kill_timeout
+from drainproof.judging.rules.lost_means_down import lost_means_down
 from drainproof.judging.rules.max_parallel import max_parallel
 from drainproof.judging.rules.no_panic import no_panic
 from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_ineligible
@@ -49,6 +50,7 @@ BUILT_IN = (
     stays_closed,
     only_drained_nodes,
     drain_advances,
+    lost_means_down,
     no_panic,
 )
 

@@ -1,0 +1,100 @@
+"""Each group of each job is paced by its own `migrate` block, and by nothing else."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from drainproof import consistently, eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=11)
+
+HELD = {"count": 3, "min_healthy_time": "2m"}
+
+
+def test_each_group_moves_as_many_as_its_own_block_allows(cluster):
+    source, _ = cluster.nodes
+    allowed = {"first": 2, "second": 1, "third": 0}
+    job = cluster.run(
+        "custom", on=source, groups={name: HELD | {"max_parallel": n} for name, n in allowed.items()}
+    )
+    job.wait_healthy(on=source)
+
+    source.drain()
+
+    def as_many_marked_as_allowed():
+        return Counter(a.group for a in job.allocations() if a.marked) == Counter(allowed)
+
+    with promise("groups-have-their-own-allowance"):
+        eventually(as_many_marked_as_allowed, timeout=10)
+        consistently(as_many_marked_as_allowed, duration=2.5)
+
+
+@pytest.mark.nomad(needs=["own-cluster"], exercises="work-returns", seconds=14)
+@pytest.mark.parametrize("force", [False, True], ids=["paced", "forced"])
+def test_jobs_of_one_name_in_two_namespaces_both_move(cluster, force):
+    source, spare = cluster.nodes
+    job = cluster.run("service", on=source, count=2)
+    jobs = [job, job.copy_to("payments", on=source, count=3, max_parallel=2)]
+    for job in jobs:
+        job.wait_healthy(on=source)
+
+    source.drain(force=force).wait_complete(timeout=30)
+
+    with promise("namesakes-move"):
+        assert [len(job.wait_healthy(on=spare, timeout=20)) for job in jobs] == [2, 3]
+
+
+def sick_service(cluster, tmp_path, **migrate):
+    """Two allocations on the first node. Any later one passes one of its checks, and fails the other."""
+    settings = {
+        "checked": True,
+        "sick_while": tmp_path / "sick",
+        "shutdown_delay": 0,
+        "python": sys.executable,
+    }
+    job = cluster.run("web", on=cluster.nodes[0], count=2, **settings, **migrate)
+    job.wait_healthy()
+    (tmp_path / "sick").touch()
+    return job
+
+
+@pytest.mark.nomad(needs=["loopback"], since="1.4.0", seconds=16)
+def test_a_running_replacement_that_is_found_unhealthy_lets_the_drain_go_on(cluster, tmp_path):
+    source, spare = cluster.nodes
+    job = sick_service(cluster, tmp_path, healthy_deadline="3s")
+
+    source.drain().wait_complete(timeout=25)
+
+    with promise("unhealthy-counts-as-decided"):
+        assert [(a.status, a.healthy) for a in job.allocations(on=spare)][:1] == [("running", False)]
+
+
+@pytest.mark.nomad(needs=["loopback"], since="1.4.0", seconds=16)
+def test_with_task_states_a_failing_check_does_not_hold_the_drain(cluster, tmp_path):
+    source, spare = cluster.nodes
+    job = sick_service(cluster, tmp_path, health_check="task_states")
+
+    source.drain().wait_complete(timeout=25)
+
+    with promise("task-states-decide"):
+        assert job.allocations(on=spare)[0].healthy
+
+
+@pytest.mark.nomad(clients=3, exercises="drain-advances", seconds=16)
+def test_a_second_drain_uses_the_allowance_that_the_first_has_left(cluster):
+    first, second, _ = cluster.nodes
+    slow = {"app": {"stop_seconds": 9}}
+    job = cluster.run(
+        "custom", on=[first, second], groups={"app": {"count": 2, "max_parallel": 2}}, tasks=slow
+    )
+    job.wait_healthy()
+    second.set_eligible(False)
+    first.drain()
+    with premise("the first node's task is stopping, and nothing else happens"):
+        eventually(lambda: cluster.life_of(job.allocations(on=first)[0]).task.stopping_at)
+        consistently(first.allocations, duration=0.5)
+
+    second.drain()
+
+    job.wait_stopping(on=second)

@@ -1,0 +1,127 @@
+"""An agent's restart changes nothing that a drain promises."""
+
+import time
+
+import pytest
+
+from drainproof import consistently, csi, eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(
+    clients=1, needs=["faults", "loopback"], exercises="survives-restart", seconds=12
+)
+
+
+def restart(node):
+    node.agent.restart()
+    node.agent.wait_ready()
+
+
+def test_a_task_keeps_its_signal_its_delay_and_its_services(cluster):
+    (node,) = cluster.nodes
+    settings = {"kill_signal": "SIGUSR1", "shutdown_delay": "1s", "stop_seconds": 1, "services": 1}
+    job = cluster.run(
+        "custom", groups={"app": {"shutdown_delay": "1s", "services": 1}}, tasks={"app": settings}
+    )
+    (allocation,) = job.wait_healthy()
+    eventually(lambda: len(job.services()) == 2)
+    restart(node)
+
+    node.drain().wait_complete()
+
+    job.wait_ended()
+    life = cluster.life_of(allocation)
+    with promise("stopped-as-before"):
+        assert [note.detail for note in life.notes if note.what == "signal"] == ["SIGUSR1"]
+        assert life.task.signalled_at - life.stopped.modified_at >= 2
+        assert life.task.noted("exit")
+        eventually(lambda: not job.services(), timeout=10)
+
+
+def test_a_drained_node_stays_closed_and_keeps_its_record(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service")
+    job.wait_healthy()
+    node.drain(meta={"message": "new kernel"}).wait_complete()
+    job.wait_ended()
+    record = node.last_drain
+
+    restart(node)
+
+    with promise("stays-drained"):
+        consistently(
+            lambda: not node.eligible and node.last_drain == record and not node.allocations(), duration=3
+        )
+
+
+@pytest.mark.nomad(seconds=16)
+def test_a_task_that_was_stopping_is_not_started_again(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("stubborn", kill_timeout="4s")
+    (allocation,) = job.wait_healthy()
+    drain = node.drain()
+    eventually(lambda: cluster.life_of(allocation).task.signalled_at)
+
+    node.agent.kill()
+    node.agent.start()
+
+    with promise("stop-goes-on"):
+        job.wait_ended(timeout=30)
+        assert [note.what for note in cluster.life_of(allocation).notes].count("start") == 1
+    drain.wait_complete()
+
+
+@pytest.mark.nomad(exercises="system-last", seconds=18)
+def test_a_drain_keeps_its_terms_and_its_record_through_a_restart_of_the_server(cluster):
+    (node,), (server,) = cluster.nodes, cluster.servers
+    system, work = cluster.run("system"), cluster.run("batch")
+    system.wait_healthy()
+    work.wait_healthy()
+    drain = node.drain(deadline=6, ignore_system=True, meta={"ticket": "OPS-7"})
+
+    server.restart()
+
+    with promise("terms-survive"):
+        assert drain.wait_complete().deadline_reached
+        assert system.running()
+        assert node.last_drain.meta == {"ticket": "OPS-7"}
+
+
+@pytest.mark.nomad(clients=2, profile="csi", needs=["csi", "faults"], seconds=26)
+def test_a_task_keeps_its_volume_and_then_releases_it(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volume = plugin.create_volume()
+    job = plugin.run_writer(volume, on=source)
+    job.wait_healthy(on=source)
+
+    restart(source)
+
+    with promise("volume-user-is-restored"):
+        consistently(lambda: job.running(on=source), duration=4)
+    source.drain(ignore_system=True).wait_complete()
+    with promise("restored-volume-moves"):
+        job.wait_healthy(on=spare)
+        assert "NodeUnstageVolume" in volume.steps(on=source)
+
+
+@pytest.mark.opt_in
+@pytest.mark.nomad(exercises="no-stale-service", seconds=65)
+def test_a_service_leaves_discovery_although_the_server_was_away_when_its_task_stopped(cluster):
+    """The outage has to outlast a client's retries, so this is long, and runs only on request."""
+    (node,), (server,) = cluster.nodes, cluster.servers
+    job = cluster.run("custom", groups={"app": {"shutdown_delay": "2s"}}, tasks={"app": {"services": 1}})
+    (allocation,) = job.wait_healthy()
+    eventually(job.services)
+    node.drain()
+    job.wait_stopping()
+    with premise("the client has heard of the stop"):
+        consistently(job.services, duration=0.5)
+
+    server.kill()
+    eventually(lambda: cluster.life_of(allocation).task.exited_at)
+    time.sleep(18)  # the length of the outage
+    server.start()
+
+    job.wait_ended()
+    with promise("deregistered-after-the-outage"):
+        eventually(lambda: not job.services(), timeout=28)

@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from drainproof.history.records import Action
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
+
+
+@rule(
+    "lost-means-down", "an allocation is given up as lost only with its node", traits={"job_type": JOB_TYPES}
+)
+def lost_means_down(timeline: Timeline) -> Iterator[Observation]:
+    """The other rules excuse much for a lost allocation, so that has to be true.
+
+    Its node may be back by the time the scheduler acts, and may have been purged without an event.
+    """
+    purged = {action.target for action in timeline.all(Action) if action.name == "purge"}
+    for life in timeline.lives.values():
+        if life.lost:
+            states = timeline.node_during(life.placed.node_id, life.placed.at, life.lost.at)
+            if any(state.status != "ready" or state.name in purged for state in states):
+                yield HELD
+            elif states:
+                message = f"{timeline.label(life.lost.id)} was given up while {states[-1].name} was ready"
+                yield Violation(message, [states[-1], life.lost], {"job_type": life.job_type}, lives=[life])
