@@ -1,0 +1,98 @@
+"""CSI does not stay stuck on a plugin that is renamed or silent, a missing volume, or a purged node."""
+
+import re
+
+import pytest
+
+from drainproof import consistently, csi, eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1, profile="csi", needs=["csi", "own-cluster"], seconds=20)
+
+DENIED = "failed to process evaluation: Permission denied"
+
+
+def test_a_renamed_plugin_is_collected(cluster):
+    old, new = csi.Plugin(cluster), csi.Plugin(cluster)
+    job = old.run("node")
+    old.wait_healthy(nodes=1, controllers=0)
+
+    job.update(plugin_id=new.id)
+
+    with promise("renamed-plugin-takes-over"):
+        new.wait_healthy(nodes=1, controllers=0)
+        old.wait_healthy(nodes=0, controllers=0)
+    cluster.collect_garbage()
+    with promise("plugin-in-use-is-not-collected"):
+        consistently(new.counts, duration=1)
+    with promise("old-plugin-name-is-collected"):
+        eventually(lambda: cluster.collect_garbage() or old.counts() is None, timeout=5)
+
+
+@pytest.mark.nomad(seconds=35)
+def test_a_plugin_that_does_not_answer_in_time_is_restarted(cluster):
+    """Nothing else brings a system job back. The time is `health_timeout`, which is 30 s."""
+    plugin = csi.Plugin(cluster)
+    plugin.fail("Probe", times=1000)
+    job = plugin.run("node")
+    with premise("the plugin runs, and fails its probes"):
+        job.wait_running()
+        eventually(lambda: any(note.error for note in plugin.notes("Probe")))
+
+    with promise("silent-plugin-is-stopped"):
+        eventually(lambda: job.allocations()[0].tasks["plugin"].exited_at, timeout=45)
+    with promise("silent-plugin-is-restarted"):
+        eventually(lambda: job.allocations()[0].tasks["plugin"].restarts, timeout=3)
+
+
+@pytest.mark.nomad(clients=2, needs=["csi", "faults"])
+def test_a_claim_is_released_if_its_node_is_purged_without_a_drain(cluster):
+    """No replacement is placed: Nomad gives up the detach, so the storage would refuse it the volume."""
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volume = plugin.create_volume()
+    job = plugin.run_writer(volume, on=source)
+    (old,) = job.wait_healthy(on=source)
+    spare.set_eligible(False)
+    source.agent.kill()
+    with premise("the dead node's allocation holds the volume"):
+        assert volume.claims() == {old.id}
+
+    source.purge()
+
+    with promise("purged-nodes-work-is-lost"):
+        job.wait_ended(on=source)
+    cluster.collect_garbage()
+    log = cluster.wait_leader().log
+    with promise("collection-takes-up-the-claim"):
+        eventually(lambda: old.id not in volume.claims() or re.search(f"{DENIED}|error releasing", log()))
+    with promise("collection-may-release-claims"):
+        assert not re.search(DENIED, log())
+    with promise("purged-nodes-claim-is-released"):
+        eventually(lambda: old.id not in volume.claims(), timeout=3)
+
+
+def test_work_that_waits_for_a_volume_starts_once_it_is_registered(cluster, tmp_path):
+    plugin = csi.run_plugin(cluster, "monolith")
+    volume = plugin.create_volume()
+    cluster.cli("volume", "deregister", volume.id).check()
+    job = plugin.run_writer(volume)
+    with premise("the job waits for its volume"):
+        eventually(job.blocked)
+    spec = tmp_path / "volume.hcl"
+    spec.write_text(f"""
+        type        = "csi"
+        id          = "{volume.id}"
+        name        = "{volume.id}"
+        external_id = "{volume.id}"
+        plugin_id   = "{plugin.id}"
+        capability {{
+          access_mode     = "single-node-writer"
+          attachment_mode = "file-system"
+        }}
+    """)
+
+    cluster.cli("volume", "register", str(spec)).check()
+
+    with promise("new-volume-unblocks-work"):
+        eventually(job.allocations, timeout=4)
+    job.wait_healthy()

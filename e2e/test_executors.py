@@ -1,0 +1,29 @@
+"""A task that has outlived a restart of its client is still Nomad's to enter and to drain."""
+
+import pytest
+
+from drainproof import csi, premise, promise
+
+
+@pytest.mark.nomad(clients=1, profile="csi", needs=["csi", "faults", "loopback"], seconds=9)
+def test_an_isolated_task_can_be_entered_and_drained_after_its_client_restarts(cluster):
+    if csi.Plugin(cluster).driver != "exec":
+        pytest.skip("the exec driver needs root")
+    (node,) = cluster.nodes
+    job = cluster.run("choosy", driver="exec")
+    (allocation,) = job.wait_healthy()
+    enter = "alloc", "exec", "-i=false", allocation.id, "/bin/sh", "-c", "echo inside"
+    with premise("the task can be entered before the restart"):
+        assert "inside" in cluster.cli(*enter, on=node).wait().output
+
+    node.agent.restart()
+    node.agent.wait_ready()
+
+    with promise("task-outlives-the-restart"):
+        assert [running.id for running in job.running()] == [allocation.id]
+    result = cluster.cli(*enter, on=node).wait()
+    with promise("executor-survives-exec"):
+        assert "plugin is shut down" not in result.output
+    assert "inside" in result.output
+    node.drain().wait_complete()
+    assert [ended.status for ended in job.wait_ended()] == ["complete"]

@@ -1,0 +1,54 @@
+"""A change to a job shows in its plan, and does not reach drained work before it is promoted."""
+
+import json
+
+import pytest
+
+from drainproof import eventually, premise, promise
+
+pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], seconds=5)
+
+
+def registered(cluster, job):
+    return json.loads(cluster.cli("job", "inspect", job.id).check())["Job"]
+
+
+def saved(spec, folder):
+    path = folder / "job.json"
+    path.write_text(json.dumps({"Job": spec}))
+    return str(path)
+
+
+def test_a_plan_shows_a_change_to_the_pace_of_drains(cluster, tmp_path):
+    spec = registered(cluster, cluster.run("service", count=3))
+    (group,) = spec["TaskGroups"]
+    group["Count"], group["Migrate"]["MaxParallel"] = 4, 2
+
+    result = cluster.cli("job", "plan", "-no-color", "-json", saved(spec, tmp_path)).wait()
+
+    plan = " ".join(result.output.split())
+    with premise("the plan shows the other change"):
+        assert 'Count: "3" => "4"' in plan
+    with promise("plan-shows-migrate-block"):
+        assert 'MaxParallel: "1" => "2"' in plan
+
+
+@pytest.mark.nomad(clients=2, seconds=12)
+def test_drained_work_stays_in_its_datacenter_while_a_canary_tries_another(cluster, tmp_path):
+    source, spare = cluster.nodes
+    job = cluster.run("rolling", on=source, count=1, canary=1)
+    (old,) = job.wait_healthy(on=source)
+    abroad = cluster.add_node({"datacenter": "abroad"})
+    spec = registered(cluster, job) | {"Datacenters": ["abroad"]}
+    spec["TaskGroups"][0]["Update"]["AutoPromote"] = False
+    cluster.cli("job", "run", "-detach", "-json", saved(spec, tmp_path)).check()
+    with premise("a canary runs in the other datacenter"):
+        assert [allocation.canary for allocation in job.wait_running(on=abroad)] == [True]
+
+    source.drain().wait_complete()
+
+    with promise("old-version-is-replaced"):
+        (new,) = eventually(lambda: [a for a in job.allocations() if a.previous_id == old.id])
+        assert not new.canary
+    with promise("old-version-keeps-its-datacenter"):
+        assert new.node_id == spare.id
