@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import Acl, NomadError, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, profile="secure", seconds=4)
+pytestmark = pytest.mark.nomad(clients=1, profile="secure", exercises="stays-closed", seconds=4)
 
 NODE_READ = 'node { policy = "read" }'
 NODE_WRITE = 'node { policy = "write" }'
@@ -27,6 +27,7 @@ def check_refused(node, secret, via="api"):
         assert "Node drain strategy set" not in node.events()
 
 
+@pytest.mark.nomad(exercises="no-panic")
 @pytest.mark.parametrize("via", ["api", "cli"])
 def test_a_token_without_node_write_cannot_drain(cluster, via):
     acl = Acl(cluster)
@@ -50,7 +51,7 @@ def test_a_token_with_node_write_drains_and_is_named(cluster):
         assert node.last_drain.accessor_id.removeprefix("token:") == token.accessor
 
 
-@pytest.mark.nomad(since=["1.4.0"], server_config=SHORT_TOKENS, seconds=7)
+@pytest.mark.nomad(since=["1.4.0"], server_config=SHORT_TOKENS, exercises="no-panic", seconds=7)
 def test_an_expired_token_is_refused(cluster):
     acl = Acl(cluster)
     token = acl.token(NODE_WRITE, ttl=3)
@@ -76,7 +77,7 @@ def test_a_workload_identity_can_drain(cluster):
     drain.wait_complete()
 
 
-@pytest.mark.nomad(clients=2, seconds=8)
+@pytest.mark.nomad(clients=2, exercises="disk-follows", seconds=8)
 @pytest.mark.parametrize("sticky", [True, False], ids=["sticky", "not-sticky"])
 def test_a_disk_migrates_under_tls_and_acls(cluster, sticky):
     source, spare = cluster.nodes

@@ -6,7 +6,9 @@ import pytest
 
 from drainproof import promise
 
-pytestmark = pytest.mark.nomad(clients=1, profile="secure", needs=["own-cluster"], since="1.4.0", seconds=6)
+pytestmark = pytest.mark.nomad(
+    clients=1, profile="secure", needs=["own-cluster"], since="1.4.0", exercises="stays-closed", seconds=6
+)
 
 MAY_DRAIN_ITSELF = 'node { policy = "write" }\nagent { policy = "read" }'
 

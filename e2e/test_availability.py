@@ -6,7 +6,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, needs=["loopback"])
+pytestmark = pytest.mark.nomad(clients=2, needs=["loopback"], exercises="no-stale-service")
 
 
 def drain_under_traffic(cluster, count):

@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=11)
+pytestmark = pytest.mark.nomad(clients=2, exercises="deadline-honoured", seconds=11)
 
 
 def check_drain_waits_for(cluster, job, node):

@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=11)
+pytestmark = pytest.mark.nomad(clients=2, exercises="replacement-waits", seconds=11)
 
 
 def test_with_no_room_a_drain_takes_one_allocation_and_then_waits(cluster):

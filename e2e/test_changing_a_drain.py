@@ -6,7 +6,7 @@ import pytest
 
 from drainproof import NomadError, consistently, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1)
+pytestmark = pytest.mark.nomad(clients=1, exercises="deadline-honoured")
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_a_draining_node_cannot_be_made_eligible(node, work, via):
         assert not node.eligible
 
 
-@pytest.mark.nomad(seconds=4)
+@pytest.mark.nomad(exercises="stays-closed", seconds=4)
 def test_an_empty_node_completes_at_once_and_stays_ineligible(node):
     drain = node.drain().wait_complete()
 

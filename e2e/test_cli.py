@@ -7,7 +7,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, seconds=7)
+pytestmark = pytest.mark.nomad(clients=1, exercises="stays-closed", seconds=7)
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from drainproof import consistently, eventually, premise, promise
 WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
 CAME_BACK = "Node reregistered by heartbeat"
 
-pytestmark = pytest.mark.nomad(clients=2, needs=["faults"], server_config=WATCHFUL, seconds=18)
+pytestmark = pytest.mark.nomad(
+    clients=2, needs=["faults"], server_config=WATCHFUL, exercises="max-parallel", seconds=18
+)
 
 
 def drain_under_way(cluster, name="service", min_healthy_time="2m"):
@@ -44,7 +46,7 @@ def check_lost_tasks_are_stopped(cluster, job, source):
         assert not source.eligible
 
 
-@pytest.mark.nomad(server_config={}, needs=["faults", "loopback"], seconds=25)
+@pytest.mark.nomad(server_config={}, needs=["faults", "loopback"], exercises="survives-restart", seconds=25)
 def test_the_draining_client_restarts(cluster):
     """Only on the local backend do a client's tasks outlive it, as they do on a real host."""
     source, spare = cluster.nodes
@@ -111,7 +113,7 @@ def miss_heartbeats(nodes):
 
 
 @pytest.mark.opt_in
-@pytest.mark.nomad(clients=8)
+@pytest.mark.nomad(clients=8, exercises="no-panic")
 def test_a_client_that_comes_back_stays_up(cluster):
     """A young client has a registration pending, which races with its heartbeat. Many make that likely.
 

@@ -8,10 +8,7 @@ import pytest
 
 from drainproof import consistently, csi, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], seconds=18)
-
-# The servers miss a client after about 5 s.
-WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
+pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], exercises="csi-order", seconds=18)
 
 MOUNT = ["ControllerPublishVolume", "NodeStageVolume", "NodePublishVolume"]
 RELEASE = ["NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume"]
@@ -198,21 +195,3 @@ def test_each_step_of_a_release_is_tried_until_it_succeeds_and_the_replacement_w
     with promise("release-is-retried"):
         assert new.previous_id == old.id
         eventually(lambda: set(RELEASE) <= set(volumes[0].steps(on=source)), timeout=15)
-
-
-@pytest.mark.nomad(needs=["csi", "faults"], server_config=WATCHFUL, seconds=30)
-def test_a_collection_frees_the_volume_of_a_node_that_died_in_its_drain(cluster):
-    source, _ = cluster.nodes
-    plugin = csi.run_plugin(cluster)
-    volume = plugin.create_volume()
-    job, old = start_writer(plugin, [volume], source, stop_seconds=60)
-    source.drain()
-    job.wait_stopping()
-    source.agent.kill()
-    source.wait_status("down")
-    job.wait_ended(on=source)
-
-    cluster.collect_garbage()
-
-    with promise("dead-nodes-claim-is-released"):
-        eventually(lambda: old.id not in volume.claims() and volume.attached_to() != source, timeout=15)

@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import csi, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], seconds=20)
+pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], exercises="kill-timeout", seconds=20)
 
 # The servers miss a client after about 5 s.
 WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
@@ -61,7 +61,7 @@ def test_nodes_that_list_a_purged_plugin_can_be_removed(cluster, removal):
         assert state_store_errors(cluster) == []
 
 
-@pytest.mark.nomad(clients=1, seconds=5)
+@pytest.mark.nomad(clients=1, exercises="no-panic", seconds=5)
 def test_a_plugin_job_that_never_registered_can_be_deregistered(cluster):
     plugin = csi.Plugin(cluster)
     plugin.fail("Probe", times=1000)

@@ -6,7 +6,9 @@ import pytest
 
 from drainproof import consistently, csi, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, profile="csi", needs=["csi", "own-cluster"], seconds=20)
+pytestmark = pytest.mark.nomad(
+    clients=1, profile="csi", needs=["csi", "own-cluster"], exercises="no-panic", seconds=20
+)
 
 DENIED = "failed to process evaluation: Permission denied"
 
@@ -44,7 +46,7 @@ def test_a_plugin_that_does_not_answer_in_time_is_restarted(cluster):
         eventually(lambda: job.allocations()[0].tasks["plugin"].restarts, timeout=3)
 
 
-@pytest.mark.nomad(clients=2, needs=["csi", "faults"])
+@pytest.mark.nomad(clients=2, needs=["csi", "faults"], exercises="lost-means-down")
 def test_a_claim_is_released_if_its_node_is_purged_without_a_drain(cluster):
     """No replacement is placed: Nomad gives up the detach, so the storage would refuse it the volume."""
     source, spare = cluster.nodes

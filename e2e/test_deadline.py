@@ -30,7 +30,7 @@ def check_held_until_the_deadline(cluster, job, sources, spare, via):
         eventually(lambda: len(job.running(on=spare)) == len(old))
 
 
-@pytest.mark.nomad(clients=2, seconds=10)
+@pytest.mark.nomad(clients=2, exercises="deadline-honoured", seconds=10)
 @pytest.mark.parametrize("via", [pytest.param("cli", marks=pytest.mark.core), "api"])
 def test_held_allocations_run_until_the_deadline(cluster, via):
     source, spare = cluster.nodes
@@ -38,7 +38,7 @@ def test_held_allocations_run_until_the_deadline(cluster, via):
     check_held_until_the_deadline(cluster, job, [source], spare, via)
 
 
-@pytest.mark.nomad(clients=3, seconds=10)
+@pytest.mark.nomad(clients=3, exercises="deadline-honoured", seconds=10)
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_the_deadline_holds_on_two_nodes_at_once(cluster, via):
     *sources, spare = cluster.nodes
@@ -48,7 +48,7 @@ def test_the_deadline_holds_on_two_nodes_at_once(cluster, via):
     check_held_until_the_deadline(cluster, job, sources, spare, via)
 
 
-@pytest.mark.nomad(clients=2, seconds=12)
+@pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=12)
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_a_distant_deadline_stops_nothing_early(cluster, via):
     source, spare = cluster.nodes

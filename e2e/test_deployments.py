@@ -6,7 +6,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=20)
+pytestmark = pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=20)
 
 
 def releases(cluster, allocations):

@@ -5,7 +5,7 @@ import pytest
 from drainproof import eventually, premise, promise
 
 
-@pytest.mark.nomad(clients=2, seconds=10)
+@pytest.mark.nomad(clients=2, exercises="deregisters-first", seconds=10)
 @pytest.mark.parametrize("level", ["group", "task"])
 def test_a_service_is_deregistered_before_its_shutdown_delay(cluster, level):
     """Intended but surprising: this holds only when the service and the delay are at the same level."""

@@ -11,7 +11,9 @@ from drainproof import consistently, eventually, premise, promise
 WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
 SECOND = 10**9
 
-pytestmark = pytest.mark.nomad(needs=["faults", "loopback"], since="1.8.0", server_config=WATCHFUL)
+pytestmark = pytest.mark.nomad(
+    needs=["faults", "loopback"], since="1.8.0", server_config=WATCHFUL, exercises="no-panic"
+)
 
 
 def with_disconnect_block(cluster, folder, name, **block):
@@ -35,7 +37,7 @@ def servers_frozen(cluster):
             server.thaw()
 
 
-@pytest.mark.nomad(clients=2, seconds=16)
+@pytest.mark.nomad(clients=2, exercises="stays-closed", seconds=16)
 def test_a_draining_client_that_loses_the_servers_stops_all_the_work_that_asks_for_it(cluster, tmp_path):
     crowded, quiet = cluster.nodes
     job = with_disconnect_block(cluster, tmp_path, "service", StopOnClientAfter=5 * SECOND)
@@ -56,7 +58,7 @@ def test_a_draining_client_that_loses_the_servers_stops_all_the_work_that_asks_f
             eventually(lambda: all(life.task.exited_at for life in cluster.lives_of(several)), timeout=7)
 
 
-@pytest.mark.nomad(clients=1, seconds=20)
+@pytest.mark.nomad(clients=1, exercises="lost-means-down", seconds=20)
 def test_work_that_fails_after_its_client_has_reconnected_is_rescheduled(cluster, tmp_path):
     (node,) = cluster.nodes
     job = with_disconnect_block(cluster, tmp_path, "choosy", LostAfter=3600 * SECOND, Replace=False)

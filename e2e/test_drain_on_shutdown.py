@@ -6,7 +6,9 @@ import pytest
 
 from drainproof import premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, needs=["faults"], since="1.5.4", seconds=11)
+pytestmark = pytest.mark.nomad(
+    clients=1, needs=["faults"], since="1.5.4", exercises="stays-closed", seconds=11
+)
 
 PACED = {"count": 3, "max_parallel": 1, "min_healthy_time": "2m"}
 

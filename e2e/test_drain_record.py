@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, promise
 
-pytestmark = pytest.mark.nomad(clients=1, seconds=6)
+pytestmark = pytest.mark.nomad(clients=1, exercises="stays-closed", seconds=6)
 
 
 def test_a_completed_drain_is_recorded_with_its_message_and_meta(cluster):

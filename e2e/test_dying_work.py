@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, seconds=12)
+pytestmark = pytest.mark.nomad(clients=1, exercises="drain-finishes", seconds=12)
 
 
 def own_exit(cluster, allocation):
@@ -84,3 +84,21 @@ def test_work_that_reaches_its_max_run_duration(cluster):
         assert drain.running
     drain.wait_complete()
     own_exit(cluster, allocation)
+
+
+@pytest.mark.nomad(clients=2, needs=["own-cluster"], exercises="no-placement-on-ineligible", seconds=16)
+def test_a_replacement_starts_although_what_it_waited_for_was_collected(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("service", on=source, shutdown_delay="3s")
+    (old,) = job.wait_healthy(on=source)
+    drain = source.drain()
+    with premise("the replacement is waiting for a task that is in its delay"):
+        eventually(lambda: cluster.life_of(old).task.stopping_at)
+        consistently(lambda: [a.status for a in spare.allocations()] == ["pending"], duration=0.5)
+    drain.cancel(keep_ineligible=True)
+
+    cluster.collect_garbage()
+
+    own_exit(cluster, old)
+    with promise("replacement-outlives-the-collection"):
+        job.wait_running(on=spare, timeout=6)

@@ -6,7 +6,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2)
+pytestmark = pytest.mark.nomad(clients=2, exercises="replacement-waits")
 
 
 def checksums(cluster, allocation):
@@ -18,6 +18,7 @@ def checksums(cluster, allocation):
     return {path: sha256(content).hexdigest() for path, content in files.items()}
 
 
+@pytest.mark.nomad(exercises="disk-follows")
 @pytest.mark.parametrize("via", [pytest.param("cli", marks=pytest.mark.core), "api"])
 def test_the_replacement_inherits_the_data(cluster, via):
     source, spare = cluster.nodes

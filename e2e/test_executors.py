@@ -5,7 +5,9 @@ import pytest
 from drainproof import csi, premise, promise
 
 
-@pytest.mark.nomad(clients=1, profile="csi", needs=["csi", "faults", "loopback"], seconds=9)
+@pytest.mark.nomad(
+    clients=1, profile="csi", needs=["csi", "faults", "loopback"], exercises="survives-restart", seconds=9
+)
 def test_an_isolated_task_can_be_entered_and_drained_after_its_client_restarts(cluster):
     if csi.Plugin(cluster).driver != "exec":
         pytest.skip("the exec driver needs root")

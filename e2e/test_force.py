@@ -23,7 +23,7 @@ def check_all_stop_at_once(cluster, job, sources, spare, via):
         eventually(lambda: len(job.running(on=spare)) == len(old))
 
 
-@pytest.mark.nomad(clients=2)
+@pytest.mark.nomad(clients=2, exercises="deadline-honoured")
 @pytest.mark.parametrize("via", [pytest.param("cli", marks=pytest.mark.core), "api"])
 def test_force_stops_everything_at_once(cluster, via):
     source, spare = cluster.nodes
@@ -31,7 +31,7 @@ def test_force_stops_everything_at_once(cluster, via):
     check_all_stop_at_once(cluster, job, [source], spare, via)
 
 
-@pytest.mark.nomad(clients=3)
+@pytest.mark.nomad(clients=3, exercises="deadline-honoured")
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_force_empties_two_nodes_at_once(cluster, via):
     *sources, spare = cluster.nodes
@@ -41,7 +41,7 @@ def test_force_empties_two_nodes_at_once(cluster, via):
     check_all_stop_at_once(cluster, job, sources, spare, via)
 
 
-@pytest.mark.nomad(clients=2, seconds=11)
+@pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=11)
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_without_force_the_same_allocations_are_held_back(cluster, via):
     source, spare = cluster.nodes

@@ -5,7 +5,7 @@ import pytest
 from drainproof import consistently, eventually, promise
 
 
-@pytest.mark.nomad(clients=2, seconds=13)
+@pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=13)
 def test_a_slow_group_does_not_hold_back_a_quick_one(cluster):
     source, _spare = cluster.nodes
     job = cluster.run("two-groups", on=source)

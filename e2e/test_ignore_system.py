@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, promise
 
-pytestmark = pytest.mark.nomad(clients=2)
+pytestmark = pytest.mark.nomad(clients=2, exercises="system-last")
 
 
 @pytest.mark.parametrize("via", [pytest.param("cli", marks=pytest.mark.core), "api"])

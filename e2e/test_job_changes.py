@@ -6,7 +6,9 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], seconds=5)
+pytestmark = pytest.mark.nomad(
+    clients=1, needs=["own-cluster"], exercises="complete-means-stopped", seconds=5
+)
 
 
 def registered(cluster, job):
@@ -19,6 +21,7 @@ def saved(spec, folder):
     return str(path)
 
 
+@pytest.mark.nomad(exercises="no-panic")
 def test_a_plan_shows_a_change_to_the_pace_of_drains(cluster, tmp_path):
     spec = registered(cluster, cluster.run("service", count=3))
     (group,) = spec["TaskGroups"]

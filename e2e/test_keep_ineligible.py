@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2)
+pytestmark = pytest.mark.nomad(clients=2, exercises="no-placement-on-ineligible")
 
 
 def running_drain(cluster, node, via):

@@ -5,7 +5,7 @@ import pytest
 from drainproof import promise
 
 
-@pytest.mark.nomad(clients=1, seconds=6)
+@pytest.mark.nomad(clients=1, exercises="kill-timeout", seconds=6)
 def test_each_task_gets_its_own_kill_signal(cluster):
     (node,) = cluster.nodes
     jobs = {name: cluster.run("signals", on=node, kill_signal=name) for name in ("SIGTERM", "SIGUSR1")}

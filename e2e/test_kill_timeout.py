@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=10)
+pytestmark = pytest.mark.nomad(clients=2, exercises="kill-timeout", seconds=10)
 
 
 def drain_and_replace(cluster, job, via):

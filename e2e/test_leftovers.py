@@ -1,18 +1,15 @@
 """An allocation that a drain has stopped is over: it holds nothing up, and leaves nothing wrong behind."""
 
-import json
-
 import pytest
 
 from drainproof import NomadError, consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], seconds=10)
+pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="kill-timeout", seconds=10)
 
 
 def listed(cluster, service):
     """The ids of the allocations behind a service, straight from the servers."""
-    answer = cluster.cli("operator", "api", f"/v1/service/{service}").check()
-    return [registration["AllocID"] for registration in json.loads(answer)]
+    return [registration["AllocID"] for registration in cluster.read(f"service/{service}")]
 
 
 @pytest.mark.nomad(needs=[], seconds=13)
@@ -72,7 +69,7 @@ def test_collecting_a_drained_allocation_keeps_the_record_of_its_poststop_task(c
         assert after.tasks["poststop"] == before.tasks["poststop"]
 
 
-@pytest.mark.nomad(needs=["faults", "loopback"], seconds=25)
+@pytest.mark.nomad(needs=["faults", "loopback"], exercises="no-stale-service", seconds=25)
 def test_a_service_goes_with_its_allocation_even_if_its_deregistration_was_lost(cluster):
     (node,), (server,) = cluster.nodes, cluster.servers
     job = cluster.run("paired", on=node, service_of="helper", stop_seconds=3)

@@ -5,7 +5,7 @@ import pytest
 from drainproof import eventually, premise, promise
 
 
-@pytest.mark.nomad(clients=1, seconds=7)
+@pytest.mark.nomad(clients=1, exercises="kill-timeout", seconds=7)
 def test_the_old_allocations_logs_survive(cluster):
     job = cluster.run("talkative")
     (old,) = job.wait_healthy()

@@ -8,7 +8,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=14)
+pytestmark = pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=14)
 
 
 def waves(cluster, allocations):
@@ -130,7 +130,7 @@ def test_crashing_replacements_do_not_hold_the_drain(cluster):
         assert job.running(on=source) == []
 
 
-@pytest.mark.nomad(seconds=9)
+@pytest.mark.nomad(exercises="work-returns", seconds=9)
 def test_a_migration_uses_up_no_reschedule_attempt(cluster):
     first, second = cluster.nodes
     job = cluster.run("fragile", on=first, reschedule_attempts=1)

@@ -5,7 +5,7 @@ import pytest
 from drainproof import premise, promise
 
 
-@pytest.mark.nomad(clients=2, needs=["own-cluster"])
+@pytest.mark.nomad(clients=2, needs=["own-cluster"], exercises="complete-means-stopped")
 def test_jobs_of_every_namespace_move(cluster):
     source, spare = cluster.nodes
     jobs = [cluster.run("service", on=source, namespace=name) for name in ("default", "payments")]

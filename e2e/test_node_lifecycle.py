@@ -9,7 +9,7 @@ import pytest
 
 from drainproof import Acl, WaitTimeout, consistently, managed_nodes, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, seconds=6)
+pytestmark = pytest.mark.nomad(clients=1, exercises="stays-closed", seconds=6)
 
 DRAINER = 'node { policy = "write" }\nnamespace "*" { capabilities = ["read-job"] }'
 
@@ -17,7 +17,7 @@ DRAINER = 'node { policy = "write" }\nnamespace "*" { capabilities = ["read-job"
 drained_on_exit = partial(managed_nodes, drain_on_exit=True, deadline=60, timeout=20)
 
 
-@pytest.mark.nomad(needs=["own-cluster"])
+@pytest.mark.nomad(needs=["own-cluster"], exercises="no-panic")
 def test_a_node_that_joins_late_is_waited_for(cluster):
     node_id = str(uuid.uuid4())
     filters = f"id={node_id}", ["meta.instance=i-0abc", "class=green"]
@@ -34,7 +34,7 @@ def test_a_node_that_joins_late_is_waited_for(cluster):
             assert (node.id, node.registered, node.eligible) == (node_id, True, True)
 
 
-@pytest.mark.nomad(seconds=4)
+@pytest.mark.nomad(exercises="no-panic", seconds=4)
 def test_a_node_that_never_joins_is_named_and_nothing_is_drained(cluster):
     (node,) = cluster.nodes
     before = node.last_drain
@@ -102,7 +102,7 @@ def test_a_node_that_is_gone_at_exit_does_not_stop_the_others_drain(cluster):
         assert (other.allocations(), other.last_drain.status) == ([], "complete")
 
 
-@pytest.mark.nomad(clients=2, needs=["faults"], seconds=20)
+@pytest.mark.nomad(clients=2, needs=["faults"], exercises="max-parallel", seconds=20)
 def test_a_blue_green_swap_keeps_the_service_up(cluster):
     blue = cluster.nodes
     count, max_parallel = 3, 1

@@ -4,7 +4,9 @@ import pytest
 
 from drainproof import consistently, eventually, promise
 
-pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], since="1.6.0", seconds=11)
+pytestmark = pytest.mark.nomad(
+    clients=1, needs=["own-cluster"], since="1.6.0", exercises="work-returns", seconds=11
+)
 
 BLUE = {"client": {"node_pool": "blue"}}
 
@@ -23,6 +25,7 @@ def test_a_replacement_waits_for_a_node_of_its_own_pool(cluster):
         job.wait_healthy(on=cluster.add_node(BLUE))
 
 
+@pytest.mark.nomad(exercises="no-panic")
 def test_a_sticky_disk_does_not_keep_a_job_in_the_pool_it_has_left(cluster):
     """Changing a job's pool is how one empties a whole pool without draining each node."""
     (source,) = cluster.nodes

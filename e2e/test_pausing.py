@@ -6,7 +6,7 @@ import pytest
 
 
 @pytest.mark.opt_in
-@pytest.mark.nomad(clients=1, needs=["own-cluster"], since="1.3.2", seconds=150)
+@pytest.mark.nomad(clients=1, needs=["own-cluster"], since="1.3.2", exercises="no-panic", seconds=150)
 def test_the_server_survives_resuming_the_scheduler(cluster):
     """A paused worker looks up every 0.5 s, and a resume in that very instant can crash the server.
 

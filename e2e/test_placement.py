@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=9)
+pytestmark = pytest.mark.nomad(clients=2, exercises="work-returns", seconds=9)
 
 SMALL = {"client": {"cpu_total_compute": 1000}}
 

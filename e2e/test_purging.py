@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.mark.nomad(clients=1, needs=["own-cluster"], seconds=20)
+@pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="no-panic", seconds=20)
 def test_the_leader_survives_a_purge_as_a_node_reopens(cluster):
     """The purge has to land between a plan's making and its commit, so this tries often."""
     (node,) = cluster.nodes

@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(needs=["own-cluster"], seconds=12)
+pytestmark = pytest.mark.nomad(needs=["own-cluster"], exercises="work-returns", seconds=12)
 
 
 @pytest.mark.nomad(clients=2)

@@ -7,7 +7,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], seconds=12)
+pytestmark = pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="drain-finishes", seconds=12)
 
 
 def crash(cluster, job):

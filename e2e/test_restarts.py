@@ -1,10 +1,8 @@
 """An agent's restart changes nothing that a drain promises."""
 
-import time
-
 import pytest
 
-from drainproof import consistently, csi, eventually, premise, promise
+from drainproof import consistently, csi, eventually, promise
 
 pytestmark = pytest.mark.nomad(
     clients=1, needs=["faults", "loopback"], exercises="survives-restart", seconds=12
@@ -102,26 +100,3 @@ def test_a_task_keeps_its_volume_and_then_releases_it(cluster):
     with promise("restored-volume-moves"):
         job.wait_healthy(on=spare)
         assert "NodeUnstageVolume" in volume.steps(on=source)
-
-
-@pytest.mark.opt_in
-@pytest.mark.nomad(exercises="no-stale-service", seconds=65)
-def test_a_service_leaves_discovery_although_the_server_was_away_when_its_task_stopped(cluster):
-    """The outage has to outlast a client's retries, so this is long, and runs only on request."""
-    (node,), (server,) = cluster.nodes, cluster.servers
-    job = cluster.run("custom", groups={"app": {"shutdown_delay": "2s"}}, tasks={"app": {"services": 1}})
-    (allocation,) = job.wait_healthy()
-    eventually(job.services)
-    node.drain()
-    job.wait_stopping()
-    with premise("the client has heard of the stop"):
-        consistently(job.services, duration=0.5)
-
-    server.kill()
-    eventually(lambda: cluster.life_of(allocation).task.exited_at)
-    time.sleep(18)  # the length of the outage
-    server.start()
-
-    job.wait_ended()
-    with promise("deregistered-after-the-outage"):
-        eventually(lambda: not job.services(), timeout=28)

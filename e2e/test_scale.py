@@ -6,7 +6,7 @@ from drainproof import promise
 
 
 @pytest.mark.opt_in
-@pytest.mark.nomad(clients=20, seconds=150)
+@pytest.mark.nomad(clients=20, exercises="max-parallel", seconds=150)
 def test_a_drain_rolls_over_twenty_clients_and_a_hundred_allocations(cluster):
     job = cluster.run("service", count=100, max_parallel=10)
     original = {allocation.id for allocation in job.wait_healthy(timeout=180)}

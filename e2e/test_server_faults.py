@@ -4,7 +4,9 @@ import pytest
 
 from drainproof import premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, profile="ha", needs=["faults"], seconds=35)
+pytestmark = pytest.mark.nomad(
+    clients=2, profile="ha", needs=["faults"], exercises="max-parallel", seconds=35
+)
 
 
 def drain_under_way(cluster, *, deadline="1h", min_healthy_time="1s"):
@@ -39,6 +41,7 @@ def test_a_new_leader_finishes_the_drain(cluster):
     check_finishes_in_single_steps(cluster, job, drain)
 
 
+@pytest.mark.nomad(exercises="deadline-honoured")
 def test_a_new_leader_keeps_the_deadline(cluster):
     job, drain = drain_under_way(cluster, deadline=12, min_healthy_time="2m")
     source, deadline = cluster.nodes[0], drain.deadline_at
@@ -67,7 +70,7 @@ def test_the_drain_goes_on_after_all_servers_have_restarted(cluster):
     check_finishes_in_single_steps(cluster, job, drain)
 
 
-@pytest.mark.nomad(clients=1, profile="default", seconds=40)
+@pytest.mark.nomad(clients=1, profile="default", exercises="drain-finishes", seconds=40)
 def test_a_new_leader_notices_the_end_of_a_task_that_was_already_stopping(cluster):
     (node,) = cluster.nodes
     job = cluster.run("service", on=node, stop_seconds=8)

@@ -5,7 +5,7 @@ import pytest
 from drainproof import premise, promise
 
 
-@pytest.mark.nomad(clients=4, seconds=10)
+@pytest.mark.nomad(clients=4, exercises="drain-finishes", seconds=10)
 def test_three_nodes_drain_at_once(cluster):
     *sources, spare = cluster.nodes
     job = cluster.run("service", on=sources, count=3, max_parallel=3)
@@ -22,7 +22,7 @@ def test_three_nodes_drain_at_once(cluster):
     job.wait_healthy(on=spare)
 
 
-@pytest.mark.nomad(clients=2, seconds=14)
+@pytest.mark.nomad(clients=2, exercises="drain-finishes", seconds=14)
 def test_a_drain_that_starts_as_another_finishes_does_not_strand_it(cluster):
     """The first node's task ends while the drainer is busy with the second node. That is a race."""
     first, second = cluster.nodes
@@ -47,7 +47,7 @@ def test_a_drain_that_starts_as_another_finishes_does_not_strand_it(cluster):
         assert overlaps
 
 
-@pytest.mark.nomad(clients=2, seconds=20)
+@pytest.mark.nomad(clients=2, exercises="deadline-honoured", seconds=20)
 def test_force_does_not_wait_for_another_nodes_deadline(cluster):
     """Nomad picks the next deadline in the order of a hash map, so this tries often.
 

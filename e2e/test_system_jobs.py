@@ -5,7 +5,7 @@ import pytest
 from drainproof import consistently, promise
 
 
-@pytest.mark.nomad(clients=2, seconds=9)
+@pytest.mark.nomad(clients=2, exercises="work-returns", seconds=9)
 def test_a_system_job_returns_when_its_node_does(cluster):
     drained, other = cluster.nodes
     job = cluster.run("system")

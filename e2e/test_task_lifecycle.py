@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=2, seconds=11)
+pytestmark = pytest.mark.nomad(clients=2, exercises="complete-means-stopped", seconds=11)
 
 
 def poststop_exit(cluster, allocation):
@@ -14,6 +14,7 @@ def poststop_exit(cluster, allocation):
     )
 
 
+@pytest.mark.nomad(exercises="stop-order")
 def test_tasks_stop_and_start_in_their_order(cluster):
     source, spare = cluster.nodes
     job = cluster.run("lifecycle", on=source)

@@ -22,7 +22,9 @@ def swap(cluster, agent):
         assert agent.version == cluster.version
 
 
-@pytest.mark.nomad(clients=3, profile="ha", upgrade=True, needs=["faults", "loopback"], seconds=90)
+@pytest.mark.nomad(
+    clients=3, profile="ha", upgrade=True, needs=["faults", "loopback"], exercises="disk-follows", seconds=90
+)
 def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
     first, second, third = cluster.nodes
     web = cluster.run("web", on=first, count=3, shutdown_delay="3s", python=sys.executable)

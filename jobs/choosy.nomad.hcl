@@ -49,8 +49,7 @@ job "choosy" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
           trap 'note exit; exit 1' USR1
           note start

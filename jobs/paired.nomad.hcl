@@ -35,8 +35,7 @@ job "paired" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
           note start
           while :; do sleep 3600 >&- 2>&- & wait $!; done
@@ -69,8 +68,7 @@ job "paired" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          note() { eval "$DRAINPROOF_NOTE"; }
           trap 'note signal; sleep 1; note exit; exit 0' TERM INT
           note start
           while :; do sleep 3600 >&- 2>&- & wait $!; done

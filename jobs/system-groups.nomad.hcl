@@ -28,8 +28,7 @@ job "system-groups" {
         config {
           command = "/bin/sh"
           args = ["-c", <<-SH
-            [ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-            note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+            note() { eval "$DRAINPROOF_NOTE"; }
             trap 'note signal; note exit; exit 0' TERM INT
             note start
             while :; do sleep 3600 >&- 2>&- & wait $!; done

@@ -1,4 +1,7 @@
+import time
 from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
 from drainproof.errors import BadInput, unknown
@@ -121,7 +124,10 @@ class Node:
         """Makes the servers forget the node. An agent that still runs will register again."""
         self._context.backend.require(Capability.OWN_CLUSTER)
         self._context.act("purge", self.name)
+        asked_at = time.time()
         self._context.api.purge_node(self.id)
+        state = self._state  # Nomad sends no event for that
+        self._context.recorder.keep(replace(state, at=max(asked_at, state.at + 1e-6), status="purged"))
 
     def wait_status(self, status: str, timeout: Duration = DEFAULT_TIMEOUT) -> None:
         """Waits until the node has that `status`. Raises WaitTimeout after `timeout`.

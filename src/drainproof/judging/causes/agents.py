@@ -1,8 +1,8 @@
-"""Causes in an agent's own life: its heartbeats, its shutdown, and its crashes."""
+"""Causes in an agent's own work: its heartbeats, its tasks and their disks, its shutdown, and its crashes."""
 
 from itertools import pairwise
 
-from drainproof.history.records import Action, AgentNote, Fault
+from drainproof.history.records import Action, AgentNote, Disk, Fault
 from drainproof.judging.causes.base import Case, cause
 
 _SHUTTING_DOWN = "shutting down"  # the message of a client's own drain
@@ -75,3 +75,49 @@ def sigpipe_during_self_drain(case: Case) -> bool:
     sent = any(fault.detail == "SIGPIPE" for fault in timeline.all(Fault))
     stopped = any(life.stopped for drain in timeline.drains for life in timeline.lives_in(drain))
     return bool(timeline.drains) and (sent or stopped)
+
+
+@cause
+def ran_out_of_time(case: Case) -> bool:
+    """The client reported it complete for its max_run_duration, and only then stopped its tasks."""
+    return any(life.ended and life.ended.timed_out for life in case.lives)
+
+
+@cause
+def stopped_while_the_servers_were_away(case: Case) -> bool:
+    """The client's request to deregister the service could reach no server."""
+    timeline = case.timeline
+    return any(
+        any(outage.scope == "servers" for outage in timeline.outages_during(task.exited_at, task.exited_at))
+        for life in case.suspects
+        if life.services
+        for task in life.tasks.values()
+        if task.exited_at
+    )
+
+
+@cause
+def waits_for_a_collected_allocation(case: Case) -> bool:
+    """A replacement was already waiting when the allocation before it was deleted, and never started."""
+    lives = case.timeline.lives
+    return any(
+        (old := lives.get(new.placed.previous_id or ""))
+        and old.last.status == "removed"
+        and new.placed.at < old.last.at
+        and new.last.status == "pending"
+        and not new.last.tasks
+        for new in case.suspects
+    )
+
+
+@cause
+def absolute_link_refused(case: Case) -> bool:
+    """The old disk has a link, and the new allocation's client refused the copy for one."""
+    links = (
+        e.mode.startswith("L")
+        for d in case.finding.evidence
+        if isinstance(d, Disk)
+        for e in d.entries.values()
+    )
+    notes = (note.text for note in case.finding.evidence if isinstance(note, AgentNote))
+    return any(links) and any("symlink that escapes" in text for text in notes)

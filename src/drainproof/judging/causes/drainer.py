@@ -160,3 +160,22 @@ def stop_taken_for_the_end(case: Case) -> bool:
         if drain.completed and unfinished and not any(state.live for state in unfinished):
             return True
     return False
+
+
+@cause
+def job_already_watched(case: Case) -> bool:
+    """The drainer looks again only for a job that is new to it, and an earlier drain brought this one."""
+    timeline, drain = case.timeline, case.drain
+    if not (drain and case.lives and any(record is drain.start for record in case.finding.evidence)):
+        return False
+    began, job = drain.start.at, case.lives[0].placed.job_key
+    watched = any(
+        other is not drain and other.start.at < began
+        for life in timeline.lives_of(job)
+        if not (life.ended and life.ended.at < began)
+        for other in timeline.drains_between(life.placed.node_id, life.placed.at, began)
+    )
+    # The next change to one of its allocations wakes the drainer.
+    changes = [state.at for life in timeline.lives_of(job) for state in life.states if state.at > began]
+    marked_at = case.lives[0].marked.at if case.lives[0].marked else timeline.end.at
+    return watched and marked_at <= min(changes, default=timeline.end.at) + timeline.allow(SOON)

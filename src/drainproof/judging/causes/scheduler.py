@@ -1,7 +1,7 @@
 """Causes in the scheduler and the deployment watcher."""
 
 from drainproof.history.lives import Life
-from drainproof.history.records import Allocation, Deployment, NodeState
+from drainproof.history.records import Allocation, Deployment, Fault, NodeState
 from drainproof.judging.causes.base import Case, cause
 
 
@@ -97,3 +97,36 @@ def healthy_canary_counted_twice(case: Case) -> bool:
     drained, live = _canaries(case)
     replaced = len(live) >= len(drained) and all(life.last.healthy for life in live)
     return replaced and any(life.last.healthy for life in drained)
+
+
+@cause
+def canaries_await_promotion(case: Case) -> bool:
+    """While a deployment has canaries to promote, the scheduler places nothing else that is missing."""
+    drained, live = _canaries(case)
+    jobs = {life.placed.job_key for life in drained + live}
+    return any(life.placed.job_key in jobs for life in case.suspects)
+
+
+def _rerun_after_collection(case: Case) -> Allocation | None:
+    """The second placement, if a collection came between the first run's end and it."""
+    if len(case.lives) == 2 and (ended := case.lives[0].ended):
+        placed = case.lives[1].placed
+        if any(fault.name == "gc" for fault in case.timeline.between(Fault, ended.at, placed.at)):
+            return placed
+    return None
+
+
+@cause
+def collected_then_node_changed(case: Case) -> bool:
+    """The record of the finished work was collected, and then a node's reopening had its job evaluated."""
+    placed = _rerun_after_collection(case)
+    recent = case.timeline.between(NodeState, placed.at - case.timeline.allow(2), placed.at) if placed else []
+    return any(state.open for state in recent)
+
+
+@cause
+def collected_then_drained(case: Case) -> bool:
+    """The record of the finished work was collected, and then a drain had its job evaluated."""
+    placed = _rerun_after_collection(case)
+    marks = (life.drained for life in case.timeline.lives_of(placed.job_key)) if placed else ()
+    return any(placed and mark and 0 <= placed.at - mark.at < case.timeline.allow(2) for mark in marks)

@@ -68,3 +68,18 @@ def collected_while_stopping(case: Case) -> bool:
             if any(fault.name == "gc" for fault in timeline.between(Fault, life.stopped.modified_at, first)):
                 return True
     return False
+
+
+@cause
+def volume_not_restored(case: Case) -> bool:
+    """An allocation with a volume failed as its client restarted, and that volume was never released."""
+    timeline = case.timeline
+    for life in case.suspects:
+        if life.ended and life.ended.status == "failed":
+            calls = _calls(case, life.placed.at, timeline.end.at, "NodePublishVolume", "NodeUnpublishVolume")
+            mounted = {note.call for note in calls if note.allocation_id == life.placed.id} == {
+                "NodePublishVolume"
+            }
+            if mounted and timeline.client_was_out(life.placed.node_id, life.ended.at, life.ended.at):
+                return True
+    return False

@@ -29,5 +29,7 @@ def no_panic(timeline: Timeline) -> Iterator[Observation]:
 
 def _function(panic: AgentNote) -> str:
     """The innermost of Nomad's own functions in the stack trace."""
-    frame = re.search(r"^github\.com/hashicorp/nomad/(?:\S*/)?(\S+)\(.*\)$", panic.text, re.MULTILINE)
+    frame = re.search(
+        r"^(?:\s*\| )?github\.com/hashicorp/nomad/(?:\S*/)?(\S+)\(.*\)$", panic.text, re.MULTILINE
+    )
     return re.sub(r"[(*)]", "", frame[1]) if frame else "unknown"
