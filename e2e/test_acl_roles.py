@@ -34,7 +34,7 @@ def check_drains_itself(cluster, secret, name):
     result = cluster.cli("node", "drain", "-enable", "-yes", "-self", f"-token={secret}", on=node).wait()
 
     with promise(name):
-        assert "Permission denied" not in result.output
+        assert "Permission denied" not in result.output, result.output
     assert result.exit_code == 0, result.output
     drain.wait_complete()
 

@@ -26,8 +26,14 @@ def test_a_renamed_plugin_is_collected(cluster):
     cluster.collect_garbage()
     with promise("plugin-in-use-is-not-collected"):
         consistently(new.counts, duration=1)
+
+    def collected():
+        cluster.collect_garbage()
+        assert (counts := old.counts()) is None, counts
+        return True
+
     with promise("old-plugin-name-is-collected"):
-        eventually(lambda: cluster.collect_garbage() or old.counts() is None, timeout=5)
+        eventually(collected, timeout=5)
 
 
 @pytest.mark.nomad(seconds=35)
@@ -95,6 +101,10 @@ def test_work_that_waits_for_a_volume_starts_once_it_is_registered(cluster, tmp_
 
     cluster.cli("volume", "register", str(spec)).check()
 
+    def placed():
+        assert job.allocations(), job.blocked()
+        return True
+
     with promise("new-volume-unblocks-work"):
-        eventually(job.allocations, timeout=4)
+        eventually(placed, timeout=4)
     job.wait_healthy()

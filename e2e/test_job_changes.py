@@ -33,6 +33,8 @@ def test_a_plan_shows_a_change_to_the_pace_of_drains(cluster, tmp_path):
     with premise("the plan shows the other change"):
         assert 'Count: "3" => "4"' in plan
     with promise("plan-shows-migrate-block"):
+        assert "Migrate" in plan
+    with promise("plan-shows-the-new-pace"):
         assert 'MaxParallel: "1" => "2"' in plan
 
 

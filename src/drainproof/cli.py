@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "run the bundled suites in parallel; takes pytest's arguments",
     "check": "judge recorded histories again, offline",
     "gate": "say whether a build may ship",
+    "bisect": "find the first build that has a bug, or its fix",
     "report": "merge runs, from any machines, into one report",
     "track-record": "prove each known bug red on a release that has it, and green on one that does not",
     "explore": "run random drain schedules under the same rules",

@@ -91,6 +91,9 @@ class Backend(ABC):
         """What tasks wrote about themselves, or None if it lies in their allocation folders."""
         return None
 
+    def let_agents_exit(self) -> None:  # noqa: B027
+        """Called before `close` for a build that writes its coverage as it exits."""
+
     def logs(self) -> dict[str, str]:
         return {}
 

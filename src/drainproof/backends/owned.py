@@ -33,6 +33,7 @@ from drainproof.nomad.transport import Transport
 from drainproof.support import places, redaction
 
 _PORT_ATTEMPTS = 4
+_EXITING = 10.0
 
 
 @dataclass
@@ -313,6 +314,14 @@ class OwnedBackend(Backend):
         elif number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             target.leaving = True
         self._send_signal(target, number)
+
+    def let_agents_exit(self) -> None:
+        for name in self.agents:
+            self.signal(name, signal.SIGCONT)
+            self.signal(name, signal.SIGTERM)
+        give_up = time.monotonic() + _EXITING
+        while len(self._exit_codes()) < len(self.agents) and time.monotonic() < give_up:
+            time.sleep(0.05)
 
     def exit_code(self, agent: str) -> int | None:
         return self._exit_codes().get(agent)

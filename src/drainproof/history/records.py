@@ -231,7 +231,7 @@ class Disk(Record, frozen=True, kw_only=True, tag="disk"):
 
 class AgentNote(Record, frozen=True, kw_only=True, tag="agent"):
     agent: str
-    what: Literal["panic", "exit", "error", "warning"]
+    what: Literal["panic", "exit", "race", "error", "warning"]
     text: str
 
 

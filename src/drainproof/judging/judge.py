@@ -1,12 +1,12 @@
 """From a history to one of the five outcomes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from drainproof.errors import unknown
+from drainproof.errors import BadInput, unknown
 from drainproof.history import holes
 from drainproof.history.file import History
 from drainproof.history.records import AgentNote, Event, Gap
@@ -37,19 +37,31 @@ class Judge:
     known_issues: Sequence[KnownIssue] = ()
     excuse_known: bool = True
     strict: bool = False
+    hunted: Collection[str] = ()  # known issues that count as failures, whatever the version
 
     @classmethod
     def load(
-        cls, rule_files: Iterable[Path] = (), issue_files: Iterable[Path] = (), known: str = "xfail"
+        cls,
+        rule_files: Iterable[Path] = (),
+        issue_files: Iterable[Path] = (),
+        known: str = "xfail",
+        hunted: Collection[str] = (),
     ) -> "Judge":
         """The built-in rules and known issues, and the user's. `known` is the value of `--known-issues`."""
         loaded = rules.load(rule_files)
-        return cls(loaded, known_issues.load(issue_files, loaded), known != "fail", known == "strict")
+        issues = known_issues.load(issue_files, loaded)
+        for name in hunted:
+            if name not in (ids := [issue.id for issue in issues]):
+                raise BadInput(unknown("known issue", name, ids))
+        return cls(loaded, issues, known != "fail", known == "strict", hunted)
 
     def __call__(self, timeline: Timeline) -> Judgement:
         header, notes = timeline.header, _Notes()
         versions = list(filter(None, [header.nomad_version, header.upgraded_from]))
-        issues = [issue for issue in self.known_issues if any(map(issue.may_affect, versions))]
+        issues = [issue for issue in self.known_issues if issue.id in self.hunted]
+        issues += [
+            i for i in self.known_issues if any(map(i.may_affect, versions)) and i.id not in self.hunted
+        ]
 
         crash = _known_crash(timeline, issues)
         gaps = [gap for gap in timeline.all(Gap) if not (crash and gap.at >= crash.at)]
@@ -116,7 +128,7 @@ class Judge:
             _stale(issue, header.nomad_version) for issue in missing if self.strict and not issue.racy
         ]
         outcome: Outcome
-        if any(not (finding.known_issue and self.excuse_known) for finding in findings):
+        if any(not (f.known_issue and self.excuse_known) or f.known_issue in self.hunted for f in findings):
             outcome = "failed"
         elif notes.doubts:
             outcome = "inconclusive"

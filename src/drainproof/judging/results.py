@@ -12,6 +12,7 @@ from drainproof.errors import BadInput
 from drainproof.judging.figures import Figures
 from drainproof.judging.findings import Judgement
 from drainproof.nomad.build import Build
+from drainproof.nomad.coverage import Coverage
 from drainproof.support import files, redaction
 
 VERSION = 1
@@ -68,6 +69,7 @@ class Run(Struct, frozen=True, kw_only=True):
     narrowed_by: tuple[str, ...] = ()  # the arguments that left scenarios out
     problems: tuple[str, ...] = ()  # of the run as a whole, such as an interruption
     known_issues: dict[str, Issue] = {}
+    coverage: tuple[Coverage, ...] = ()
     gate: GateVerdict | None = None
     results: list[Result]
 

@@ -25,6 +25,7 @@ class Build(Struct, frozen=True):
     version: str
     path: str
     sha256: str
+    covered: bool = False  # built with `go build -cover`
 
     @property
     def release(self) -> versions.Release:
@@ -85,12 +86,18 @@ def _cached(source: str, version: str) -> Path:
 
 
 def _inspect(spec: str, path: Path) -> Build:
-    version = version_at(path)
+    version, said = _identify(path)
     with path.open("rb") as file:
-        return Build(spec, version, str(path), hashlib.file_digest(file, "sha256").hexdigest())
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    return Build(spec, version, str(path), sha256, covered="GOCOVERDIR not set" in said)
 
 
 def version_at(path: Path) -> str:
+    return _identify(path)[0]
+
+
+def _identify(path: Path) -> tuple[str, str]:
+    """Its version, and all that it said when it was asked for that."""
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
         raise BadInput(f"there is no file at {path}: name a Nomad binary or a version like {PINNED}")
     try:
@@ -102,12 +109,15 @@ def version_at(path: Path) -> str:
         first_line = said.strip().partition("\n")[0][:200]
         what = repr(first_line) if first_line else f"nothing within {_PATIENCE:g} s"
         raise BadInput(f"{path} is not Nomad: `version` printed {what}")
-    return match[1]
+    return match[1], said
 
 
 def _ask_for_version(path: Path) -> str:
     """The program may be anything, so it and its children are ended whatever they do."""
-    process = Popen([path, "version"], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True)
+    environment = {name: value for name, value in os.environ.items() if name != "GOCOVERDIR"}
+    process = Popen(
+        [path, "version"], env=environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, start_new_session=True
+    )
     with process, ThreadPoolExecutor() as pool:
         assert process.stdout
         try:

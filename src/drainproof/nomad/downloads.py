@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +16,7 @@ import requests
 from rattler.package_streaming import extract
 
 from drainproof.errors import BadInput
+from drainproof.support import versions
 
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
 
@@ -46,6 +48,13 @@ def from_hashicorp(version: str, scratch: Path) -> Path:
             return Path(archive.extract("nomad", scratch))
     except (zipfile.BadZipFile, KeyError):
         raise BadInput(f"{name} is not a zip file with a nomad binary in it") from None
+
+
+def conda_versions() -> list[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return [
+            version for version in _conda_packages(Path(scratch)) if re.fullmatch(versions.PATTERN, version)
+        ]
 
 
 def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:

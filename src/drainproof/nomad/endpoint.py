@@ -73,5 +73,9 @@ def _files_below(folder: str) -> Iterator[str]:
 
 def quiet_environment() -> dict[str, str]:
     """For any Nomad process: no inherited address, token or proxy, and no call to an update server."""
-    inherited = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ") if name in os.environ}
+    inherited = {
+        name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ", "GOCOVERDIR") if name in os.environ
+    }
+    # A race is a finding of its own, and must not also change an exit status, or delay the exit.
+    inherited["GORACE"] = "exitcode=0 atexit_sleep_ms=0"
     return {"PATH": os.defpath, **inherited, "CHECKPOINT_DISABLE": "1", "NOMAD_CLI_NO_COLOR": "1"}

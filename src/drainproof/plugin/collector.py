@@ -104,13 +104,18 @@ class Collector:
             self._receive_plan(worker)
         if not self._results:
             return
+        from msgspec.structs import replace
+
+        from drainproof.nomad import coverage
         from drainproof.report import markdown
         from drainproof.report.matrix import Matrix
         from drainproof.report.publish import publish
 
         stopped = exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         stopped |= not (session.testsfailed or all(result.ran for result in self._results.values()))
-        self._matrix = Matrix(self._run(["the run was interrupted"] * stopped))
+        run, folder = self._run(["the run was interrupted"] * stopped), options.artifacts(self._config)
+        builds = dict.fromkeys(r.build for r in run.results if coverage.folder_for(r.build, folder).is_dir())
+        self._matrix = Matrix(replace(run, coverage=tuple(coverage.read(build, folder) for build in builds)))
         markdown.append(markdown.render(self._matrix))
         try:
             self._where = f"Report: {publish(self._matrix, options.artifacts(self._config))}"

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import threading
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build
+from drainproof.nomad import build, coverage
 from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
@@ -68,6 +69,7 @@ class Harness:
             map(Path, options.get(self._config, "rules") or ()),
             map(Path, options.get(self._config, "known_issues_file") or ()),
             options.get(self._config, "known_issues") or "xfail",
+            options.get(self._config, "bad_issue") or (),
         )
 
     @cached_property
@@ -120,6 +122,13 @@ class Harness:
             )
         except Unsupported as reason:
             pytest.skip(str(reason))
+        if (nomad := self.build_of(item)).covered and self.settings.backend == "local":
+            folder = coverage.folder_for(nomad, options.artifacts(self._config))
+            with suppress(OSError):  # on a full disk, the scenario will say so
+                folder.mkdir(parents=True, exist_ok=True)
+            environment = pytest.MonkeyPatch()
+            environment.setenv("GOCOVERDIR", str(folder))
+            item.addfinalizer(environment.undo)
         item.stash[TRIAL] = trial
         return trial
 

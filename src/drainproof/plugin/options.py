@@ -61,6 +61,12 @@ def add(add_option: Callable[..., object]) -> None:
         choices=["xfail", "fail", "strict"],
         type=str.lower,
     )
+    option(
+        "--bad-issue",
+        "a known issue that fails a scenario, whatever the build's version; may be repeated",
+        metavar="ID",
+        action="append",
+    )
     option("--known-issues-file", "more known issues; may be repeated", metavar="FILE", action="append")
     option("--rules", "a Python file with more rules; may be repeated", metavar="FILE", action="append")
     option("--time-scale", "stretch time-outs by this factor, for a slow machine", metavar="X", type=_factor)

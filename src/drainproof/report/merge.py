@@ -27,6 +27,7 @@ def merge(runs: dict[Path, Run], target: Path) -> Run:
         narrowed_by=tuple(dict.fromkeys(word for run in runs.values() for word in run.narrowed_by)),
         problems=tuple(dict.fromkeys(problem for run in runs.values() for problem in run.problems)),
         known_issues={name: issue for run in runs.values() for name, issue in run.known_issues.items()},
+        coverage=tuple({found.folder: found for run in runs.values() for found in run.coverage}.values()),
         results=list(_renumbered(unique.values())),
     )
 

@@ -150,6 +150,6 @@ def _warnings(timeline: Timeline) -> list[tuple[float, AgentNote, int]]:
     for note in timeline.all(AgentNote):
         if note.at >= began or note.what != "warning":
             kinds[note.agent, note.text.partition("=")[0]].append(note)
-    gravity = ("panic", "exit", "error", "warning")
+    gravity = ("panic", "exit", "race", "error", "warning")
     gravest = sorted(kinds.values(), key=lambda notes: gravity.index(notes[0].what))[:_MAX_WARNINGS]
     return [(notes[0].at - words.zero(timeline), notes[0], len(notes)) for notes in gravest]

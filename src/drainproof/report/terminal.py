@@ -59,6 +59,9 @@ def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
 
 def summary(matrix: Matrix) -> Iterator[Line]:
     """What matters most comes last, where the eye is."""
+    for found in matrix.run.coverage:
+        reached = f"{len(found.unreached)} function(s) that bear on drains never ran; the report lists them"
+        yield Line(f"Coverage of Nomad {found.version}: {found.problem or reached}")
     for reason, count in matrix.skips().most_common():
         yield Line(f"Skipped {count}: {reason}")
     for sighting in sorted(matrix.sightings(), key=lambda sighting: not sighting.seen):

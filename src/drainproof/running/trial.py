@@ -63,6 +63,8 @@ class Trial:
         backend, scale = self._backend, self._settings.time_scale
         self._undo.callback(lambda: backend.close(keep=self.kept))
         backend.start(START_TIMEOUT * scale)
+        if self._build.covered:
+            self._undo.callback(lambda: None if self.kept else backend.let_agents_exit())
         self._undo.callback(self._recorder.stop)
         self._recorder.start([state for node in backend.nodes.values() if (state := backend.api.node(node))])
         self._context = Context(backend, self._recorder, self._header(), self._build)

@@ -21,7 +21,7 @@ from drainproof.scenario.job import Job
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
-from drainproof.support import places
+from drainproof.support import places, redaction
 from drainproof.support.durations import Duration
 
 
@@ -114,7 +114,10 @@ class Cluster:
         """Starts the `nomad` command, against a server or against that node's own agent."""
         if on:
             self._backend.require(Capability.OWN_CLUSTER)
-        self._context.act("cli", " ".join(arguments))
+        line = " ".join(arguments)
+        for token in re.findall(r"(?<!\S)--?token[= ](\S+)", line):
+            redaction.protect(token)
+        self._context.act("cli", line)
         return self._context.spawn(arguments, agent=on.name if on else None)
 
     def measure(self, name: str, value: float, unit: str = "s") -> None:

@@ -121,3 +121,39 @@ def absolute_link_refused(case: Case) -> bool:
     )
     notes = (note.text for note in case.finding.evidence if isinstance(note, AgentNote))
     return any(links) and any("symlink that escapes" in text for text in notes)
+
+
+@cause
+def registered_after_the_end(case: Case) -> bool:
+    """A restart was asked for, and a service was registered, after the allocation had ended."""
+    timeline = case.timeline
+    return any(
+        any("restart" in f"{a.name} {a.target}" for a in timeline.between(Action, life.ended.at, service.at))
+        for life in case.suspects
+        if life.ended
+        for *_, service in life.services.values()
+        if service.registered
+    )
+
+
+@cause
+def delay_served_twice(case: Case) -> bool:
+    """The allocation ended a whole group delay after its last task had."""
+    return any(
+        life.ended
+        and life.last_alive_at
+        and life.ended.at - life.last_alive_at > group.shutdown_delay - 1 > 0
+        for life in case.suspects
+        for group in life.groups
+    )
+
+
+@cause
+def several_left_to_stop(case: Case) -> bool:
+    """With the servers away, one client stopped its only allocation, and another left several running."""
+    timeline = case.timeline
+    if not (away := [outage.start for outage in timeline.outages if outage.scope == "servers"]):
+        return False
+    nodes = [timeline.lives_on(node, away[0]) for node in timeline.nodes]
+    stopped = [[all(task.exited_at for task in life.tasks.values()) for life in lives] for lives in nodes]
+    return [True] in stopped and any(len(ends) > 1 and not all(ends) for ends in stopped)

@@ -130,3 +130,46 @@ def collected_then_drained(case: Case) -> bool:
     placed = _rerun_after_collection(case)
     marks = (life.drained for life in case.timeline.lives_of(placed.job_key)) if placed else ()
     return any(placed and mark and 0 <= placed.at - mark.at < case.timeline.allow(2) for mark in marks)
+
+
+@cause
+def placed_beside_a_dying_task(case: Case) -> bool:
+    """Another job's allocation was placed on a node between an allocation's stop and its end there."""
+    timeline = case.timeline
+    return any(
+        new is timeline.lives[new.id].placed
+        and new.node_id == old.placed.node_id
+        and new.job_key != old.placed.job_key
+        for old in case.suspects
+        if old.stopped and old.ended
+        for new in timeline.between(Allocation, old.stopped.at, old.ended.at)
+    )
+
+
+@cause
+def replaced_beside_a_canary(case: Case) -> bool:
+    """An allocation of the old version was placed on a node that only the canary's version suits."""
+    _, live = _canaries(case)
+    nodes = {life.placed.node_id for life in live}
+    return any(
+        life.placed.previous_id and life.placed.node_id in nodes for life in case.suspects if life not in live
+    )
+
+
+@cause
+def poststart_task_placed(case: Case) -> bool:
+    return any(
+        life.placed.previous_id
+        and any(spec.hook == "poststart" for group in life.groups for spec in group.tasks.values())
+        for life in case.suspects
+    )
+
+
+@cause
+def failed_after_reconnecting(case: Case) -> bool:
+    """The failed allocation had been `unknown`, and nothing has taken its place."""
+    replaced = {life.placed.previous_id for life in case.suspects}
+    return any(
+        life.lost and life.last.status == "failed" and life.placed.id not in replaced
+        for life in case.suspects
+    )

@@ -83,3 +83,12 @@ def volume_not_restored(case: Case) -> bool:
             if mounted and timeline.client_was_out(life.placed.node_id, life.ended.at, life.ended.at):
                 return True
     return False
+
+
+@cause
+def failed_for_its_probes(case: Case) -> bool:
+    """A plugin that never answered was ended for good, without a restart."""
+    probes = [note for note in case.timeline.all(CsiNote) if note.call == "Probe" and note.phase == "end"]
+    answered = {note.plugin_allocation_id for note in probes if not note.error}
+    silent = {note.plugin_allocation_id for note in probes} - answered
+    return any(life.placed.id in silent and life.last.status == "failed" for life in case.suspects)

@@ -17,6 +17,7 @@ from drainproof.judging.rules.health_waits import health_waits
 from drainproof.judging.rules.kill_timeout import kill_timeout
 from drainproof.judging.rules.lost_means_down import lost_means_down
 from drainproof.judging.rules.max_parallel import max_parallel
+from drainproof.judging.rules.no_data_race import no_data_race
 from drainproof.judging.rules.no_panic import no_panic
 from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_ineligible
 from drainproof.judging.rules.no_stale_service import no_stale_service
@@ -52,6 +53,7 @@ BUILT_IN = (
     drain_advances,
     lost_means_down,
     no_panic,
+    no_data_race,
 )
 
 

@@ -11,7 +11,7 @@ from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violatio
 def lost_means_down(timeline: Timeline) -> Iterator[Observation]:
     """The other rules excuse much for a lost allocation, so that has to be true.
 
-    Its node may be back by the time the scheduler acts. A history of version 1 shows a purge only as an action.
+    Its node may be back by the time the scheduler acts. Version 1 shows a purge only as an action.
     """
     purged = {action.target for action in timeline.all(Action) if action.name == "purge"}
     for life in timeline.lives.values():
