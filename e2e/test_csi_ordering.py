@@ -195,3 +195,23 @@ def test_each_step_of_a_release_is_tried_until_it_succeeds_and_the_replacement_w
     with promise("release-is-retried"):
         assert new.previous_id == old.id
         eventually(lambda: set(RELEASE) <= set(volumes[0].steps(on=source)), timeout=15)
+
+
+@pytest.mark.nomad(seconds=24)
+def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on_the_other(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volume = plugin.create_volume(shared=True)
+    users = [(source, 0), (source, 2), (spare, 0)]
+    jobs = [plugin.run_writer(volume, on=node, stop_seconds=seconds) for node, seconds in users]
+    for job, (node, _) in zip(jobs, users, strict=True):
+        job.wait_healthy(on=node)
+
+    source.drain(ignore_system=True).wait_complete()
+
+    with promise("shared-volume-moves"):
+        running = {job.wait_healthy(on=spare)[0].id for job in jobs}
+        eventually(lambda: volume.claims() == running, timeout=10)
+    with promise("shared-volume-is-released"):
+        eventually(lambda: volume.steps(on=source) == MOUNT + RELEASE, timeout=10)
+        assert volume.steps(on=spare) == MOUNT

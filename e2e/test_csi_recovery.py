@@ -10,6 +10,8 @@ pytestmark = pytest.mark.nomad(
     clients=1, profile="csi", needs=["csi", "own-cluster"], exercises="no-panic", seconds=20
 )
 
+# The servers miss a client after about 5 s.
+WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
 DENIED = "failed to process evaluation: Permission denied"
 
 
@@ -108,3 +110,25 @@ def test_work_that_waits_for_a_volume_starts_once_it_is_registered(cluster, tmp_
     with promise("new-volume-unblocks-work"):
         eventually(placed, timeout=4)
     job.wait_healthy()
+
+
+@pytest.mark.nomad(
+    clients=2, profile="csi-acl", needs=["csi", "faults"], server_config=WATCHFUL, exercises="lost-means-down"
+)
+def test_a_collection_releases_the_claim_of_a_node_that_died_in_its_drain(cluster):
+    source, _ = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    volume = plugin.create_volume()
+    job = plugin.run_writer(volume, on=source, stop_seconds=60)
+    (old,) = job.wait_healthy(on=source)
+    source.drain()
+    job.wait_stopping()
+    source.agent.kill()
+    with premise("the servers give the node up"):
+        source.wait_status("down")
+        eventually(lambda: job.allocations(on=source)[0].ended)
+
+    cluster.collect_garbage()
+
+    with promise("dead-nodes-claim-is-released"):
+        eventually(lambda: old.id not in volume.claims(), timeout=10)

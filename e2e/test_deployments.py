@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from drainproof import eventually, premise, promise
+from drainproof import consistently, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=20)
 
@@ -73,3 +73,19 @@ def test_a_drain_of_canaries_of_which_one_is_healthy(cluster):
         eventually(lambda: job.deployment_status == "successful" or len(healthy_canaries(job, home)) == 2)
     with promise("healthy-canaries-are-promoted"):
         assert releases(cluster, job.wait_healthy(on=home, timeout=10)) == ["2", "2"]
+
+
+@pytest.mark.nomad(exercises="work-returns", seconds=12)
+def test_a_drained_canary_comes_back_as_a_canary(cluster):
+    home, canary_node = cluster.nodes
+    job = cluster.run("custom", on=home)
+    job.wait_healthy(on=home)
+    job.update(on=canary_node, release=2, groups={"app": {"canary": 1}})
+    with premise("a healthy canary awaits promotion"):
+        eventually(lambda: healthy_canaries(job, canary_node))
+
+    canary_node.drain().wait_complete()
+
+    with promise("canary-stays-a-canary"):
+        assert releases(cluster, eventually(lambda: healthy_canaries(job, home), timeout=15)) == ["2"]
+        consistently(lambda: job.allocations()[0].live and job.deployment_status == "running", duration=1.5)

@@ -127,3 +127,19 @@ def test_a_disk_follows_its_job_into_another_pool_under_acls(cluster):
         (new,) = job.wait_healthy(on=target, timeout=10)
     with promise("data-follows-across-pools"):
         assert old.id in cluster.read_files(new, "alloc/data")
+
+
+@pytest.mark.nomad(needs=["faults"], exercises="replacement-waits", seconds=14)
+def test_a_replacement_starts_empty_if_the_old_client_is_gone_before_the_copy(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("custom", on=source, groups=MIGRATING)
+    job.wait_healthy(on=source)
+    spare.agent.freeze()
+    source.drain().wait_complete()
+    job.wait_ended(on=source)
+    source.agent.kill()
+
+    spare.agent.thaw()
+
+    with promise("replacement-starts-whatever-its-disk"):
+        job.wait_healthy(on=spare, timeout=20)

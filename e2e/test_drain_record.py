@@ -53,3 +53,23 @@ def test_a_second_drain_has_a_record_of_its_own(cluster):
     with promise("drain-is-recorded"):
         assert node.last_drain.meta == {}
         assert cluster.read(f"node/{node.id}")["LastDrain"]["StartedAt"] > record["StartedAt"]
+
+
+def test_a_change_of_eligibility_is_recorded_and_moves_nothing(cluster):
+    (node,) = cluster.nodes
+    node.drain().wait_complete()
+    node.set_eligible(True)
+    job = cluster.run("service")
+    job.wait_healthy()
+
+    node.set_eligible(False)
+
+    with promise("eligibility-is-recorded"):
+        assert [event.split()[3] for event in node.events() if "marked as" in event] == [
+            "eligible",
+            "ineligible",
+        ]
+        assert node.last_drain.status == "complete"
+    with promise("cordon-moves-nothing"):
+        job.update()
+        consistently(job.running, duration=1.5)

@@ -5,6 +5,7 @@ variable "volumes" {
   type    = list(string)
   default = ["data"]
 }
+variable "access_mode" { default = "single-node-writer" }
 variable "driver" { default = "exec" }
 variable "stop_seconds" { default = 0 }
 variable "shutdown_delay" { default = "0s" }
@@ -44,7 +45,7 @@ job "csi-writer" {
       content {
         type            = "csi"
         source          = volume.value
-        access_mode     = "single-node-writer"
+        access_mode     = var.access_mode
         attachment_mode = "file-system"
       }
     }

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from drainproof.history.file import History
 from drainproof.history.records import (
+    Action,
     Allocation,
     DrainSpec,
     End,
@@ -13,6 +14,7 @@ from drainproof.history.records import (
     JobState,
     LastDrain,
     NodeState,
+    Service,
     TaskNote,
     TaskSpec,
     TaskState,
@@ -115,6 +117,18 @@ class Story:
 
     def fault(self, at, name, agent=None):
         return self.add(Fault(at=EPOCH + at, name=name, agent=agent))
+
+    def act(self, at, name, target):
+        return self.add(Action(at=EPOCH + at, name=name, target=target))
+
+    def service(self, at, name, *, task=None, registered=True):
+        allocation = self._latest[name]
+        owner = task or "group-g"
+        listing = {"name": "web", "job_id": allocation.job_id, "allocation_id": name, "address": ":80"}
+        state = Service(
+            at=0, index=0, id=f"_nomad-task-{name}-{owner}-web-", registered=registered, **listing
+        )
+        return self._put(at, state)
 
     def history(self, until=100, **end):
         records = sorted((r for r in self.records if r.at <= EPOCH + until), key=lambda record: record.at)

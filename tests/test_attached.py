@@ -363,3 +363,23 @@ def test_node_filters(terms, matches):
 def test_a_filter_that_could_match_by_accident_is_refused(term):
     with pytest.raises(BadInput, match="node filter"):
         NodeFilter.parse(term)
+
+
+HELD_BY_A_STRANGER = """
+import pytest
+
+@pytest.mark.nomad(clients=1)
+def test_drain(cluster):
+    cluster.nodes[0].drain().wait_complete(timeout=2)
+"""
+
+
+def test_a_drain_that_a_stranger_holds_is_inconclusive_and_names_it(nomad, drainproof, tmp_path):
+    (tmp_path / "test_mine.py").write_text(HELD_BY_A_STRANGER)
+    with staging(nomad, clients=1) as cluster:
+        stranger = cluster.run_stranger("client-1", job="batch")
+        arguments = [*cluster.attach("client-1"), "--evict-others", "--nomad", nomad.path]
+        done = drainproof("run", "test_mine.py", *arguments, env=cluster.environment())
+
+    assert "0 failed, 0 known, 0 skipped, 1 inconclusive" in done.output
+    assert f"held by work that is not ours: {stranger.name} ({stranger.id[:8]})" in done.output

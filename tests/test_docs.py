@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from drainproof.judging import known_issues, rules
+from drainproof.plugin import selection
 from drainproof.support import places
 
 ROOT = Path(__file__).parent.parent
@@ -66,3 +67,11 @@ def test_the_contract_names_every_suite_and_no_other():
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_bundled_scenario_names_a_rule_to_exercise(pytester):
+    items, _ = pytester.inline_genitems(
+        places.SUITES, "-m", "opt_in or not opt_in", "--import-mode=importlib"
+    )
+    assert len(items) > 100
+    assert [item.nodeid for item in items if not selection.needs_of(item).exercises] == []

@@ -1,12 +1,20 @@
+from itertools import product
+from math import comb
+from xml.etree import ElementTree
+
 import pytest
 from runs import result
 
 from drainproof.errors import BadInput
-from drainproof.gate.decision import Side, decide
+from drainproof.gate import rates
+from drainproof.gate.decision import Side, decide, undecided
 from drainproof.gate.policy import CORE_SUITES, Policy
+from drainproof.gate.rates import Rate
 from drainproof.judging.figures import Figures
 from drainproof.judging.known_issues import KnownIssue, Signature
-from drainproof.judging.results import Run
+from drainproof.judging.results import GateVerdict, Run
+from drainproof.report.matrix import Matrix
+from drainproof.report.publish import publish
 
 SIGNATURES = (Signature(rule="some-rule"),)
 ISSUES = [
@@ -80,7 +88,8 @@ def test_a_backported_fix_counts_and_so_does_losing_it():
 @pytest.mark.parametrize("after", [seen, missed])
 def test_luck_with_a_racy_issue_changes_nothing(before, after):
     decision = gate(side(after("race")), side(before("race")))
-    assert (decision.answer, decision.fixes, len(decision.unchanged)) == ("may ship", [], 2)
+    assert (decision.answer, decision.fixes) == ("may ship", [])
+    assert len(decision.unchanged + decision.presumed_unchanged) == 2
 
     racy_only = decide(side(after("old-race"), version="1.1.0"), side(), Policy.load(), ISSUES[1:2])
     assert racy_only.answer == "blocked"
@@ -152,3 +161,125 @@ def test_a_wrong_policy_is_refused(policy, text, message):
 def test_only_notable_changes_in_drain_time_are_listed(before, after, listed):
     decision = gate(*(side(result(figures=Figures(drain=seconds))) for seconds in (after, before)))
     assert (len(decision.drain_times), decision.answer) == (listed, "may ship")
+
+
+def attempts(shown, of, issue="race", scenario="a.py::test"):
+    return [result(scenario, "known", issue=issue) if n < shown else result(scenario) for n in range(of)]
+
+
+def test_passed_to_known_is_a_regression_though_the_baseline_shows_the_issue_elsewhere():
+    elsewhere = attempts(1, 1, "open", "b.py::test")
+    decision = gate(side(*attempts(1, 1, "open"), *elsewhere), side(*attempts(0, 1), *elsewhere))
+
+    assert decision.answer == "blocked"
+    assert decision.regressions[0].startswith("a.py::test shows known issue open in 1 of 1")
+    assert "some-rule: it broke" in decision.regressions[0]
+
+
+@pytest.mark.parametrize(
+    ("issue", "before", "after", "of", "answer"),
+    [
+        ("race", 0, 6, 6, "blocked"),
+        ("race", 0, 5, 6, "may ship"),
+        ("race", 2, 14, 20, "blocked"),
+        ("race", 5, 10, 20, "may ship"),
+        ("open", 0, 1, 6, "may ship"),
+        ("open", 0, 10, 20, "blocked"),
+    ],
+)
+def test_rates_are_compared(issue, before, after, of, answer):
+    assert gate(side(*attempts(after, of, issue)), side(*attempts(before, of, issue))).answer == answer
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "of", "up_to", "more"),
+    [
+        (0, 1, 1, 6, True),
+        (1, 1, 1, 6, False),
+        (1, 0, 1, 6, False),
+        (0, 1, 6, 20, False),
+        (0, 4, 6, 20, True),
+        (0, 6, 6, 20, False),
+    ],
+)
+def test_more_attempts_are_gathered_only_while_they_can_decide(before, after, of, up_to, more):
+    sides = side(*attempts(after, of)), side(*attempts(before, of))
+    assert undecided(*sides, Policy.load(), ISSUES, up_to) == ["a.py::test"] * more
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.5, 0.9])
+def test_a_build_against_itself_is_all_but_never_blocked(rate):
+    """Exactly, over every way in which the rounds of gathering can go."""
+
+    def blocked(before, after, rounds):
+        if not rounds:
+            return rates.is_worse(before, after, racy=False)
+        if before.attempts and not rates.is_open(before, after, rounds[0]):
+            return blocked(before, after, rounds[1:])
+        more = rounds[0] - before.attempts
+        odds = [comb(more, n) * rate**n * (1 - rate) ** (more - n) for n in range(more + 1)]
+        return sum(
+            odds[b]
+            * odds[a]
+            * blocked(Rate(before.shown + b, rounds[0]), Rate(after.shown + a, rounds[0]), rounds[1:])
+            for b, a in product(range(more + 1), repeat=2)
+        )
+
+    assert blocked(Rate(0, 0), Rate(0, 0), (1, *rates.ROUNDS)) < 0.002
+
+
+def test_what_goes_only_by_version_takes_one_line():
+    (line,) = gate(side(version="1.1.0"), side()).sections()["Regressions"]
+    assert line.endswith("known issue old, old-race")
+
+
+def test_a_policy_can_accept_a_named_issue_but_no_failure(policy):
+    lenient = policy("accept: {issue: OLD, reason: we never purge}")
+    decision = gate(side(seen("old"), version="1.5.0"), side(), lenient)
+
+    assert (decision.answer, decision.accepted) == ("may ship", ["known issue old: we never purge"])
+    assert (
+        gate(side(seen("old"), result(outcome="failed"), version="1.5.0"), side(), lenient).answer
+        == "blocked"
+    )
+    with pytest.raises(BadInput, match="did you mean 'olt'"):
+        lenient.check_names(["olt"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "may_skip: [{reason: }]",
+        "may_skip: [{scenario: ' '}]",
+        "accept: {issue: old, reason: ' '}",
+        "accept: {issue: old, reason: }",
+    ],
+)
+def test_a_blank_reason_is_refused(policy, text):
+    with pytest.raises(BadInput, match=r"blank|missing required field `reason`"):
+        policy(text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--baseline", ""], "is blank"),
+        (["--policy="], "is blank"),
+        (["--attach=127.0.0.1:1"], "run as the agents"),
+    ],
+)
+def test_the_gate_signs_for_nothing_that_it_did_not_compare(drainproof, arguments, said):
+    done = drainproof("gate", "--candidate", "1.11.3", *arguments)
+    assert (done.returncode, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "failures", "errors"), [("may ship", 0, 0), ("blocked", 1, 0), ("inconclusive", 0, 1)]
+)
+def test_junit_and_results_carry_the_verdict(tmp_path, answer, failures, errors):
+    verdict = GateVerdict(answer=answer, headline="SO", sections={"Regressions": ["one"]})
+    publish(Matrix(Run(results=[result()], gate=verdict)), tmp_path)
+
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert (root.get("failures"), root.get("errors")) == (str(failures), str(errors))
+    assert Run.load(tmp_path).gate == verdict

@@ -45,8 +45,9 @@ def test_the_signal_waits_for_the_groups_delay_and_the_tasks(at, verdict):
     assert story.note(at, "w", "signal").end(16, "w").says(RULE) == verdict
 
 
-def test_a_group_without_services_has_no_delay():
-    assert stopped(group={"shutdown_delay": 3}).note(10.1, "w", "signal").end(11, "w").says(RULE) == "held"
+def test_a_groups_delay_counts_without_services_too():
+    story = stopped(group={"shutdown_delay": 3}).note(10.1, "w", "signal").end(11, "w")
+    assert story.says(RULE) == [{"fault": "signalled-early"}]
 
 
 def test_the_time_counts_from_when_the_client_began():

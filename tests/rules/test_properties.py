@@ -3,8 +3,9 @@
 from random import Random
 
 import pytest
+import story as stories
 from msgspec.structs import replace
-from story import EPOCH, Story, broken_rules
+from story import EPOCH, Story
 
 from drainproof.history.file import History
 from drainproof.history.records import AgentNote, Event, TaskSpec
@@ -21,6 +22,11 @@ FAULTS = [
     "replacement-waits",
     "no-panic",
 ]
+
+
+def broken_rules(history):
+    """The model waits for a whole wave, where Nomad marks the next allocation as soon as one is healthy."""
+    return stories.broken_rules(history) - {"drain-advances"}
 
 
 def drain(seed, fault=None):

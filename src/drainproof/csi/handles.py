@@ -122,12 +122,13 @@ class Plugin:
         wanted = f"{nodes} healthy node plugin(s) and {controllers} controller(s) of {self.id}"
         wait_for(wanted, healthy, timeout, seen=lambda: str(self.counts()), name="plugin-healthy")
 
-    def create_volume(self) -> "Volume":
-        """Makes an empty single-writer volume, registers it with Nomad, and returns it."""
+    def create_volume(self, *, shared: bool = False) -> "Volume":
+        """Makes and registers an empty volume, for one writer or, if `shared`, for writers on any nodes."""
         volume = Volume(self, f"{self.id}-volume-{len(self._volumes) + 1}")
+        volume.access_mode = "multi-node-multi-writer" if shared else "single-node-writer"
         self._context.act("create-volume", volume.id)
         self._storage.create(volume.id)
-        self._api.register_volume(volume.id, self.id)
+        self._api.register_volume(volume.id, self.id, volume.access_mode)
         self._volumes.append(volume)
         return volume
 
@@ -144,6 +145,7 @@ class Plugin:
             raise BadInput("a writer takes one or more volumes from `create_volume`")
         ids = [volume.id for volume in volumes]
         # Not `on`, which closes the other nodes for a moment: before 1.6.1 that silences a controller.
+        variables = {"access_mode": volumes[0].access_mode, **variables}
         variables |= {"volumes": ids, "driver": self.driver, "prefers": [node.id for node in listed(on)]}
         return self._cluster.run("csi_writer", on=None, **variables)
 
@@ -181,6 +183,8 @@ class Plugin:
 
 class Volume:
     """A registered volume. `plugin.create_volume` makes one."""
+
+    access_mode: str
 
     def __init__(self, plugin: Plugin, volume_id: str) -> None:
         self._plugin = plugin

@@ -202,6 +202,7 @@ class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):
     volume: str = ""
     allocation_id: str = ""
     error: str = ""
+    shared: bool = False  # the call asks for a volume that several nodes may have
 
 
 class Room(Record, frozen=True, kw_only=True, tag="room"):

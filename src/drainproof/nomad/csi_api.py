@@ -33,13 +33,13 @@ class CsiApi:
         node = self._http.get("node", node_id)
         return {*(node.get("CSINodePlugins") or ()), *(node.get("CSIControllerPlugins") or ())}
 
-    def register_volume(self, volume_id: str, plugin_id: str) -> None:
+    def register_volume(self, volume_id: str, plugin_id: str, access_mode: str) -> None:
         volume = {
             "ID": volume_id,
             "Name": volume_id,
             "ExternalID": volume_id,
             "PluginID": plugin_id,
-            "RequestedCapabilities": [{"AccessMode": "single-node-writer", "AttachmentMode": "file-system"}],
+            "RequestedCapabilities": [{"AccessMode": access_mode, "AttachmentMode": "file-system"}],
         }
         self._http.put("volume", "csi", volume_id, body={"Volumes": [volume]})
 

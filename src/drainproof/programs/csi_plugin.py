@@ -28,7 +28,8 @@ _CONTROLLER_SERVICE = 1
 _PUBLISH_UNPUBLISH = 2
 _STAGE_UNSTAGE = 1
 _SINGLE_NODE_MODES = (1, 2)
-_ONLY_SINGLE_NODE = "these volumes are file systems for a single node"
+_MULTI_WRITER = 5
+_UNSUPPORTED = "these volumes are file systems, for a single node or for writers on many"
 
 
 class Calls:
@@ -56,12 +57,12 @@ class Calls:
         self._storage.require(request.volume_id)
         if all(map(_supported, _given(request, "usages"))):
             return {"confirmed": {"usages": request.usages}}
-        return {"message": _ONLY_SINGLE_NODE}
+        return {"message": _UNSUPPORTED}
 
     def ControllerPublishVolume(self, request: Any) -> None:
         if not _supported(request.usage):
-            raise Refusal("INVALID_ARGUMENT", _ONLY_SINGLE_NODE)
-        self._storage.attach(request.volume_id, _given(request, "node_id"))
+            raise Refusal("INVALID_ARGUMENT", _UNSUPPORTED)
+        self._storage.attach(request.volume_id, _given(request, "node_id"), shared=_is_shared(request))
 
     def ControllerUnpublishVolume(self, request: Any) -> None:
         self._storage.detach(request.volume_id, request.node_id)
@@ -97,7 +98,11 @@ def _capability(number: int) -> Fields:
 
 
 def _supported(usage: Any) -> bool:
-    return bool(usage.HasField("mount") and usage.access_mode.mode in _SINGLE_NODE_MODES)
+    return bool(usage.HasField("mount") and usage.access_mode.mode in (*_SINGLE_NODE_MODES, _MULTI_WRITER))
+
+
+def _is_shared(request: Any) -> bool:
+    return hasattr(request, "usage") and request.usage.access_mode.mode == _MULTI_WRITER
 
 
 def _given(request: Any, field: str) -> Any:
@@ -144,13 +149,14 @@ class Instance:
             raise Refusal("INTERNAL", str(error)) from None
 
 
-def _subject(request: Any) -> dict[str, str]:
+def _subject(request: Any) -> dict[str, object]:
     """CSI knows no allocations, but Nomad names each target after one."""
     allocation = re.search(r"/per-alloc/([^/]+)/", getattr(request, "target_path", ""))
     found = {
         "volume": getattr(request, "volume_id", ""),
         "node_id": getattr(request, "node_id", ""),
         "allocation_id": allocation[1] if allocation else "",
+        "shared": _is_shared(request),
     }
     return {name: value for name, value in found.items() if value}
 

@@ -40,21 +40,24 @@ class Storage:
             raise Refusal("NOT_FOUND", f"there is no volume {volume!r}")
 
     def attached_to(self, volume: str) -> str | None:
+        """The first node that has it."""
         with self._table("attachments") as attachments:
-            return attachments[volume]["node"] if volume in attachments else None
+            return next(iter(attachments.get(volume, ())), None)
 
-    def attach(self, volume: str, node: str) -> None:
+    def attach(self, volume: str, node: str, *, shared: bool = False) -> None:
         self.require(volume)
         with self._table("attachments") as attachments:
-            holder = attachments.setdefault(volume, {"node": node, "staged": {}})["node"]
-            if holder != node:
-                raise Refusal("FAILED_PRECONDITION", f"{volume} is still attached to node {holder}")
+            holders = attachments.setdefault(volume, {})
+            if holders and node not in holders and not shared:
+                raise Refusal("FAILED_PRECONDITION", f"{volume} is still attached to node {min(holders)}")
+            holders.setdefault(node, {})
 
     def detach(self, volume: str, node: str) -> None:
-        """From any node if none is named. Like a cloud's disks, it does not ask whether it is mounted."""
+        """From every node if none is named. Like a cloud's disks, it does not ask whether it is mounted."""
         with self._table("attachments") as attachments:
-            if volume in attachments and node in ("", attachments[volume]["node"]):
-                del attachments[volume]
+            attachments[volume] = {
+                n: staged for n, staged in attachments.get(volume, {}).items() if node not in ("", n)
+            }
 
     def stage(self, volume: str, node: str, staging: str) -> None:
         with self._staged(volume, node) as staged:
@@ -97,8 +100,7 @@ class Storage:
         """The volume's targets by staging path, or None unless it is attached to that node."""
         self.require(volume)
         with self._table("attachments") as attachments:
-            attachment = attachments.get(volume)
-            yield attachment["staged"] if attachment and attachment["node"] == node else None
+            yield attachments.get(volume, {}).get(node)
 
     @contextmanager
     def _table(self, name: str) -> Iterator[dict[str, Any]]:

@@ -38,13 +38,13 @@ def down_again_at_once(case: Case) -> bool:
 
 @cause
 def services_dropped_with_the_node(case: Case) -> bool:
-    """A live allocation's service was removed in the very entry that marked its node down."""
-    nodes = case.timeline.nodes
+    """A live allocation's service was removed as its node was marked down."""
+    timeline = case.timeline
     return any(
-        state.status == "down" and state.index == life.deregistered.index
+        state.status == "down"
         for life in case.suspects
-        if life.deregistered and life.last.live
-        for state in nodes[life.placed.node_id]
+        if (gone := life.deregistered) and life.last.live
+        for state in timeline.node_during(life.placed.node_id, gone.at - timeline.allow(0.5), gone.at)
     )
 
 

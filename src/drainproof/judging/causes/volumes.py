@@ -60,10 +60,17 @@ def controller_not_called(case: Case) -> bool:
 
 @cause
 def collected_while_stopping(case: Case) -> bool:
-    """A collection came between the allocation's stop and the call that took its volume."""
+    """A collection came between the stop and the call that took the volume, and left the allocation."""
     timeline = case.timeline
     for life in case.suspects:
-        if life.stopped and (calls := _calls(case, life.placed.at, timeline.end.at, "NodeUnpublishVolume")):
+        kept = life.last.status != "removed" or not any(
+            s.status == "pending" for s in life.states if not s.live
+        )
+        if (
+            life.stopped
+            and kept
+            and (calls := _calls(case, life.placed.at, timeline.end.at, "NodeUnpublishVolume"))
+        ):
             first = min((call.at for call in calls if call.allocation_id == life.placed.id), default=0)
             if any(fault.name == "gc" for fault in timeline.between(Fault, life.stopped.modified_at, first)):
                 return True

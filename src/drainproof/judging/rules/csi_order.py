@@ -115,7 +115,7 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
 def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hold]) -> Iterator[Observation]:
     if call.call == "ControllerPublishVolume":
         for other in holds:
-            if other is not hold and not _is_lost(timeline, other.node_id, call.at):
+            if other is not hold and not call.shared and not _is_lost(timeline, other.node_id, call.at):
                 problem = f"it was still attached to {timeline.node_name(other.node_id)}"
                 yield _too_soon(timeline, call, other, problem, "attached-twice") if other.attached else HELD
     elif _is_lost(timeline, hold.node_id, call.at):

@@ -1,0 +1,60 @@
+import pytest
+from story import Story
+
+from drainproof.history.records import LastDrain
+
+
+def restarted(story=None, **header):
+    story = story or Story(**header).job("j").running("x", "j", "a").note(-9, "x", "start")
+    return story.fault(2, "stop", "a").fault(3, "start", "a")
+
+
+def draining():
+    return Story().job("j", "batch").running("x", "j", "a").note(-9, "x", "start").drain(0, "a")
+
+
+def stopping():
+    return (
+        Story().job("j").running("x", "j", "a").note(-9, "x", "start").stop(1, "x").note(1.1, "x", "signal")
+    )
+
+
+@pytest.mark.parametrize(
+    ("story", "fault"),
+    [
+        (restarted().note(4, "x", "signal").end(5, "x", "failed"), "task-ended"),
+        (restarted().task(4, "x", failure="Setup Failure").end(5, "x", "failed"), "task-ended"),
+        (restarted(stopping()).note(4, "x", "start").end(5, "x"), "task-restarted"),
+        (restarted(stopping()), "stop-forgotten"),
+        (
+            restarted(draining()).change(4, "a", drain=None, last_drain=LastDrain(status="draining")),
+            "drain-lost",
+        ),
+        (restarted(Story().change(0, "a", eligible=False)).change(4, "a", eligible=True), "reopened"),
+    ],
+)
+def test_what_a_restart_must_not_do(story, fault):
+    assert story.says("survives-restart") == [{"fault": fault}]
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        restarted(),
+        restarted().note(4, "x", "exit").task(4, "x", failure="Not Restarting").end(5, "x", "failed"),
+        restarted().stop(4, "x").note(4.1, "x", "signal").end(5, "x"),
+        restarted().note(40, "x", "signal"),
+        restarted(stopping()).end(22, "x"),
+        restarted(draining()).act(3.5, "cancel-drain", "a").cancel(4, "a"),
+        restarted(draining()).end(4, "x").complete(4.1, "a"),
+    ],
+    ids=["nothing", "crash", "stop", "long-after", "stop-goes-on", "cancelled", "completed"],
+)
+def test_what_may_happen_meanwhile(story):
+    assert story.says("survives-restart") == "held"
+
+
+def test_tasks_are_not_judged_where_they_die_with_their_client_or_were_given_up():
+    assert restarted(backend="docker").note(4, "x", "signal").says("survives-restart") == "not exercised"
+    lost = restarted().change(2.5, "a", status="down").change(3.5, "a", status="ready").note(4, "x", "signal")
+    assert lost.says("survives-restart") == "not exercised"
