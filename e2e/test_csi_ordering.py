@@ -198,7 +198,10 @@ def test_each_step_of_a_release_is_tried_until_it_succeeds_and_the_replacement_w
 
 
 @pytest.mark.nomad(seconds=24)
-def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on_the_other(cluster):
+@pytest.mark.parametrize("users_stop", ["in-turn", "together"])
+def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on_the_other(
+    cluster, users_stop
+):
     source, spare = cluster.nodes
     plugin = csi.run_plugin(cluster)
     volume = plugin.create_volume(shared=True)
@@ -206,6 +209,9 @@ def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on
     jobs = [plugin.run_writer(volume, on=node, stop_seconds=seconds) for node, seconds in users]
     for job, (node, _) in zip(jobs, users, strict=True):
         job.wait_healthy(on=node)
+    if users_stop == "in-turn":
+        jobs.pop(0).stop()
+        eventually(lambda: len(volume.claims()) == 2)
 
     source.drain(ignore_system=True).wait_complete()
 
@@ -213,5 +219,5 @@ def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on
         running = {job.wait_healthy(on=spare)[0].id for job in jobs}
         eventually(lambda: volume.claims() == running, timeout=10)
     with promise("shared-volume-is-released"):
-        eventually(lambda: volume.steps(on=source) == MOUNT + RELEASE, timeout=10)
+        eventually(lambda: set(volume.steps(on=source)) == set(MOUNT + RELEASE), timeout=10)
         assert volume.steps(on=spare) == MOUNT

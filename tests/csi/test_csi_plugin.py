@@ -161,15 +161,16 @@ def test_a_volume_must_exist(a, volume, name, code):
     assert [a.refusal(step, name) for step in (a.attach, a.stage, a.unpublish)] == [code] * 3
 
 
-def test_only_single_node_file_systems_are_offered(a, volume):
+def test_only_file_systems_for_one_node_or_for_many_writers_are_offered(a, volume):
     def confirms(usage):
         return a.call("ValidateVolumeCapabilities", volume_id=volume, usages=[usage]).HasField("confirmed")
 
-    many_writers = WRITER | {"access_mode": {"mode": 5}}
+    one_writer_of_many = WRITER | {"access_mode": {"mode": 4}}
     assert confirms(WRITER)
-    assert not confirms(many_writers)
+    assert confirms(WRITER | {"access_mode": {"mode": 5}})
+    assert not confirms(one_writer_of_many)
     assert not confirms({"block": {}, "access_mode": {"mode": 1}})
-    request = {"volume_id": volume, "node_id": "a", "usage": many_writers}
+    request = {"volume_id": volume, "node_id": "a", "usage": one_writer_of_many}
     assert a.refusal(a.call, "ControllerPublishVolume", **request) == "INVALID_ARGUMENT"
 
 

@@ -63,16 +63,14 @@ def collected_while_stopping(case: Case) -> bool:
     """A collection came between the stop and the call that took the volume, and left the allocation."""
     timeline = case.timeline
     for life in case.suspects:
-        kept = life.last.status != "removed" or not any(
+        deleted_in_delay = life.last.status == "removed" and any(
             s.status == "pending" for s in life.states if not s.live
         )
-        if (
-            life.stopped
-            and kept
-            and (calls := _calls(case, life.placed.at, timeline.end.at, "NodeUnpublishVolume"))
-        ):
-            first = min((call.at for call in calls if call.allocation_id == life.placed.id), default=0)
-            if any(fault.name == "gc" for fault in timeline.between(Fault, life.stopped.modified_at, first)):
+        if life.stopped and not deleted_in_delay:
+            told_at = life.stopped.modified_at
+            calls = _calls(case, told_at, timeline.end.at, *_RELEASE)
+            first = next((call.at for call in calls if call.node_id == life.placed.node_id), 0)
+            if any(fault.name == "gc" for fault in timeline.between(Fault, told_at, first)):
                 return True
     return False
 
@@ -99,3 +97,20 @@ def failed_for_its_probes(case: Case) -> bool:
     answered = {note.plugin_allocation_id for note in probes if not note.error}
     silent = {note.plugin_allocation_id for note in probes} - answered
     return any(life.placed.id in silent and life.last.status == "failed" for life in case.suspects)
+
+
+@cause
+def detached_for_another_user(case: Case) -> bool:
+    """Another allocation on the node had released a shared volume after this one was told to stop."""
+    for life in case.suspects:
+        if life.stopped and life.last_alive_at:
+            calls = _calls(
+                case, life.placed.at, life.last_alive_at, "NodePublishVolume", "NodeUnpublishVolume"
+            )
+            here = [note for note in calls if note.node_id == life.placed.node_id]
+            shared = {note.volume for note in here if note.shared and note.allocation_id == life.placed.id}
+            others = [note for note in here if note.volume in shared and note.allocation_id != life.placed.id]
+            detaches = _calls(case, life.stopped.modified_at, life.last_alive_at, "ControllerUnpublishVolume")
+            if detaches and any(note.call == "NodeUnpublishVolume" for note in others):
+                return True
+    return False
