@@ -60,13 +60,8 @@ class Api:
 
     def node(self, node_id: str) -> NodeState | None:
         """None once the node has been purged or collected."""
-        try:
-            data = self.http.get("node", node_id)
-        except NomadError as error:
-            if error.status == 404:
-                return None
-            raise
-        return decode.node(data, time.time(), data["ModifyIndex"])
+        data = self.http.find("node", node_id)
+        return decode.node(data, time.time(), data["ModifyIndex"]) if data else None
 
     def datacenter(self, node_id: str) -> str:
         return str(self.http.get("node", node_id)["Datacenter"])

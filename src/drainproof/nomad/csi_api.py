@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from drainproof.errors import NomadError
 from drainproof.nomad.transport import Transport
 
 
@@ -20,12 +19,8 @@ class CsiApi:
         self._http = http
 
     def counts(self, plugin_id: str) -> Counts | None:
-        try:
-            plugin = self._http.get("plugin", "csi", plugin_id)
-        except NomadError as error:
-            if error.status == 404:
-                return None
-            raise
+        if (plugin := self._http.find("plugin", "csi", plugin_id)) is None:
+            return None
         fields = ("NodesHealthy", "NodesExpected", "ControllersHealthy", "ControllersExpected")
         return Counts(*(plugin.get(field, 0) for field in fields))
 

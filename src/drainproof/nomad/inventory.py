@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from drainproof.errors import NomadError
 from drainproof.history.records import Allocation
 from drainproof.nomad import decode
 from drainproof.nomad.transport import Transport
@@ -46,7 +45,7 @@ class Inventory:
         return sorted(filter(None, found), key=lambda node: (node.name, node.id))
 
     def node(self, node_id: str) -> NodeFacts | None:
-        data = self._find("node", node_id)
+        data = self._http.find("node", node_id)
         return _facts(data) if data else None
 
     def work_on(self, node_id: str) -> list[Work]:
@@ -59,7 +58,7 @@ class Inventory:
 
     def allowed_drivers(self, drivers: list[str]) -> list[str]:
         """Those of them that jobs in our namespace may use."""
-        limits = (self._find("namespace", self._http.locate().namespace) or {}).get("Capabilities") or {}
+        limits = (self._http.find("namespace", self._http.locate().namespace) or {}).get("Capabilities") or {}
         enabled, disabled = (
             limits.get("EnabledTaskDrivers") or drivers,
             limits.get("DisabledTaskDrivers") or (),
@@ -67,7 +66,7 @@ class Inventory:
         return [driver for driver in drivers if driver in enabled and driver not in disabled]
 
     def has_job(self, job_id: str) -> bool:
-        return self._find("job", job_id) is not None
+        return self._http.find("job", job_id) is not None
 
     def children_of(self, job_id: str) -> list[str]:
         return [job["ID"] for job in self._http.get("jobs", prefix=f"{job_id}/") if job["ParentID"] == job_id]
@@ -90,14 +89,6 @@ class Inventory:
     def client_clock(self, node_id: str) -> float:
         """When the client last measured its host, which it does every second by default."""
         return float(self._http.get("client", "stats", node_id=node_id)["Timestamp"] / 1e9)
-
-    def _find(self, *path: str) -> decode.Json | None:
-        try:
-            return dict(self._http.get(*path))
-        except NomadError as error:
-            if error.status == 404:
-                return None
-            raise
 
 
 def _facts(data: decode.Json) -> NodeFacts:

@@ -61,9 +61,14 @@ class Cluster:
         on: Nodes | None = None,
         **variables: object,
     ) -> Job:
-        """Registers a job from `jobs/`, or any job file, under a unique id.
+        """Registers a job under a unique id, and returns it without waiting for it to start.
 
-        `on` says where it starts. It stays free to move, unless it is a system or sysbatch job.
+        Args:
+            name_or_path: A job from `jobs/`, such as "service", or the path of any job file.
+            on: The nodes on which it starts. It stays free to move, unless it is a system or sysbatch job.
+            variables: Values for the job file's variables.
+
+        Example: `job = cluster.run("service", on=source, count=3)`
         """
         path = places.bundled_or_path("job", name_or_path, places.JOBS, ".nomad.hcl")
         bundled = path.parent == places.JOBS
@@ -88,15 +93,19 @@ class Cluster:
         return job
 
     def life_of(self, allocation: Allocation) -> Life:
-        """All that has been recorded of the allocation so far, with its tasks' own notes."""
+        """Returns all that has been recorded of the allocation so far, with its tasks' own notes.
+
+        Example: `cluster.life_of(old).task.exited_at`
+        """
         return self._context.timeline().lives[allocation.id]
 
     def lives_of(self, allocations: list[Allocation]) -> list[Life]:
+        """As `life_of`, for several allocations at one moment."""
         lives = self._context.timeline().lives
         return [lives[allocation.id] for allocation in allocations]
 
     def read_files(self, allocation: Allocation, folder: str) -> dict[str, bytes]:
-        """The files below a folder of the allocation, such as `alloc/data`, by relative path."""
+        """Returns the files below a `folder` of the allocation, such as `alloc/data`, by relative path."""
         api = self._context.api
         return {
             path: api.read_file(allocation, f"{folder}/{path}") for path in api.list_files(allocation, folder)
@@ -105,13 +114,15 @@ class Cluster:
     def read(self, path: str, **parameters: object) -> Any:
         """Nomad's answer to a GET request below `/v1/`, as JSON, for what no handle tells.
 
-        Example:
-            evaluations = cluster.read(f"job/{job.id}/evaluations", namespace=job.namespace)
+        Example: `evaluations = cluster.read(f"job/{job.id}/evaluations", namespace=job.namespace)`
         """
         return self._context.api.http.get(*path.strip("/").removeprefix("v1/").split("/"), **parameters)
 
     def cli(self, *arguments: str, on: Node | None = None) -> Command:
-        """Starts the `nomad` command, against a server or against that node's own agent."""
+        """Starts the `nomad` command, against a server or against the agent `on` that node, and returns it.
+
+        Example: `output = cluster.cli("node", "status", node.id).check()`
+        """
         if on:
             self._backend.require(Capability.OWN_CLUSTER)
         line = " ".join(arguments)
@@ -121,13 +132,16 @@ class Cluster:
         return self._context.spawn(arguments, agent=on.name if on else None)
 
     def measure(self, name: str, value: float, unit: str = "s") -> None:
-        """Puts a figure into the history and the report."""
+        """Puts a figure, which must be finite, into the history and the report."""
         if not math.isfinite(value := float(value)):
             raise BadInput(f"the figure {name!r} must be a finite number, not {value}")
         self._context.recorder.add(Measurement(at=time.time(), name=str(name), value=value, unit=str(unit)))
 
     def add_node(self, config: Config | None = None, *, node_id: str | None = None) -> Node:
-        """Starts one more client, with `config` on top of the profile's, and returns it once it is ready."""
+        """Starts one more client, with `config` on top of the profile's, and returns it once it is ready.
+
+        Example: `cluster.add_node({"client": {"node_pool": "blue"}})`
+        """
         name = self._backend.add_client(config or {}, node_id)
         self._context.act("add-node", name)
         Agent(self._context, name).wait_ready()
@@ -136,6 +150,8 @@ class Cluster:
         return self._nodes[-1]
 
     def wait_leader(self, timeout: Duration = DEFAULT_TIMEOUT) -> Agent:
+        """Waits until the servers have a leader, and returns its agent."""
+
         def leader() -> Agent | None:
             name = self._backend.leader()
             return next((server for server in self.servers if server.name == name), None)
@@ -144,6 +160,7 @@ class Cluster:
 
     @contextmanager
     def scheduler_paused(self) -> Iterator[None]:
+        """Nothing is scheduled within the `with` block, though the drainer goes on marking."""
         self._backend.require(Capability.OWN_CLUSTER)
         self._context.fault("pause-scheduler")
         self._context.api.pause_scheduler(True)
@@ -154,6 +171,7 @@ class Cluster:
             self._context.fault("resume-scheduler")
 
     def collect_garbage(self) -> None:
+        """Asks for a forced collection, as `nomad system gc` does, and returns without waiting for it."""
         self._backend.require(Capability.OWN_CLUSTER)
         self._context.save_journals()
         self._context.fault("gc")

@@ -63,6 +63,10 @@ class Drain:
         return self._span.deadline_reached
 
     def cancel(self, *, keep_ineligible: bool = False, via: Via = "api", token: str | None = None) -> None:
+        """Ends the drain, and reopens the node unless `keep_ineligible`. The rest is as for `Node.drain`.
+
+        Example: `drain.cancel(keep_ineligible=True, via="cli")`
+        """
         self._context.act("cancel-drain", self._node_name, keep_ineligible=keep_ineligible, via=via)
         self._context.change_node(
             self._node_id,
@@ -73,11 +77,18 @@ class Drain:
         )
 
     def wait_started(self, timeout: Duration = 10) -> "Drain":
+        """Waits until the node has begun to drain, and returns the drain."""
         wanted = f"{self._node_name} to begin draining"
         wait_for(wanted, self._find, timeout, seen=lambda: "no drain", name="drain-starts")
         return self
 
     def wait_complete(self, timeout: Duration = DEFAULT_TIMEOUT) -> "Drain":
+        """Waits until Nomad reports the drain complete, and returns it.
+
+        Raises `WaitTimeout` after `timeout`, or sooner if the drain is cancelled or provably stuck.
+
+        Example: `assert node.drain(deadline=5).wait_complete().deadline_reached`
+        """
         self.wait_started()
         wanted = f"the drain of {self._node_name} to complete"
 

@@ -63,23 +63,26 @@ class Job:
         return ours[-1] if ours else None
 
     def allocations(self, on: Nodes | None = None) -> list[Allocation]:
-        """Every allocation that it has had, oldest first."""
+        """Returns every allocation that it has had, oldest first, or only those `on` some nodes."""
         node_ids = {node.id for node in placement.listed(on)}
         latest = self._context.recorder.latest(Allocation).values()
         return [a for a in latest if a.job_key == self._key and (not node_ids or a.node_id in node_ids)]
 
     def running(self, on: Nodes | None = None) -> list[Allocation]:
-        """The allocations that run and that Nomad wants to keep running."""
+        """Returns those of its `allocations` that run, and that Nomad wants to keep running."""
         return [a for a in self.allocations(on) if a.live and a.status == "running" and not a.marked]
 
     def services(self) -> list[Service]:
-        """Its current registrations in Nomad's service discovery."""
+        """Returns its current registrations in Nomad's service discovery."""
         latest = self._context.recorder.latest(Service).values()
         return [s for s in latest if (s.namespace, s.job_id) == self._key and s.registered]
 
     @contextmanager
     def traffic(self) -> Iterator[Traffic]:
-        """Sends HTTP requests to the job's services, from their first answer until the block ends."""
+        """Sends HTTP requests to the job's services, from their first answer until the block ends.
+
+        Example: after `with job.traffic() as traffic: ...`, `assert traffic.failures == []`
+        """
         self._context.backend.require(Capability.LOOPBACK)
         traffic = Traffic(self.services)
         traffic._start()
@@ -97,22 +100,27 @@ class Job:
             traffic._stop()
 
     def blocked(self) -> list[str]:
-        """Why the scheduler cannot place it. Empty unless it is waiting for room."""
+        """Returns why the scheduler cannot place each group. Empty unless it is waiting for room."""
         return self._context.api.placement_failures(self.id, self.namespace)
 
     def update(self, *, on: Nodes | None = None, **variables: object) -> None:
-        """Registers it again with some variables changed. `on` is where the first new allocations go."""
+        """Registers it again with some `variables` changed. `on` is where the first new allocations go.
+
+        Example: `job.update(release=2)`
+        """
         self._changes |= variables
         self._spec = self._render(self._changes)
         self._register(placement.listed(on))
 
     def scale(self, count: int, group: str | None = None) -> None:
+        """Sets the `count` of a `group`, by default the first, and returns without waiting for the result."""
         self._context.act("scale", self.id, count=str(count))
         group = group or next(iter(self._state.groups))
         self._context.api.scale(self.id, self.namespace, group, count)
         self._await_recorded(lambda job: job.groups[group].count == count)
 
     def stop(self, *, purge: bool = False) -> None:
+        """Stops the job, and with `purge` has Nomad forget it. `wait_ended` waits for its tasks."""
         self._context.act("purge" if purge else "stop", self.id)
         self._context.save_journals()
         asked_at = time.time()
@@ -129,8 +137,7 @@ class Job:
             allocation: one of this job's.
             skip_delay: as `-no-shutdown-delay`.
 
-        Example:
-            job.stop_allocation(job.running(on=source)[0])
+        Example: `job.stop_allocation(job.running(on=source)[0])`
         """
         self._act_on("stop-allocation", allocation, skip_delay=skip_delay)
         self._context.api.stop_allocation(allocation, skip_delay=skip_delay)
@@ -139,8 +146,7 @@ class Job:
     def restart_allocation(self, allocation: Allocation, task: str | None = None) -> None:
         """Restarts one `task` of an allocation, or else all that run. Returns once they have exited.
 
-        Example:
-            job.restart_allocation(allocation, "app")
+        Example: `job.restart_allocation(allocation, "app")`
         """
         self._act_on("restart-allocation", allocation, task=task)
         self._context.api.restart_allocation(allocation, task)
@@ -150,8 +156,7 @@ class Job:
     ) -> None:
         """Sends a `signal`, such as "SIGHUP", to one `task` of an allocation, or else to all.
 
-        Example:
-            job.signal_allocation(allocation, signal.SIGKILL)
+        Example: `job.signal_allocation(allocation, signal.SIGKILL)`
         """
         name = getattr(signal, "name", str(signal)).upper()
         if name not in Signals.__members__:
@@ -160,13 +165,7 @@ class Job:
         self._context.api.signal_allocation(allocation, name, task)
 
     def promote(self) -> None:
-        """Promotes the canaries of its running deployment. Nomad refuses unless they are healthy.
-
-        Example:
-            job.update(release=2, canary=1)
-            eventually(lambda: any(a.canary and a.healthy for a in job.running()))
-            job.promote()
-        """
+        """Promotes the canaries of its running deployment. Nomad refuses unless they are healthy."""
         self._decide_deployment("promote")
 
     def fail_deployment(self) -> None:
@@ -191,8 +190,7 @@ class Job:
 
         `on` and `variables` are as for `update`.
 
-        Example:
-            namesake = job.copy_to("payments", on=source, count=3)
+        Example: `namesake = job.copy_to("payments", on=source, count=3)`
         """
         self._context.backend.require(Capability.OWN_CLUSTER)
         self._context.ensure_namespace(namespace)
@@ -207,7 +205,10 @@ class Job:
         return copy
 
     def launch(self, *, on: Nodes | None = None) -> "Job":
-        """Dispatches a parameterized job, or runs a periodic one now. Returns the child."""
+        """Dispatches a parameterized job, or runs a periodic one now, `on` some nodes. Returns the child.
+
+        Example: `cluster.run("parent", kind="periodic").launch(on=node).wait_healthy()`
+        """
         if not self._spec.is_template:
             raise BadInput(f"{self.id} is neither periodic nor parameterized")
         self._context.act("launch", self.id)
@@ -227,10 +228,15 @@ class Job:
     def wait_healthy(
         self, *, on: Nodes | None = None, count: int | None = None, timeout: Duration = DEFAULT_TIMEOUT
     ) -> list[Allocation]:
-        """Waits until its allocations run, a service's are healthy, and any deployment has succeeded.
+        """Waits until its allocations run and are healthy, and any deployment has succeeded.
 
-        With `on`, they must be on those nodes. With `count`, so many will do, whatever the others and
-        the deployment are doing. Returns them by name.
+        Args:
+            on: The nodes that they must be on.
+            count: So many will do, whatever the others and the deployment are doing.
+
+        Returns: Those allocations, by name. After `timeout` it raises `WaitTimeout`, as every wait does.
+
+        Example: `(replacement,) = job.wait_healthy(on=spare)`
         """
         hurry = cache(self._hurry_deployment)  # once is enough
 
@@ -258,7 +264,7 @@ class Job:
     def wait_running(
         self, *, on: Nodes | None = None, count: int = 1, timeout: Duration = DEFAULT_TIMEOUT
     ) -> list[Allocation]:
-        """Waits until at least `count` allocations run, healthy or not. Returns them."""
+        """Waits until at least `count` allocations run `on` those nodes, healthy or not. Returns them."""
 
         def running() -> list[Allocation] | None:
             return found if len(found := self.running(on)) >= count else None
@@ -267,7 +273,7 @@ class Job:
         return wait_for(wanted, running, timeout, seen=self._describe, name="job-runs")
 
     def wait_stopping(self, *, on: Nodes | None = None, timeout: Duration = DEFAULT_TIMEOUT) -> Allocation:
-        """Waits until the servers have told one of its allocations to stop. Returns that one."""
+        """Waits until the servers have told an allocation `on` those nodes to stop. Returns that one."""
 
         def stopping() -> Allocation | None:
             return next((a for a in self.allocations(on) if a.desired != "run"), None)
@@ -276,7 +282,7 @@ class Job:
         return wait_for(wanted, stopping, timeout, seen=self._describe, name="job-stops")
 
     def wait_ended(self, *, on: Nodes | None = None, timeout: Duration = DEFAULT_TIMEOUT) -> list[Allocation]:
-        """Waits until it has allocations and all have ended on their clients. Returns them."""
+        """Waits until it has allocations `on` those nodes, and all have ended. Returns them."""
 
         def ended() -> list[Allocation] | None:
             allocations = self.allocations(on)

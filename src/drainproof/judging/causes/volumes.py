@@ -104,13 +104,13 @@ def detached_for_another_user(case: Case) -> bool:
     """Another allocation on the node had released a shared volume after this one was told to stop."""
     for life in case.suspects:
         if life.stopped and life.last_alive_at:
-            calls = _calls(
-                case, life.placed.at, life.last_alive_at, "NodePublishVolume", "NodeUnpublishVolume"
-            )
+            calls = _calls(case, life.placed.at, life.last_alive_at, "ControllerPublishVolume", *_RELEASE)
             here = [note for note in calls if note.node_id == life.placed.node_id]
-            shared = {note.volume for note in here if note.shared and note.allocation_id == life.placed.id}
-            others = [note for note in here if note.volume in shared and note.allocation_id != life.placed.id]
-            detaches = _calls(case, life.stopped.modified_at, life.last_alive_at, "ControllerUnpublishVolume")
-            if detaches and any(note.call == "NodeUnpublishVolume" for note in others):
+            shared = {note.volume for note in here if note.shared}
+            released = [n for n in here if n.volume in shared and n.allocation_id not in ("", life.placed.id)]
+            detaches = (
+                n for n in here if n.call == "ControllerUnpublishVolume" and n.at > life.stopped.modified_at
+            )
+            if released and any(detaches):
                 return True
     return False
