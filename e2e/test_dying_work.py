@@ -4,7 +4,7 @@ import pytest
 
 from drainproof import consistently, eventually, premise, promise
 
-pytestmark = pytest.mark.nomad(clients=1, exercises="drain-finishes", seconds=12)
+pytestmark = pytest.mark.nomad(clients=1, exercises="complete-means-stopped", seconds=12)
 
 
 def own_exit(cluster, allocation):
@@ -26,7 +26,8 @@ def test_a_job_that_was_stopped_just_before_the_drain(cluster):
     drain.wait_complete()
 
 
-@pytest.mark.nomad(needs=["own-cluster"])  # a purge can crash the leader: see test_purging.py
+# A purge can crash the leader: see test_purging.py.
+@pytest.mark.nomad(needs=["own-cluster"], exercises="drain-finishes")
 def test_a_job_that_is_purged_during_the_drain(cluster):
     (node,) = cluster.nodes
     job = cluster.run("batch", on=node, stop_seconds=1)
@@ -72,7 +73,7 @@ def test_an_allocation_that_is_collected_during_its_shutdown_delay(cluster):
     drain.wait_complete()
 
 
-@pytest.mark.nomad(since="2.0.3", exercises="complete-means-stopped")
+@pytest.mark.nomad(since="2.0.3")
 def test_work_that_reaches_its_max_run_duration(cluster):
     (node,) = cluster.nodes
     job = cluster.run("timed", limit="3s", stop_seconds=3)
