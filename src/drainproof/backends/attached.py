@@ -11,15 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from drainproof.backends import clocks, restore
+from drainproof.backends import restore
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend, Capability
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.profile import Profile
 from drainproof.errors import Inconclusive, Unsupported
+from drainproof.nomad import clocks
 from drainproof.nomad.build import Build
 from drainproof.nomad.cli_intent import intent_of
-from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.endpoint import SECRETS, Endpoint
 from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.jobspec import JobSpec
@@ -69,7 +70,7 @@ class AttachedBackend(Backend):
     def _hold(self, nodes: list[NodeFacts]) -> list[clocks.Offset]:
         """Taking a hold also shows the leader's clock."""
         run, endpoint = os.urandom(8).hex(), dataclasses.asdict(self.endpoint())
-        del endpoint["token"]
+        endpoint = {name: value for name, value in endpoint.items() if name not in SECRETS}
         self._ledger = Ledger.create(self.name, run=run, endpoint=endpoint)
         holds = Holds(self.api.http, run)
         owner = f"on {platform.node()} since {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime())}"

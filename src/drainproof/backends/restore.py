@@ -23,9 +23,10 @@ def belongs(job_id: str, jobs: set[str]) -> bool:
 
 
 def undo(ledger: Ledger) -> str:
-    """For `drainproof clean`. A ledger holds no token, so that comes from the environment again."""
+    """For `drainproof clean`. A ledger holds no secret, so those come from the environment again."""
     try:
-        endpoint = Endpoint(**ledger.read()[0]["endpoint"], token=contact.token_from_environment())
+        stored = ledger.read()[0]["endpoint"]
+        endpoint = Endpoint(**stored, **contact.secrets_for(stored["address"]))
         endpoint.tls_context()
         contact.greet(endpoint)
     except (KeyError, TypeError):

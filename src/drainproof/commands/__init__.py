@@ -1,6 +1,7 @@
 """One module for each command. Each has `main(arguments) -> exit code`."""
 
 import argparse
+from collections import Counter
 from enum import IntEnum
 from pathlib import Path
 
@@ -12,6 +13,14 @@ class Exit(IntEnum):
     BROKEN = 1
     USAGE = 2
     INCONCLUSIVE = 3
+
+
+def exit_for(outcomes: Counter[str]) -> Exit:
+    """Of a command that judges histories. Nothing judged is no pass."""
+    if outcomes["failed"]:
+        return Exit.BROKEN
+    judged = outcomes["passed"] + outcomes["known"]
+    return Exit.INCONCLUSIVE if outcomes["inconclusive"] or not judged else Exit.GOOD
 
 
 def parser_for(name: str, description: str | None) -> argparse.ArgumentParser:
@@ -31,6 +40,12 @@ def add_judging_options(parser: argparse.ArgumentParser) -> None:
         ("--rules", "a Python file with more rules"),
     ):
         parser.add_argument(name, action="append", default=[], type=Path, metavar="FILE", help=what)
+
+
+def add_address_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--address", metavar="URL", help="where Nomad is (default: NOMAD_ADDR, else this machine's agent)"
+    )
 
 
 def add_artifacts_option(parser: argparse.ArgumentParser) -> None:

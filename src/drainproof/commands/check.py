@@ -3,9 +3,8 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from textwrap import indent
 
-from drainproof.commands import Exit, add_judging_options, parser_for
+from drainproof.commands import Exit, add_judging_options, exit_for, parser_for
 from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
@@ -13,6 +12,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import OUTCOMES
 from drainproof.judging.judge import Judge
 from drainproof.report import terminal
+from drainproof.support.redaction import printable
 
 
 def main(arguments: list[str]) -> int:
@@ -36,9 +36,10 @@ def main(arguments: list[str]) -> int:
             continue
         counts[judgement.outcome] += 1
         header = timeline.header
-        print(f"{judgement.outcome}: {header.scenario} on Nomad {header.nomad_version} ({path})")
+        print(f"{judgement.outcome}: {printable(header.scenario)} on Nomad {header.nomad_version} ({path})")
         if judgement.outcome not in ("passed", "skipped"):
-            print(indent(terminal.explain(judgement, timeline), "  "))
+            for line in terminal.explain(judgement, timeline).split("\n"):
+                print(f"  {printable(line.expandtabs())}".rstrip())
         elif judgement.outcome == "passed" and (lack := terminal.what_was_missing(judgement, timeline)):
             print(f"  But {lack}.")
         for name in judgement.not_reproduced:
@@ -48,13 +49,7 @@ def main(arguments: list[str]) -> int:
             print(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items()), sep="\n")
 
     print(", ".join(f"{counts[name]} {name}" for name in dict.fromkeys([*OUTCOMES, *counts])))
-    if counts["unreadable"]:
-        return Exit.USAGE
-    if counts["failed"]:
-        return Exit.BROKEN
-    return (
-        Exit.INCONCLUSIVE if counts["inconclusive"] or not counts["passed"] + counts["known"] else Exit.GOOD
-    )
+    return Exit.USAGE if counts["unreadable"] else exit_for(counts)
 
 
 def _histories(path: Path) -> list[Path]:

@@ -110,8 +110,8 @@ class Life:
 
     @property
     def drained(self) -> Allocation | None:
-        """The same, unless the mark was made by hand."""
-        return None if self.by_hand else self.marked
+        """The same, unless the mark was made by hand, or before the recording began."""
+        return None if self.by_hand or (self.marked and self.marked.found) else self.marked
 
     @property
     def deregistered(self) -> Service | None:

@@ -24,6 +24,7 @@ class Event(Record, frozen=True, kw_only=True):
 
     index: int
     id: str
+    found: bool = False  # `watch` found it so, and did not see when or how it came about
 
 
 class DrainSpec(_Part, frozen=True, kw_only=True):
@@ -36,7 +37,8 @@ class LastDrain(_Part, frozen=True, kw_only=True):
     status: str
     accessor_id: str = ""
     meta: dict[str, str] = {}
-    updated_at: float = 0.0  # by the server's clock, rounded down to a second
+    started_at: float = 0.0  # by the server's clock, rounded down to a second,
+    updated_at: float = 0.0  # as this is
 
 
 class NodeState(Event, frozen=True, kw_only=True, tag="node"):
@@ -123,6 +125,11 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     tasks: dict[str, TaskSpec] = {}
     min_healthy_time: float = 0.0  # of its migrate block
     migrates_disk: bool = False
+
+    @property
+    def longest_stop(self) -> float:
+        """If its tasks stop one after another. A poststop task's own work comes on top."""
+        return self.shutdown_delay + sum(t.shutdown_delay + t.kill_timeout for t in self.tasks.values())
 
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):
@@ -267,6 +274,11 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     max_kill_timeout: float = 30.0
     foreign_work: bool = False  # the nodes also run allocations that the history leaves out
     exercises: tuple[str, ...] = ()  # the rules without which the scenario shows nothing
+
+    @property
+    def watched(self) -> bool:
+        """It is of other people's drains, on a cluster whose faults and clients' settings are unknown."""
+        return self.backend == "watched"
 
 
 class End(Record, frozen=True, kw_only=True, tag="end"):

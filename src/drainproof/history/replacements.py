@@ -31,7 +31,7 @@ def of_marked(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
 
 
 def _replaces(new: Life, old: Life) -> bool:
-    if not old.marked or new.placed.at < old.marked.at:
+    if not old.marked or new.placed.found or new.placed.at < old.marked.at:
         return False
     return new.placed.previous_id == old.placed.id or same_job(old, new)
 

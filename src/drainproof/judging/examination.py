@@ -23,7 +23,9 @@ def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) 
         return "unknown"
     violations = [seen for seen in observations if isinstance(seen, Violation)]
     proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
-    cases += [Case(_finding(rule, seen), timeline, seen.drain, seen.lives) for seen in proven]
+    cases += [
+        Case(_finding(rule, seen), timeline, seen.drain, seen.lives, bool(seen.late)) for seen in proven
+    ]
     if proven:
         return "broken"
     if violations:

@@ -1,6 +1,5 @@
 """What a scenario's drains cost, in seconds."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -8,6 +7,8 @@ from msgspec import Struct
 from drainproof.history.lives import Life
 from drainproof.history.records import Measurement
 from drainproof.history.timeline import Timeline
+from drainproof.judging import availability
+from drainproof.judging.availability import Availability
 
 
 class Measured(Struct, frozen=True):
@@ -23,15 +24,18 @@ class Figures(Struct, frozen=True, kw_only=True):
     outage: float | None = None  # for which a drained service group had no task running
     overlap: float | None = None  # for which a replacement ran beside what it replaces
     measured: tuple[Measured, ...] = ()  # by the scenario itself
+    groups: tuple[Availability, ...] = ()
 
 
 def of(timeline: Timeline) -> Figures:
     def longest(seconds: Iterator[float]) -> float | None:
         return max((round(max(value, 0.0), 3) for value in seconds), default=None)
 
+    groups = tuple(availability.of(timeline))
     return Figures(
         drain=longest(drain.ended_at - drain.start.at for drain in timeline.drains if drain.completed),
-        outage=longest(_outages(timeline)),
+        outage=longest(group.outage for group in groups),
+        groups=groups,
         overlap=longest(
             ran_until(old, timeline) - new.started_at
             for old, new in replacements(timeline)
@@ -60,21 +64,3 @@ def ran_until(life: Life, timeline: Timeline) -> float:
     return max(
         (task.exited_at or max(over, task.last_alive_at or 0) for task in life.tasks.values()), default=over
     )
-
-
-def _outages(timeline: Timeline) -> Iterator[float]:
-    groups: dict[object, list[Life]] = defaultdict(list)
-    for life in timeline.lives.values():
-        if life.job_type == "service" and life.started_at:
-            groups[life.placed.job_key, life.placed.group].append(life)
-    for lives in groups.values():
-        if not any(life.marked for life in lives):
-            continue
-        spans = sorted((life.started_at or 0, ran_until(life, timeline)) for life in lives)
-        covered = spans[0][0]
-        for start, end in spans:
-            yield start - covered
-            covered = max(covered, end)
-        job = lives[0].job_states[-1]
-        if not (job.stopped or job.purged):
-            yield timeline.end.at - covered  # it never came back

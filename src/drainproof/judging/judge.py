@@ -1,5 +1,6 @@
 """From a history to one of the five outcomes."""
 
+import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,10 +84,14 @@ class Judge:
         if not timeline.drains and cases and all(_looks_like_a_known_crash(case, issues) for case in cases):
             notes.doubts.append(f"before any drain, {cases[0].finding.message.splitlines()[0]}")
             cases = [case for case in cases if case.finding.known_issue]
+        if header.watched:
+            cases = _beyond_doubt(cases, issues, notes)
         notes.findings = [case.finding for case in cases]
         self._judge_ending(timeline, cases, issues, notes, crash)
         if timeline.end.how == "finished" and not (notes.doubts or crash):
             notes.doubts += _unexercised(timeline, notes.verdicts)
+            if header.watched and not (cases or _moved_anything(timeline)):
+                notes.doubts.append("no drain was seen to do anything, so nothing was judged")
         return self._conclude(timeline, notes, issues)
 
     def _judge_ending(
@@ -147,7 +152,23 @@ class Judge:
 def _attributed(case: Case, issues: list[KnownIssue], shown: Sequence[str | None]) -> Case:
     """The same case, with the known issue that caused it. `shown` are those that rules have found."""
     name = next((issue.id for issue in issues if issue.caused(case, issue.id in shown)), None)
-    return Case(replace(case.finding, known_issue=name), case.timeline, case.drain, case.lives)
+    return dataclasses.replace(case, finding=replace(case.finding, known_issue=name))
+
+
+def _beyond_doubt(cases: list[Case], issues: list[KnownIssue], notes: _Notes) -> list[Case]:
+    """A watcher sees no election, restart, pause or collection, nor what happened before it came."""
+    proven = []
+    for case in cases:
+        finding = case.finding
+        alike = [issue.id for issue in issues if issue.explains(finding, case.timeline.header.scenario)]
+        if finding.known_issue or not (alike or case.late):
+            proven.append(case)
+        else:
+            why = f"known issue {' or '.join(alike)}" if alike else "an election, a restart or a pause"
+            notes.doubts.append(f"{finding.message}. That may be {why}, which a watcher cannot see")
+    for name in {case.finding.name for case in cases} - {case.finding.name for case in proven}:
+        notes.verdicts[name] = "unknown"
+    return proven
 
 
 def _looks_like_a_known_crash(case: Case, issues: list[KnownIssue]) -> bool:
@@ -185,6 +206,12 @@ def _unexercised(timeline: Timeline, verdicts: dict[str, Verdict]) -> list[str]:
         for name in header.exercises
         if verdicts.get(name) in (None, "not exercised") and name not in out_of_reach
     ]
+
+
+def _moved_anything(timeline: Timeline) -> bool:
+    return any(drain.end for drain in timeline.drains) or any(
+        life.drained for life in timeline.lives.values()
+    )
 
 
 def _stale(issue: KnownIssue, version: str) -> Finding:

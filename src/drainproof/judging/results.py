@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from drainproof.errors import BadInput
 from drainproof.judging.figures import Figures
 from drainproof.judging.findings import Judgement
+from drainproof.judging.known_issues import KnownIssue
 from drainproof.nomad.build import Build
 from drainproof.nomad.coverage import Coverage
 from drainproof.support import files, redaction
@@ -102,3 +103,8 @@ class _Versioned(Struct):
 def judged(results: Iterable[Result]) -> list[Result]:
     """Those that say something about Nomad."""
     return [result for result in results if result.judgement.outcome in ("passed", "failed", "known")]
+
+
+def issues_in(results: Iterable[Result], issues: Iterable[KnownIssue]) -> dict[str, Issue]:
+    named = {name for r in results for name in (*r.judgement.known_issues, *r.judgement.not_reproduced)}
+    return {i.id: Issue(summary=i.summary, link=i.link, racy=i.racy) for i in issues if i.id in named}

@@ -54,7 +54,7 @@ class Api:
         """The ids of the nodes that can take work, by name."""
         return {
             stub["Name"]: stub["ID"]
-            for stub in self.http.get("nodes")
+            for stub in self.http.all("nodes")
             if stub["Status"] == "ready" and (not driver or stub["Drivers"].get(driver, {}).get("Healthy"))
         }
 
@@ -87,7 +87,7 @@ class Api:
 
     def allocations(self) -> list[Allocation]:
         """As Nomad lists them, which is without their predecessors."""
-        stubs = self.http.get("allocations", namespace=self.http.locate().namespace or "*")
+        stubs = self.http.all("allocations", namespace=self.http.locate().namespace or "*")
         return [decode.allocation(stub, time.time(), stub["ModifyIndex"]) for stub in stubs]
 
     def read_file(self, allocation: Allocation, path: str) -> bytes:
@@ -165,14 +165,8 @@ class Api:
 
     def task_messages(self, allocation: Allocation) -> list[str]:
         """The last thing that the client said about each task."""
-        states = (
-            self.http.get("allocation", allocation.id, namespace=allocation.namespace).get("TaskStates") or {}
-        )
-        return [
-            f"{task}: {'; '.join(e.get('DisplayMessage') or e['Type'] for e in state['Events'][-3:])}"
-            for task, state in states.items()
-            if state.get("Events")
-        ]
+        data = self.http.get("allocation", allocation.id, namespace=allocation.namespace)
+        return [f"{task}: {said}" for task, said in decode.task_events(data).items()]
 
     def failing_checks(self, allocation: Allocation) -> list[str]:
         checks = self.http.get(

@@ -1,8 +1,14 @@
 """First contact with a cluster that we did not start: its endpoint, and what is wrong with it."""
 
 import os
+from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
+
+from requests.utils import should_bypass_proxies
 
 from drainproof.errors import BadInput, Inconclusive, NomadError
 from drainproof.nomad.endpoint import VARIABLES, Endpoint
@@ -14,6 +20,9 @@ _PROMPT = 5.0
 _FILES = {field: VARIABLES[field] for field in ("ca_cert", "ca_path", "client_cert", "client_key")}
 _CLIENT_CERTIFICATE = "it may want a client certificate: check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY"
 _ADVICE = {
+    "answered 401": "it wants a user and password: check NOMAD_HTTP_AUTH",
+    "answered 429": "it is refusing requests for being too many",
+    "tunnel connection failed": "the proxy refused: check HTTPS_PROXY",
     "mismatch": "its certificate is for another name: set NOMAD_TLS_SERVER_NAME",
     "certificate_verify_failed": "its certificate is not trusted: check NOMAD_CACERT",
     "http request to an https server": "it wants TLS: use https://",
@@ -34,14 +43,15 @@ def endpoint_at(address: str) -> Endpoint:
     if skip_verify not in ("", "0", "f", "false", "1", "t", "true"):
         raise BadInput(f"NOMAD_SKIP_VERIFY must be true or false, not {skip_verify!r}")
     server_name, skips = _variable("NOMAD_TLS_SERVER_NAME"), skip_verify.startswith(("1", "t"))
+    address = _url(address, tls=any([*files.values(), server_name, skips]))
     endpoint = Endpoint(
-        address=_url(address, tls=any([*files.values(), server_name, skips])),
-        token=token_from_environment(),
+        address=address,
         namespace=_variable("NOMAD_NAMESPACE").strip("*") or "default",
         region=_variable("NOMAD_REGION"),
         server_name=server_name,
         skip_verify=skips,
         **files,
+        **secrets_for(address),
     )
     try:
         endpoint.tls_context()
@@ -51,8 +61,29 @@ def endpoint_at(address: str) -> Endpoint:
     return endpoint
 
 
-def token_from_environment() -> str:
-    return clean_token(_variable("NOMAD_TOKEN"))
+def secrets_for(address: str) -> dict[str, Any]:
+    token, http_auth = clean_token(_variable("NOMAD_TOKEN")), _variable("NOMAD_HTTP_AUTH")
+    return {"token": token, "http_auth": http_auth, "proxy": _proxy_for(address)}
+
+
+def _proxy_for(address: str) -> str:
+    """As in Go: the variable of the address's scheme, unless NO_PROXY names its host or that is this one."""
+    url = urlsplit(address)
+    proxy = getproxies_environment().get(url.scheme, "")
+    if not proxy or _is_loopback(url.hostname or "") or should_bypass_proxies(address, None):
+        return ""
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(ValueError):
+        if (parts := urlsplit(proxy)).scheme == "http" and parts.hostname and parts.port != 0:
+            return proxy
+    raise BadInput(f"{url.scheme.upper()}_PROXY must be an address such as http://proxy.example:3128")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def clean_token(token: str) -> str:
@@ -92,8 +123,10 @@ def _file(variable: str) -> str:
 
 def _url(address: str, *, tls: bool) -> str:
     address = address.strip()
+    if address.startswith("unix:///"):
+        return address
     if "@" in address:
-        raise BadInput("a Nomad address takes no user or password: give the token in NOMAD_TOKEN")
+        raise BadInput("a Nomad address takes no user or password: set NOMAD_HTTP_AUTH or NOMAD_TOKEN")
     bare = "://" not in address
     try:
         url = urlsplit(f"{'https' if tls else 'http'}://{address}" if bare else address)

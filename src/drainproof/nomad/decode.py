@@ -63,7 +63,8 @@ def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
             status=last["Status"],
             accessor_id=last.get("AccessorID", ""),
             meta=last.get("Meta") or {},
-            updated_at=max(moment(last["UpdatedAt"]), 0.0) if last.get("UpdatedAt") else 0.0,
+            started_at=_set_moment(last.get("StartedAt")),
+            updated_at=_set_moment(last.get("UpdatedAt")),
         ),
         deadline_reached=bool(drain_events) and "deadline_reached" in (drain_events[-1].get("Details") or {}),
     )
@@ -92,7 +93,7 @@ def allocation(data: Json, at: float, index: int) -> Allocation:
         node_id=data["NodeID"],
         desired=data["DesiredStatus"],
         status=data["ClientStatus"],
-        modified_at=_seconds(data.get("ModifyTime")),
+        modified_at=seconds(data.get("ModifyTime")),
         previous_id=data.get("PreviousAllocation") or None,
         marked=bool(transition.get("Migrate")),
         healthy=deployment.get("Healthy"),
@@ -113,7 +114,7 @@ def _task(state: Json) -> TaskState:
     starts = [position for position, e in enumerate(events) if e["Type"] == "Started"]
     latest_run = events[starts[-1] :] if starts else []
     first = {e["Type"]: e for e in reversed(latest_run)}
-    times = {kind: _seconds(e["Time"]) for kind, e in first.items()}
+    times = {kind: seconds(e["Time"]) for kind, e in first.items()}
     end = first.get("Terminated", {})
     out_of_memory = (end.get("Details") or {}).get("oom_killed") == "true"
     return TaskState(
@@ -123,10 +124,19 @@ def _task(state: Json) -> TaskState:
         exited_at=times.get("Terminated") or times.get("Killed"),
         killed=end.get("Signal") == _SIGKILL or end.get("ExitCode") == 128 + _SIGKILL,
         restarts=state.get("Restarts", 0),
-        set_up_at=next((_seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
+        set_up_at=next((seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
         prodded=bool(first.keys() & {"Signaling", "Restart Signaled"}) or out_of_memory,
         failure=next((e["Type"] for e in events if e.get("FailsTask")), ""),
     )
+
+
+def task_events(allocation: Json) -> dict[str, str]:
+    """The last things that the client said about each task."""
+    return {
+        task: "; ".join(event.get("DisplayMessage") or event["Type"] for event in state["Events"][-3:])
+        for task, state in (allocation.get("TaskStates") or {}).items()
+        if state.get("Events")
+    }
 
 
 def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
@@ -149,20 +159,20 @@ def _group(group: Json) -> GroupSpec:
     return GroupSpec(
         count=group.get("Count", 0),
         max_parallel=group["Migrate"].get("MaxParallel", 0) if group.get("Migrate") else None,
-        shutdown_delay=_seconds(group.get("ShutdownDelay")),
+        shutdown_delay=seconds(group.get("ShutdownDelay")),
         has_services=bool(group.get("Services")),
         deploys=bool((group.get("Update") or {}).get("MaxParallel")),
         tasks={
             task["Name"]: TaskSpec(
-                kill_timeout=_seconds(task.get("KillTimeout")),
-                shutdown_delay=_seconds(task.get("ShutdownDelay")),
+                kill_timeout=0 if task.get("KillSignal") == "SIGKILL" else seconds(task.get("KillTimeout")),
+                shutdown_delay=seconds(task.get("ShutdownDelay")),
                 hook=(task.get("Lifecycle") or {}).get("Hook"),
                 sidecar=(task.get("Lifecycle") or {}).get("Sidecar", False),
                 leader=task.get("Leader", False),
             )
             for task in group["Tasks"]
         },
-        min_healthy_time=_seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
+        min_healthy_time=seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
         migrates_disk=(group.get("EphemeralDisk") or {}).get("Migrate", False),
     )
 
@@ -185,5 +195,10 @@ def moment(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
-def _seconds(nanoseconds: int | None) -> float:
+def _set_moment(text: str | None) -> float:
+    """Go's zero time is in the year 1."""
+    return max(moment(text), 0.0) if text else 0.0
+
+
+def seconds(nanoseconds: int | None) -> float:
     return (nanoseconds or 0) / 1e9

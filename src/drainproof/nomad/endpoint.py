@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -19,7 +20,9 @@ VARIABLES = {
     "client_key": "NOMAD_CLIENT_KEY",
     "server_name": "NOMAD_TLS_SERVER_NAME",
     "skip_verify": "NOMAD_SKIP_VERIFY",
+    "http_auth": "NOMAD_HTTP_AUTH",
 }
+SECRETS = ("token", "http_auth", "proxy")  # the fields that are never stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +37,24 @@ class Endpoint:
     client_key: str = ""
     server_name: str = ""
     skip_verify: bool = False
+    http_auth: str = field(default="", repr=False)  # USER:PASSWORD
+    proxy: str = field(default="", repr=False)  # its URL may hold a password too
 
     def __post_init__(self) -> None:
         redaction.protect(self.token)
 
+    @property
+    def socket_path(self) -> str | None:
+        return self.address.removeprefix("unix://") if self.address.startswith("unix://") else None
+
+    def headers(self) -> dict[str, str]:
+        headers = {"X-Nomad-Token": self.token, "Authorization": self.http_auth and basic(self.http_auth)}
+        return {name: value for name, value in headers.items() if value}
+
     def variables(self) -> dict[str, str]:
         """The environment variables that point Nomad's CLI here."""
         values = {name: getattr(self, field) for field, name in VARIABLES.items()}
+        values |= {"HTTP_PROXY": self.proxy, "HTTPS_PROXY": self.proxy}
         return {name: "true" if value is True else value for name, value in values.items() if value}
 
     def tls_context(self) -> ssl.SSLContext | None:
@@ -61,6 +75,12 @@ class Endpoint:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
+
+
+def basic(credentials: str) -> str:
+    """A header's value for USER:PASSWORD, or for a user alone."""
+    pair = credentials if ":" in credentials else f"{credentials}:"
+    return f"Basic {redaction.protect(b64encode(os.fsencode(pair)).decode())}"
 
 
 def _files_below(folder: str) -> Iterator[str]:

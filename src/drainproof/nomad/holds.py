@@ -16,7 +16,7 @@ class Holds:
     def by_others(self) -> dict[str, str]:
         """For each held node's id, who holds it and how to end that."""
         held = {}
-        for stub in self._http.get("jobs", prefix=_PREFIX, namespace="*"):
+        for stub in self._http.all("jobs", prefix=_PREFIX, namespace="*"):
             job, namespace = stub["ID"], stub.get("Namespace") or stub["JobSummary"]["Namespace"]
             meta = self._meta(job, namespace)
             if meta and meta.get("run") != self._run:

@@ -40,7 +40,7 @@ class Inventory:
 
     def nodes(self, may_match: Callable[[Mapping[str, str]], bool]) -> list[NodeFacts]:
         """Those that are not down, by name. `may_match` sees no meta or attributes, and saves requests."""
-        listed = [_facts(stub) for stub in self._http.get("nodes")]
+        listed = [_facts(stub) for stub in self._http.all("nodes")]
         found = (self.node(node.id) for node in listed if node.status != "down" and may_match(node.labels))
         return sorted(filter(None, found), key=lambda node: (node.name, node.id))
 
@@ -69,7 +69,7 @@ class Inventory:
         return self._http.find("job", job_id) is not None
 
     def children_of(self, job_id: str) -> list[str]:
-        return [job["ID"] for job in self._http.get("jobs", prefix=f"{job_id}/") if job["ParentID"] == job_id]
+        return [job["ID"] for job in self._http.all("jobs", prefix=f"{job_id}/") if job["ParentID"] == job_id]
 
     def stop_job(self, job_id: str, *, purge: bool = False) -> None:
         if self.has_job(job_id):

@@ -4,8 +4,8 @@ Nomad checks a permission before it looks for the object, so each request here n
 """
 
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from drainproof.errors import NomadError
@@ -43,6 +43,17 @@ class Permissions:
         names = dict.fromkeys(["*", *(rule["Name"] for rule in self._namespace_rules())])
         return [f'read-job in the namespace "{name}"' for name in names if self._cannot_read(name)]
 
+    def to_know_own_rules(self) -> list[str]:
+        """Without them, a rule that denies the token one namespace would go unnoticed."""
+        with _unless_refused() as refusals:
+            listed = {policy["Name"] for policy in self._http.get("acl", "policies") or ()}
+            roles = (self._http.get("acl", "role", role["ID"]) for role in self._token().get("Roles") or ())
+            named = {policy["Name"] for role in roles for policy in role["Policies"]}
+            hidden = not (listed >= named and (listed or self._token().get("Type") == "management"))
+        if refusals:
+            hidden = refusals[0].status != 404 and "ACL support disabled" not in str(refusals[0])
+        return ["the sight of its own policies"] * hidden
+
     def to_run_jobs(self) -> list[str]:
         http, job, namespace = self._http, self._nothing, self._http.locate().namespace
         denied = {
@@ -70,14 +81,14 @@ class Permissions:
         return bool(rules) and not any(capability in (rule["Capabilities"] or ()) for rule in exact or rules)
 
     def _token(self) -> decode.Json:
-        with suppress(NomadError):
+        with _unless_refused():
             return dict(self._http.get("acl", "token", "self") or {})
         return {}
 
     def _namespace_rules(self) -> list[decode.Json]:
         rules: list[decode.Json] = []
         if self._token().get("Type") != "management":
-            with suppress(NomadError):  # as when ACLs are off
+            with _unless_refused():  # as when ACLs are off
                 for policy in self._http.get("acl", "policies"):
                     parsed = self._http.get("acl", "policy", policy["Name"]).get("RulesJSON") or {}
                     rules += parsed.get("Namespaces") or ()
@@ -85,10 +96,18 @@ class Permissions:
 
 
 def _denied(request: Callable[[], object]) -> bool:
-    try:
+    with _unless_refused() as refusals:
         request()
+    return any(map(is_denial, refusals))
+
+
+@contextmanager
+def _unless_refused() -> Iterator[list[NomadError]]:
+    """Lets a refusal pass, and gives it. A request that Nomad never looked at says nothing of the token."""
+    refusals: list[NomadError] = []
+    try:
+        yield refusals
     except NomadError as error:
-        if error.unreachable:
+        if error.unreachable or error.status in (429, 502, 503, 504) or "No cluster leader" in str(error):
             raise
-        return is_denial(error)
-    return False
+        refusals.append(error)

@@ -1,4 +1,4 @@
-"""Follows Nomad's event stream from the start of a scenario to its end, or says where it could not."""
+"""Records what happens from the start of a scenario to its end, or says where it could not."""
 
 import threading
 import time
@@ -21,7 +21,7 @@ from drainproof.history.records import (
     Stall,
 )
 from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.stream import EventStream, Frame
+from drainproof.nomad.follower import Follower
 
 _TICK = 0.2
 _STALL = 0.5
@@ -43,38 +43,28 @@ class Recorder:
         self._latest: dict[type[Event], dict[str, Event]] = {}
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._stream: EventStream | None = None
-        self._threads: list[threading.Thread] = []
+        self._follower: Follower | None = None
         self._watching_removals = False
-        self._index = 0  # of the newest frame,
-        self._frames_at_index = 0  # and how many frames had it
-        self._at = 0.0
 
     def start(self, nodes: list[NodeState]) -> None:
         """Begins with the nodes as they are, and goes on with every event after them."""
         for node in nodes:
             self.keep(node)
-        self._index = self._baseline = max(node.index for node in nodes)
         try:
-            self._stream = EventStream(self._locate(), self._index)
+            self._follower = Follower(self._locate, max(n.index for n in nodes), self._take, self._give_up)
         except NomadError as error:
             raise Inconclusive(f"cannot record a history: {error}") from None
-        self._threads = [
-            threading.Thread(target=work, daemon=True) for work in (self._follow, self._watch_clock)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._follower.start()
+        threading.Thread(target=note_stalls, args=(self.add, self._stopping), daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
-        self.reconnect()
-        for thread in self._threads:
-            thread.join(timeout=1)
+        if self._follower:
+            self._follower.stop()
 
     def reconnect(self) -> None:
-        """For when the server we follow may hang, or a new namespace would be missed."""
-        if self._stream:
-            self._stream.interrupt()
+        if self._follower:
+            self._follower.reconnect()
 
     def add(self, record: Record) -> None:
         with self._lock:
@@ -98,7 +88,7 @@ class Recorder:
     def lacks(self, states: Iterable[NodeState | Allocation]) -> list[Event]:
         """Those of these states, read from the API, that the recording has not reached."""
         seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
-        return [state for state in states if self._wanted(state) and not _reaches(seen.get(state.id), state)]
+        return [state for state in states if self._wanted(state) and not reaches(seen.get(state.id), state)]
 
     def watch_removals(self, listed: Callable[[], list[Allocation]]) -> None:
         """A purge or a collection deletes allocations without an event, even those that still run.
@@ -140,48 +130,13 @@ class Recorder:
             self.add(self.gap)
             self.changed.set()
 
-    def _follow(self) -> None:
-        try:
-            while self._stream and not self._stopping.is_set() and not self.gap:
-                self._read(self._stream)
-                self._resume()
-        except Exception as error:  # a recorder that dies in silence would turn every rule green
-            self.note_gap(f"the event stream could not be read: {error!r}")
+    def _give_up(self, reason: str, _: int | None) -> None:
+        self.note_gap(reason)
+        self.stop()
 
-    def _resume(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                endpoint = self._locate()
-                self._stream = EventStream(endpoint, self._index)
-            except NomadError:
-                self._stopping.wait(0.1)
-            else:
-                if self._stopping.is_set() or self._locate() != endpoint:
-                    self._stream.interrupt()
-                return
-
-    def _read(self, stream: EventStream) -> None:
-        # On resuming, the frames we last saw must come again: that proves that none was evicted.
-        owed = self._frames_at_index
-        for at, frame in stream:
-            if frame.index < self._index:
-                continue
-            if owed and frame.index > self._index:
-                self.note_gap(f"the event stream resumed at index {frame.index}, not at {self._index}")
-                stream.interrupt()
-                return
-            if owed:
-                owed -= 1
-            else:
-                self._take(frame, at)
-
-    def _take(self, frame: Frame, at: float) -> None:
-        self._frames_at_index = self._frames_at_index + 1 if frame.index == self._index else 1
-        self._index = frame.index
-        self._at = max(round(at, 6), round(self._at + 1e-5, 6))
-        if frame.index > self._baseline:
-            self.keep(*filter(self._wanted, frame.events(self._at)))
-            self.changed.set()
+    def _take(self, events: list[Event]) -> None:
+        self.keep(*filter(self._wanted, events))
+        self.changed.set()
 
     def keep(self, *events: Event) -> None:
         """Makes these their objects' latest states, and records those that differ from the last."""
@@ -194,21 +149,22 @@ class Recorder:
                 if before is None or replace(event, at=before.at, index=before.index) != before:
                     self._records.append(event)
 
-    def _watch_clock(self) -> None:
-        """Notes when this process was starved, so that lateness is not blamed on Nomad."""
-        before = time.time()
-        while not self._stopping.wait(_TICK):
-            now = time.time()
-            if (lost := now - before - _TICK) > _STALL:
-                self.add(Stall(at=now, seconds=round(lost, 3)))
-            before = now
+
+def note_stalls(add: Callable[[Stall], None], stopping: threading.Event) -> None:
+    """Notes when this process was starved, so that lateness is not blamed on Nomad."""
+    before = time.time()
+    while not stopping.wait(_TICK):
+        now = time.time()
+        if (lost := now - before - _TICK) > _STALL:
+            add(Stall(at=now, seconds=round(lost, 3)))
+        before = now
 
 
 def _key(namespace: str, job_id: str) -> str:
     return f"{namespace}/{job_id}"  # a namespace's name has no slash
 
 
-def _reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:
+def reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:
     """Some writes raise an object's index without an event, so the same state is as good."""
     return seen is not None and (seen.index >= state.index or _gist(seen) == _gist(state))
 

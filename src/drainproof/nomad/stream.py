@@ -9,16 +9,16 @@ import io
 import json
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from typing import Any, cast
+from urllib.parse import unquote, urlencode, urlsplit
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Event
 from drainproof.nomad import decode
-from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.endpoint import Endpoint, basic
 
 _TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
 _SILENCE = 45.0  # Nomad sends a heartbeat every 30 s
@@ -43,23 +43,14 @@ class _Reader(io.BufferedReader):
 class EventStream:
     """Frames from `index` on, that one included. Nomad skips ahead in silence if it has evicted it."""
 
-    def __init__(self, endpoint: Endpoint, index: int) -> None:
-        url = urlsplit(endpoint.address)
-        query = {"index": index, "namespace": endpoint.namespace or "*", "topic": _TOPICS}
+    def __init__(self, endpoint: Endpoint, index: int, topics: Sequence[str] = _TOPICS) -> None:
+        query = {"index": index, "namespace": endpoint.namespace or "*", "topic": topics}
         if endpoint.region:
             query["region"] = endpoint.region
-        tls = endpoint.tls_context()
-        host, port = url.hostname or "", url.port or (443 if tls else 80)
-        connection = http.client.HTTPConnection(host, port)
+        connection, base, headers = _route(endpoint)
         try:
-            connection.sock = socket.create_connection((host, port), timeout=_SILENCE)
-            if tls:
-                connection.sock = tls.wrap_socket(
-                    connection.sock, server_hostname=endpoint.server_name or host
-                )
-            self._socket = connection.sock
-            headers = {"X-Nomad-Token": endpoint.token} if endpoint.token else {}
-            connection.request("GET", f"{url.path}/v1/event/stream?{urlencode(query, True)}", headers=headers)
+            self._socket = _connect(connection, endpoint)
+            connection.request("GET", f"{base}/v1/event/stream?{urlencode(query, True)}", headers=headers)
             self._response = http.client.HTTPResponse(self._socket)
             self._response.fp = _Reader(self._response.fp.detach())
             self._response.begin()
@@ -95,3 +86,33 @@ class EventStream:
     def _close(self) -> None:
         self._response.close()
         self._socket.close()
+
+
+def _route(endpoint: Endpoint) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
+    """A connection that is yet to be made, what comes before a request's path, and its headers."""
+    url = urlsplit("http://localhost" if endpoint.socket_path else endpoint.address)
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    headers = {"Host": url.netloc, **endpoint.headers()}
+    if not endpoint.proxy:
+        return http.client.HTTPConnection(host, port, _SILENCE), url.path, headers
+    proxy = urlsplit(endpoint.proxy)
+    credentials = unquote(proxy.netloc.rpartition("@")[0])
+    for_proxy = {"Proxy-Authorization": basic(credentials)} if credentials else {}
+    connection = http.client.HTTPConnection(proxy.hostname or "", proxy.port or 80, _SILENCE)
+    if url.scheme == "http":
+        return connection, endpoint.address, headers | for_proxy
+    connection.set_tunnel(host, port, for_proxy)
+    return connection, url.path, headers
+
+
+def _connect(connection: http.client.HTTPConnection, endpoint: Endpoint) -> socket.socket:
+    if endpoint.socket_path:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(_SILENCE)
+        connection.sock.connect(endpoint.socket_path)
+    else:
+        connection.connect()
+    if tls := endpoint.tls_context():
+        name = endpoint.server_name or urlsplit(endpoint.address).hostname
+        connection.sock = tls.wrap_socket(connection.sock, server_hostname=name)
+    return cast(socket.socket, connection.sock)

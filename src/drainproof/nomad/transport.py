@@ -4,10 +4,10 @@ Its client reads NOMAD_* variables over explicit settings and does not verify TL
 its `Requester`, and hand it everything.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import requests
@@ -15,12 +15,17 @@ import tenacity
 from nomad.api.base import Requester
 from nomad.api.exceptions import BaseNomadException
 from requests.adapters import HTTPAdapter
+from requests_unixsocket import UnixAdapter
 
 from drainproof.errors import NomadError
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.support import redaction
 
 TIMEOUT = 20.0
+PAGE = 1000
+BUSY_PATIENCE = 60.0
+
+T = TypeVar("T")
 
 
 class Transport:
@@ -37,10 +42,17 @@ class Transport:
         return Transport(lambda: replace(self.locate(), token=token), self.patience)
 
     def get(self, *path: str, **params: Any) -> Any:
-        try:
-            return self.read(*path, **params).json()
-        except requests.JSONDecodeError:
-            raise NomadError(f"GET /v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
+        return _json(self.read(*path, **params), path)
+
+    def all(self, *path: str, **params: Any) -> Iterator[Any]:
+        """The entries of a list, which is read a page at a time."""
+        params = {"per_page": PAGE, **params}
+        while True:
+            page = self.read(*path, **params)
+            yield from _json(page, path) or ()
+            if (token := page.headers.get("X-Nomad-NextToken")) in (None, "", params.get("next_token")):
+                return
+            params["next_token"] = token
 
     def find(self, *path: str, **params: Any) -> Any:
         """As `get`, but None if Nomad has no such thing."""
@@ -52,7 +64,7 @@ class Transport:
             raise
 
     def read(self, *path: str, **params: Any) -> requests.Response:
-        """Reads are retried while Nomad is unreachable or between leaders. Writes never are."""
+        """Reads are retried while Nomad is unreachable or between leaders. Writes are not."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_delay(self.patience),
@@ -71,12 +83,17 @@ class Transport:
     def _request(
         self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any = None
     ) -> requests.Response:
+        return when_not_busy(lambda: self._send(method, path, params, body))
+
+    def _send(
+        self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any
+    ) -> requests.Response:
         endpoint = self.locate()
+        socket = endpoint.socket_path
         params = {"namespace": endpoint.namespace or None, **params}
         first, *rest = (quote(part, safe="") for part in path)
         requester = Requester(
-            address=endpoint.address,
-            token=endpoint.token,
+            address=f"http+unix://{quote(socket, safe='')}" if socket else endpoint.address,
             region=endpoint.region,
             timeout=self.timeout,
             verify=not endpoint.skip_verify,
@@ -89,6 +106,26 @@ class Transport:
             request = f"{method.upper()} /v1/{'/'.join(path)}"
             raise _explain(request, endpoint, error.nomad_resp) from None
         return response
+
+
+def when_not_busy(request: Callable[[], T]) -> T:
+    """A request that got 429 was not carried out, so even a write may be sent again."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, NomadError) and error.status == 429
+        ),
+        stop=tenacity.stop_after_delay(BUSY_PATIENCE),
+        wait=tenacity.wait_exponential(0.1, max=5) + tenacity.wait_random(0, 0.1),
+        reraise=True,
+    )
+    return retrying(request)
+
+
+def _json(response: requests.Response, path: tuple[str, ...]) -> Any:
+    try:
+        return response.json()
+    except requests.JSONDecodeError:
+        raise NomadError(f"GET /v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
 
 def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseException) -> NomadError:
@@ -122,6 +159,9 @@ class _TlsAdapter(HTTPAdapter):
     def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
         super().init_poolmanager(*args, **(kwargs | self._tls))
 
+    def proxy_manager_for(self, proxy: str, **kwargs: Any) -> Any:
+        return super().proxy_manager_for(proxy, **(kwargs | self._tls))
+
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """Left alone, requests would add its bundle of public authorities to our context."""
 
@@ -130,6 +170,9 @@ class _TlsAdapter(HTTPAdapter):
 def _session(endpoint: Endpoint) -> requests.Session:
     session = requests.Session()
     session.trust_env = False
+    session.headers.update(endpoint.headers())
+    session.proxies = {"all": endpoint.proxy} if endpoint.proxy else {}
+    session.mount("http+unix://", UnixAdapter(TIMEOUT))
     if "//127.0.0.1:" in endpoint.address:
         session.headers["Accept-Encoding"] = "identity"  # on loopback, compressing only costs CPU
     if endpoint.address.startswith("https:"):

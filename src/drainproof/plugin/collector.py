@@ -124,20 +124,18 @@ class Collector:
             session.exitstatus = exitstatus or pytest.ExitCode.INTERNAL_ERROR
 
     def _run(self, problems: list[str]) -> "Run":
-        from drainproof.judging.results import Issue, Run
+        from drainproof.judging.results import Run, issues_in
         from drainproof.plugin.harness import Harness
 
         results = sorted(self._results.values(), key=lambda r: (r.scenario, r.build.release, r.attempt))
-        named = {name for r in results for name in (*r.judgement.known_issues, *r.judgement.not_reproduced)}
+        named = any(r.judgement.known_issues or r.judgement.not_reproduced for r in results)
         issues = Harness.of(self._config).judge.known_issues if named else ()
         return Run(
             started_at=self._started_at,
             seconds=round(time.time() - self._started_at, 2),
             narrowed_by=_narrowing(self._config),
             problems=tuple(dict.fromkeys([*self._problems, *problems])),
-            known_issues={
-                i.id: Issue(summary=i.summary, link=i.link, racy=i.racy) for i in issues if i.id in named
-            },
+            known_issues=issues_in(results, issues),
             results=results,
         )
 

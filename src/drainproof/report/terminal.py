@@ -1,10 +1,11 @@
 """The words for a failure, and the closing summary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Literal, NamedTuple
 
 from drainproof.history.timeline import Timeline
+from drainproof.judging.availability import Availability
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.report import words
 from drainproof.report.matrix import Matrix, tally
@@ -30,6 +31,14 @@ def explain(judgement: Judgement, timeline: Timeline) -> str:
     if readable != text or any(finding.evidence for finding in judgement.findings):
         readable += f"\n\nTimes count from {words.zero_name(timeline)}."
     return readable
+
+
+def availability(groups: Sequence[Availability]) -> Iterator[str]:
+    width = max((len(group.name) for group in groups), default=0) + 10
+    if groups:
+        yield f"{'Task group':<{width}}Count  Fewest running   Outage"
+    for group in groups:
+        yield f"{group.name:<{width}}{group.count:>5}{group.fewest_running:>16}{group.outage:>7.1f} s"
 
 
 def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:

@@ -78,7 +78,7 @@ def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
 def describe(record: records.Record, timeline: Timeline) -> str:
     match record:
         case records.NodeState():
-            return f"{record.name} {_node_state(record)}"
+            return f"{record.name} {node_state(record)}"
         case records.Allocation():
             where = timeline.node_name(record.node_id)
             return f"{timeline.label(record.id)} on {where} {_allocation_change(record, timeline)}"
@@ -132,7 +132,7 @@ def describe(record: records.Record, timeline: Timeline) -> str:
     return repr(record)
 
 
-def _node_state(node: records.NodeState) -> str:
+def node_state(node: records.NodeState) -> str:
     if node.drain:
         deadline = node.drain.deadline_at and f"deadline in {node.drain.deadline_at - node.at:.0f} s"
         terms = ["forced" if node.drain.force else deadline or "no deadline"]
@@ -145,6 +145,8 @@ def _node_state(node: records.NodeState) -> str:
 
 def _allocation_change(state: records.Allocation, timeline: Timeline) -> str:
     life = timeline.lives.get(state.id)
+    if state.found:
+        return f"was found {state.status}{', and told to stop' * (state.desired != 'run')}"
     if life and state == life.placed:
         return "was placed"
     if life and state == life.ended:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from drainproof.errors import BadInput, NomadError, WaitTimeout
 from drainproof.history.records import Allocation
+from drainproof.judging import known_issues
+from drainproof.live import why
 from drainproof.nomad import cli, contact
 from drainproof.nomad.api import Api
 from drainproof.nomad.drain_request import DrainRequest
@@ -16,6 +18,7 @@ from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.node_filter import NodeFilter
 from drainproof.nomad.permissions import Permissions, is_denial
+from drainproof.nomad.survey import Survey
 from drainproof.nomad.transport import Transport
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import PACE, wait_for
@@ -118,6 +121,7 @@ def managed_nodes(
     deadline: Duration | None = "1h",
     ignore_system: bool = False,
     meta: Mapping[str, str] | None = None,
+    until_safe: bool = False,
 ) -> Iterator[list[ManagedNode]]:
     """Waits until each filter matches a ready node, and gives all the nodes that match.
 
@@ -128,6 +132,7 @@ def managed_nodes(
         timeout: How long to wait for the nodes, and on exit how long to wait past the deadline.
         drain_on_exit: If the block ends without an error, drain the nodes and wait until they are empty.
         deadline, ignore_system, meta: For those drains, as in `Node.drain`.
+        until_safe: After those drains, also wait until `drainproof why` calls each node safe to power off.
 
     Example: `with managed_nodes("class=blue", drain_on_exit=True): start_green_machines()`
     """
@@ -137,6 +142,8 @@ def managed_nodes(
         raise BadInput('managed_nodes needs a filter, such as "name=web-1"')
     if limit == 0:
         raise BadInput("a deadline must be above zero, or None for no deadline")
+    if until_safe and not drain_on_exit:
+        raise BadInput("until_safe goes with drain_on_exit")
     texts = {str(key): str(value) for key, value in (meta or {}).items()}
     link = _connect(cluster, address, token)
     if drain_on_exit:
@@ -147,6 +154,8 @@ def managed_nodes(
         request = DrainRequest(deadline=limit, ignore_system=ignore_system, meta=texts)
         _start_drains(link, nodes, request)
         _await_empty(link, nodes, request, (limit or _FOR_EVER) + patience)
+        if until_safe:
+            _await_safe(link, nodes, patience)
 
 
 def _connect(cluster: "Cluster | None", address: str | None, token: Token | None) -> _Link:
@@ -234,3 +243,16 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
     wait_for(wanted, lambda: link.poll(empty), timeout, seen=lambda: str(left), name="nodes-empty")
     if link.context:
         link.context.catch_up()
+
+
+def _await_safe(link: _Link, nodes: Sequence[ManagedNode], timeout: float) -> None:
+    survey, lines = Survey(link.http), list[str]()
+
+    def safe() -> bool | None:
+        present = (node for node in nodes if link.api.node(node.id))
+        answers = (why.ask(survey, node.id, known_issues.bundled()) for node in present)
+        lines[:] = [line for answer in answers if not answer.safe for line in answer.lines()]
+        return not lines or None
+
+    wanted = f"{', '.join(node.name for node in nodes)} to be safe to power off"
+    wait_for(wanted, lambda: link.poll(safe), timeout, seen=lambda: "\n".join(lines), name="nodes-safe")

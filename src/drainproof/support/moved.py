@@ -8,7 +8,7 @@ from types import ModuleType
 _HOMES = {
     "support": "durations versions places redaction userfiles report.files",
     "history": "records",
-    "nomad": "node_filter history.recorder",
+    "nomad": "node_filter history.recorder backends.clocks",
     "judging": "judge findings known_issues rules report.results report.figures",
     "backends": "profile settings nomad.agent_config",
     "running": "trial",

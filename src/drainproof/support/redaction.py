@@ -42,3 +42,8 @@ def _parts_in(text: str, secret: str) -> Iterator[str]:
 
 def _common(one: str, other: str) -> str:
     return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows and does not obey, whatever names are in it."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in scrub(text))

@@ -15,6 +15,7 @@ class Case:
     timeline: Timeline
     drain: DrainSpan | None = None
     lives: Sequence[Life] = ()
+    late: bool = False  # lateness is the whole charge
 
     @property
     def suspects(self) -> Sequence[Life]:

@@ -15,8 +15,10 @@ def health_waits(timeline: Timeline) -> Iterator[Observation]:
     for new in timeline.lives.values():
         old = timeline.lives.get(new.placed.previous_id or "")
         wanted = min((group.min_healthy_time for group in new.groups), default=0)
-        if not (old and old.drained and wanted and new.started_at) or any(
-            s.in_deployment for s in new.states
+        if (
+            new.placed.found
+            or not (old and old.drained and wanted and new.started_at)
+            or any(s.in_deployment for s in new.states)
         ):
             continue
         health = new.first(lambda state: state.healthy)

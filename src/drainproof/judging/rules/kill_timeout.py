@@ -18,7 +18,7 @@ def kill_timeout(timeline: Timeline) -> Iterator[Observation]:
     The client's `max_kill_timeout` caps the time-out. Sidecars and the like are stopped after the main
     tasks, so their time starts later. A stop with -no-shutdown-delay has no delay, and a task that is
     signalled or restarted by hand may end early. Except poststop tasks, and allocations whose client
-    was lost or had a fault meanwhile.
+    was lost or had a fault meanwhile. On a watched cluster no kill is early, since the cap is unknown.
     """
     for life, stop in undisturbed_stops(timeline):
         for task in running_at(life, stop):
@@ -40,7 +40,7 @@ def _judge(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> I
     if not life.prodded and task.signalled_at and (short := earliest_signal - task.signalled_at) > EARLY:
         yield broken("signalled-early", f"was signalled {short:.1f} s before its shutdown_delay was over")
     elif (
-        not life.prodded
+        not (life.prodded or timeline.header.watched)
         and task.killed
         and task.exited_at
         and (short := earliest_signal + timeout - task.exited_at) > EARLY

@@ -15,7 +15,7 @@ def lost_means_down(timeline: Timeline) -> Iterator[Observation]:
     """
     purged = {action.target for action in timeline.all(Action) if action.name == "purge"}
     for life in timeline.lives.values():
-        if life.lost:
+        if life.lost and not life.lost.found:
             states = timeline.node_during(life.placed.node_id, life.placed.at, life.lost.at)
             if any(state.status != "ready" or state.name in purged for state in states):
                 yield HELD

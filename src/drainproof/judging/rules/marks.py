@@ -17,9 +17,13 @@ def marking_drains(timeline: Timeline, mark: Allocation) -> list[DrainSpan]:
 
 
 def is_forced(timeline: Timeline, mark: Allocation) -> bool:
-    """Whether a deadline or force may have made this mark."""
+    """Whether a deadline or force may have made this mark, perhaps just before the recording began."""
     skew = timeline.header.clock_skew
-    return any(drain.forced_from(skew) <= mark.at for drain in marking_drains(timeline, mark))
+    return any(
+        drain.forced_from(skew) <= mark.at
+        or (drain.start.found and mark.at < drain.start.at + window(timeline))
+        for drain in marking_drains(timeline, mark)
+    )
 
 
 def terms_before(timeline: Timeline, event: Allocation | NodeState) -> list[DrainSpec]:

@@ -26,6 +26,8 @@ def no_placement_on_ineligible(timeline: Timeline) -> Iterator[Observation]:
             else:
                 closed.pop(record.id, None)
         elif closed and (life := timeline.lives.get(getattr(record, "id", ""))) and record is life.placed:
+            if life.placed.found:
+                continue
             closing = closed.get(life.placed.node_id)
             if closing is None or record.at - closing.at <= timeline.allow(IN_FLIGHT):
                 yield HELD

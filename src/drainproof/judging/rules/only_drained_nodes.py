@@ -20,7 +20,7 @@ def only_drained_nodes(timeline: Timeline) -> Iterator[Observation]:
             since = mark.at - window(timeline) - 2 * BATCH
             if timeline.drains_between(mark.node_id, since, mark.at):
                 yield HELD
-            elif mark is not life.placed:
+            elif mark is not life.placed and not (life.placed.found and life.placed.at > since):
                 node = timeline.node_at(mark.node_id, mark.at)
                 name = timeline.node_name(mark.node_id)
                 message = f"{timeline.label(mark.id)} was marked for migration while {name} was not draining"

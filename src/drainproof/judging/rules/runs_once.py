@@ -23,7 +23,7 @@ def runs_once(timeline: Timeline) -> Iterator[Observation]:
                 continue
             if new is None:
                 yield HELD
-            elif not _was_asked_for(old, new):
+            elif not (new.placed.found or _was_asked_for(old, new)):
                 label = timeline.label
                 yield Violation(
                     f"{label(new.placed.id)} ran the {work} work of {label(old.placed.id)} again",
@@ -34,7 +34,7 @@ def runs_once(timeline: Timeline) -> Iterator[Observation]:
 
 
 def _fate(life: Life) -> str | None:
-    if life.job_type not in ("batch", "sysbatch") or life.by_hand or life.lost:
+    if life.job_type not in ("batch", "sysbatch") or life.by_hand or life.lost or not life.placed.live:
         return None
     if (
         life.ended

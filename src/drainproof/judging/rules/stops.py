@@ -16,7 +16,7 @@ def undisturbed_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
     """Each allocation that the servers stopped, and that event, unless its client had a fault."""
     for life in timeline.lives.values():
         stop = life.stopped
-        if stop is None or life.lost or (life.ended and life.ended.at <= stop.at):
+        if stop is None or stop.found or life.lost or (life.ended and life.ended.at <= stop.at):
             continue
         until = life.ended.at if life.ended else timeline.end.at
         if not timeline.client_was_out(stop.node_id, stop.at, until):

@@ -61,6 +61,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
         and (last := life.state_at(drain.ended_at))
         and last.live
         and not life.lost
+        and not (life.marked and life.marked.found)
     ):
         if life.job_type == "system" and any(
             spec.ignore_system for spec in terms_before(timeline, drain.end)
@@ -74,7 +75,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
 def _eviction(life: Life) -> Allocation | None:
     """The drainer's mark, or a stop for which neither the job's history nor the scheduler gives a reason."""
     stop = life.stopped
-    if stop and not stop.marked and not life.lost and not stop.ended:
+    if stop and not (stop.marked or life.lost or stop.ended or stop.found):
         version = life.job.version if life.job else 0
         changed = any(job.stopped or job.version > version for job in life.jobs_until(stop.at))
         # Such as a preemption, or a constraint that the node no longer meets.

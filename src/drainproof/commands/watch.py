@@ -1,0 +1,103 @@
+"""Records the drains of a live cluster, and judges them. It only reads, and exits as `check` does."""
+
+import math
+import signal
+import time
+from collections import Counter
+from pathlib import Path
+
+from drainproof.commands import (
+    add_address_option,
+    add_artifacts_option,
+    add_judging_options,
+    exit_for,
+    parser_for,
+)
+from drainproof.history import file
+from drainproof.history.file import History
+from drainproof.history.timeline import Timeline
+from drainproof.judging import figures
+from drainproof.judging.judge import Judge
+from drainproof.judging.results import Result, Run, issues_in
+from drainproof.live import connection
+from drainproof.live.progress import Progress
+from drainproof.live.watcher import Watcher
+from drainproof.nomad.build import Build
+from drainproof.nomad.survey import choose
+from drainproof.report import markdown, terminal
+from drainproof.report.matrix import Matrix, tally
+from drainproof.report.publish import publish
+from drainproof.support import durations, redaction
+
+
+def main(arguments: list[str]) -> int:
+    parser = parser_for("watch", __doc__)
+    add = parser.add_argument
+    add("nodes", nargs="*", metavar="NODE", help="end when these have been drained (default: watch all)")
+    add("--duration", metavar="D", help="end after so long at the latest, such as 30m")
+    add("-v", "--verbose", action="store_true", help="show each rule's verdict")
+    add_address_option(parser)
+    add_artifacts_option(parser)
+    add_judging_options(parser)
+    given = parser.parse_intermixed_args(arguments)
+    seconds = math.inf if given.duration is None else durations.seconds(given.duration)
+    judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
+    survey = connection.connect(given.address)
+    listed = survey.nodes()
+    named = {node.id: node.name for node in (choose(listed, name) for name in given.nodes)}
+    given.artifacts.mkdir(parents=True, exist_ok=True)  # better to fail now than after the drain
+
+    started_at, results = time.time(), list[Result]()
+    watcher = Watcher(survey, named, Progress(survey, judge.known_issues))
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: _wind_up(watcher))
+    whose = f"the drain of {', '.join(named.values())}" if named else "every drain"
+    _say(f"Watching {whose} on Nomad {survey.version} at {survey.http.locate().address}. Ctrl-C ends it.")
+    if watcher.blind_spots:
+        _say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
+    for history in watcher.histories(seconds):
+        results.append(_conclude(history, judge, given.artifacts, len(results) + 1, given.verbose))
+
+    run = Run(
+        started_at=started_at,
+        seconds=round(time.time() - started_at, 2),
+        known_issues=issues_in(results, judge.known_issues),
+        results=results,
+    )
+    page = publish(Matrix(run), given.artifacts)
+    markdown.append(markdown.render(Matrix(run)))
+    _say(f"Report: {page.absolute()}", tally(results))
+    return exit_for(Counter(result.judgement.outcome for result in results))
+
+
+def _wind_up(watcher: Watcher) -> None:
+    """A second signal ends it at once."""
+    watcher.stopping.set()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _conclude(history: History, judge: Judge, artifacts: Path, number: int, verbose: bool) -> Result:
+    folder, timeline = f"watch-{number}", Timeline(history)
+    history.save(artifacts / folder / file.NAME)
+    judgement, header = judge(timeline), history.header
+    result = Result(
+        scenario=header.scenario + f" ({number})" * (number > 1),
+        build=Build(header.nomad_version, header.nomad_version, "", ""),
+        setup=header.backend,
+        judgement=judgement,
+        explanation=terminal.explain(judgement, timeline),
+        started_at=header.at,
+        seconds=round(history.end.at - header.at, 2),
+        figures=figures.of(timeline),
+        folder=folder,
+    )
+    _say("", *terminal.availability(result.figures.groups), f"{judgement.outcome}: {result.scenario}")
+    _say(*(f"  {line}" for line in result.explanation.splitlines()))
+    _say(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items() if verbose))
+    return result
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(redaction.printable(line), flush=True)

@@ -1,0 +1,1 @@
+"""Drains that other people start, on clusters that are only read: `why` and `watch`."""

@@ -1,0 +1,25 @@
+"""The way to a live cluster."""
+
+import os
+from dataclasses import replace
+
+from drainproof.errors import BadInput
+from drainproof.live.why import POLICY
+from drainproof.nomad import contact
+from drainproof.nomad.permissions import Permissions
+from drainproof.nomad.survey import Survey
+from drainproof.nomad.transport import Transport
+
+DEFAULT_ADDRESS = "http://127.0.0.1:4646"  # as for Nomad's own command
+
+
+def connect(address: str | None) -> Survey:
+    """A drain moves every namespace's work, so NOMAD_NAMESPACE narrows nothing."""
+    if address is None:
+        address = os.environ.get("NOMAD_ADDR", "").strip() or DEFAULT_ADDRESS
+    endpoint = replace(contact.endpoint_at(address), namespace="")
+    contact.greet(endpoint)
+    http = Transport(lambda: endpoint)
+    if not Permissions(http).may_read_nodes():
+        raise BadInput(f"the token may not read nodes. {POLICY} is the smallest policy that works")
+    return Survey(http)

@@ -1,0 +1,204 @@
+"""One history of a live cluster: its drains, the jobs that they touch, and the nodes that those run on."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from drainproof.history.records import (
+    Allocation,
+    Deployment,
+    Event,
+    Gap,
+    JobKey,
+    JobState,
+    NodeState,
+    Record,
+    Service,
+)
+from drainproof.nomad.api import Api
+from drainproof.nomad.recorder import reaches
+from drainproof.nomad.survey import ListedAllocation, Survey, in_parallel
+
+_JUST_ENDED = 5.0  # the drainer may yet act on what it saw of such an allocation
+
+
+class Recording:
+    """It joins a node when that begins to drain, and with it the node's jobs.
+
+    What it reads on joining is recorded as `found`, and so are the events that were on their way meanwhile.
+    """
+
+    def __init__(self, survey: Survey, named: Collection[str], index: int) -> None:
+        self.records: list[Record] = []
+        self.nodes: dict[str, NodeState] = {}  # those that are recorded
+        self.jobs: dict[JobKey, JobState] = {}
+        self.allocations: dict[str, Allocation] = {}
+        self.services: dict[str, Service] = {}
+        self.joined: set[str] = set()
+        self._survey, self._named = survey, named
+        self._looked: dict[JobKey, int] = {}  # the index up to which its changes may have been read already
+        self._at, self._index = time.time(), index
+        self.began_at = self._at
+        listed = survey.nodes()
+        self._fleet = {node.state.id: node.state for node in listed}
+        for state in in_parallel(survey.node, [node.state.id for node in listed if node.draining]):
+            self._fleet |= {state.id: state} if state else {}
+        for state in list(self._fleet.values()):
+            if state.id in named or (state.drain and not named):
+                self._join(state.id)
+
+    @property
+    def is_idle(self) -> bool:
+        """It has neither a drain, nor a gap that could hide one."""
+        return not any(isinstance(r, Gap) or (isinstance(r, NodeState) and r.drain) for r in self.records)
+
+    def take(self, events: list[Event]) -> None:
+        """One frame."""
+        self._index = max([self._index, *(event.index for event in events)])
+        for event in events:
+            if isinstance(event, NodeState):
+                self._take_node(event)
+            elif isinstance(event, Allocation):
+                self._take_allocation(event)
+            elif isinstance(event, JobState):
+                if (before := self.jobs.get(event.job_key)) and event.index > before.index:
+                    self._keep(event)
+            elif isinstance(event, Deployment | Service) and (event.namespace, event.job_id) in self.jobs:
+                self._keep(event)
+
+    def _take_node(self, state: NodeState) -> None:
+        before = self._fleet.get(state.id)
+        if before and state.index <= before.index:
+            return
+        if state.drain and not (before and before.drain) and (state.id in self.nodes or not self._named):
+            self._fleet.setdefault(state.id, replace(state, drain=None))
+            self._at = max(self._at, state.at - 1e-3)
+            self._join(state.id)
+        self._fleet[state.id] = state
+        if state.id in self.nodes:
+            self._keep(state)
+
+    def _take_allocation(self, state: Allocation) -> None:
+        if state.job_key not in self.jobs and state.node_id in self.joined and not state.ended:
+            self._join_jobs([state.job_key])
+        job, before = self.jobs.get(state.job_key), self.allocations.get(state.id)
+        if not job or (before and state.index <= before.index) or (state.ended and not before):
+            return
+        if before or self._matters(state, job):
+            unseen = not before and (state.status != "pending" or state.marked or not state.live)
+            self._note_node(state.node_id)
+            self._keep(replace(state, found=unseen or state.index <= self._looked[state.job_key]))
+
+    def _matters(self, state: Allocation, job: JobState) -> bool:
+        """A system job's allocations on other nodes have nothing to do with a drain."""
+        return state.node_id in self._fleet and (state.node_id in self.joined or "sys" not in job.type)
+
+    def _join(self, node_id: str) -> None:
+        self.joined.add(node_id)
+        since = self._survey.now() - _JUST_ENDED
+        residents = [r for r in self._survey.residents(node_id) if _is_current(r.state, since)]
+        self._join_jobs({r.state.job_key for r in residents})
+        self._note_node(node_id)
+
+    def _join_jobs(self, keys: Iterable[JobKey]) -> None:
+        since, keys = self._survey.now() - _JUST_ENDED, sorted(keys)
+        hosts = set()
+        for key, (job, listed) in zip(keys, in_parallel(self._read_job, keys), strict=True):
+            if not job:
+                continue
+            indexes = [self._looked.get(key, 0), job.index, *(a.state.index for a in listed)]
+            wanted = [
+                a
+                for a in listed
+                if a.state.id not in self.allocations and a.created_index <= self._index
+                if _is_current(a.state, since) and self._matters(a.state, job)
+            ]
+            if wanted or key not in self.jobs:
+                self._looked[key] = max(indexes)
+                self._note_versions(self.jobs.get(key, job), wanted)
+                hosts |= {a.state.node_id for a in wanted}
+        for node_id in sorted(hosts):
+            self._note_node(node_id)
+
+    def _read_job(self, key: JobKey) -> tuple[JobState | None, list[ListedAllocation]]:
+        return self._survey.job(key), self._survey.allocations_of(key)
+
+    def _note_versions(self, job: JobState, listed: list[ListedAllocation]) -> None:
+        """Each allocation follows the version of the job that it runs, and the present version comes last."""
+        for version in sorted({a.job_version for a in listed} - {job.version}):
+            states = [a.state for a in listed if a.job_version == version]
+            older = self._survey.resident(states[0].id, states[0].namespace)
+            self._find(older.job if older else job, *states)
+        self._find(job, *(a.state for a in listed if a.job_version == job.version))
+
+    def _note_node(self, node_id: str) -> None:
+        if node_id not in self.nodes:
+            state = self.nodes[node_id] = self._fleet[node_id]
+            if (
+                state.drain and node_id not in self.joined
+            ):  # or its drain would seem to have nothing to wait for
+                self._join(node_id)
+            self._at += 1e-6
+            self.records.append(replace(state, at=self._at, found=True))
+
+    def _find(self, *events: Event) -> None:
+        for event in events:
+            self._keep(replace(event, at=self._at + 1e-6, found=True))
+
+    def _keep(self, event: Event) -> None:
+        self._at = event.at if event.at >= self._at else self._at + 1e-6
+        event = replace(event, at=self._at)
+        before: Event | None = None
+        match event:
+            case NodeState():
+                before, self.nodes[event.id] = self.nodes.get(event.id), event
+            case JobState():
+                before, self.jobs[event.job_key] = self.jobs.get(event.job_key), event
+            case Allocation():
+                before, self.allocations[event.id] = self.allocations.get(event.id), event
+            case Service():
+                before, self.services[event.id] = self.services.get(event.id), event
+        if before is None or replace(event, at=before.at, index=before.index, found=before.found) != before:
+            self.records.append(event)
+
+    def note_deletions(self) -> None:
+        """Nomad deletes jobs, allocations and services without an event. Only what is ending can be hit."""
+        stopping = [a for a in self.allocations.values() if not a.ended and not self._is_wanted(a)]
+        keys = sorted({a.job_key for a in stopping})
+        for key, (job, listed) in zip(keys, in_parallel(self._read_job, keys), strict=True):
+            if not job and not self.jobs[key].purged:
+                self._keep(
+                    replace(self.jobs[key], at=self._at + 1e-6, stopped=True, purged=True, found=False)
+                )
+            for state in stopping:
+                if state.job_key == key and state.id not in {a.state.id for a in listed}:
+                    self._keep(replace(state, at=self._at + 1e-6, status="removed", found=False))
+        for service in list(self.services.values()):
+            owner = self.allocations.get(service.allocation_id)
+            if service.registered and owner and owner.ended:
+                registered = Api(self._survey.http).services(service.name, service.namespace)
+                if service.id not in {other.id for other in registered}:
+                    self._keep(replace(service, at=self._at + 1e-6, registered=False))
+
+    def _is_wanted(self, state: Allocation) -> bool:
+        return state.live and not self.jobs[state.job_key].stopped
+
+    def has_missed(self, resumed_at: int) -> bool:
+        """Whether anything of its own changed before that index, in events that it never got."""
+        states: list[NodeState | Allocation] = [
+            node.state
+            for node in self._survey.nodes()
+            if (known := self._fleet.get(node.state.id)) and known.last_drain != node.state.last_drain
+            if node.state.id in self.nodes or not self._named
+        ]
+        states += filter(None, in_parallel(self._survey.node, self.nodes))
+        for key, (job, listed) in zip(self.jobs, in_parallel(self._read_job, self.jobs), strict=True):
+            new = (a.state for a in listed if a.state.index > self._index)
+            states += [state for state in new if self._matters(state, job or self.jobs[key])]
+        seen: dict[str, NodeState | Allocation] = {**self._fleet, **self.allocations}
+        return any(s.index != resumed_at and not reaches(seen.get(s.id), s) for s in states)
+
+
+def _is_current(state: Allocation, since: float) -> bool:
+    return not state.ended or state.modified_at > since

@@ -1,0 +1,191 @@
+"""Follows a live cluster until the named nodes' drains have ended and their work has settled."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+from drainproof.errors import NomadError
+from drainproof.history import file
+from drainproof.history.file import History
+from drainproof.history.records import Allocation, End, Event, Gap, Header, NodeState, Record, Stall
+from drainproof.live.recording import Recording
+from drainproof.nomad import clocks
+from drainproof.nomad.follower import Follower
+from drainproof.nomad.inventory import Inventory
+from drainproof.nomad.recorder import note_stalls
+from drainproof.nomad.survey import Survey
+from drainproof.nomad.transport import Transport
+
+MAX_RECORDS = 50_000  # in one history. The next one takes over from there.
+
+_BACKLOG = 10_000  # frames
+_TICK = 0.2
+_QUIET = 2.0  # longer than the drainer takes to commit
+_POLL = 2.0
+_COMMITTING = 0.25
+_NO_CAP = 1e6
+
+
+class _Skip(NamedTuple):
+    reason: str
+    resumed_at: int | None
+
+
+class Watcher:
+    """`show` gets each new record, and None whenever there is nothing to do."""
+
+    def __init__(
+        self, survey: Survey, named: Collection[str], show: Callable[[Recording, Record | None], None]
+    ) -> None:
+        self.stopping = threading.Event()
+        self._survey, self._named, self._show = survey, named, show
+        self._inbox: queue.Queue[list[Event] | _Skip | Stall] = queue.Queue(_BACKLOG)
+        self._drained: set[str] = set()
+        self.blind_spots = survey.blind_spots()
+        self._pool = ThreadPoolExecutor(4)
+        self._client_clocks: dict[str, Future[clocks.Offset]] = {}
+        self._index = survey.index()
+        self._follower = Follower(survey.http.locate, self._index, self._inbox.put, self._skipped)
+
+    def _skipped(self, reason: str, resumed_at: int | None) -> None:
+        self._inbox.put(_Skip(reason, resumed_at))
+
+    def histories(self, seconds: float) -> Iterator[History]:
+        """One, unless it grows too long or has a gap. They end after `seconds`, or once `stopping` is set."""
+        until, told = time.time() + seconds, False
+        self._follower.start()
+        threading.Thread(target=note_stalls, args=(self._inbox.put, self.stopping), daemon=True).start()
+        try:
+            while not self.stopping.is_set():
+                recording = Recording(self._survey, self._named, self._index)
+                try:
+                    self._record(recording, until)
+                except NomadError as error:
+                    recording.records.append(Gap(at=time.time(), reason=str(error)))
+                    self.stopping.set()
+                if not recording.is_idle or (self.stopping.is_set() and not told):
+                    told = True
+                    yield self._history(recording)
+        finally:
+            self.stopping.set()
+            self._follower.stop()
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _record(self, recording: Recording, until: float) -> None:
+        shown, namespaces = 0, {"default"}
+        changed_at = polled_at = time.time()
+        most = len(recording.records) + MAX_RECORDS
+        while True:
+            for record in recording.records[shown:]:
+                self._notice(recording, record)
+                changed_at = time.time()
+            shown = len(recording.records)
+            if shown >= most or (shown and isinstance(recording.records[-1], Gap)):
+                return None
+            if not namespaces >= (seen := {namespace for namespace, _ in recording.jobs}):
+                namespaces |= seen
+                self._follower.reconnect()  # a stream leaves out the namespaces that are newer than itself
+            if time.time() > until:
+                self.stopping.set()
+            if self.stopping.is_set():
+                return self._finish(recording)
+            if not self._take(recording, _TICK):
+                self._show(recording, None)
+            if (now := time.time()) > polled_at + _POLL and self._inbox.empty() and not self._follower.broken:
+                polled_at = now
+                recording.note_deletions()
+            if now > changed_at + _QUIET and self._inbox.empty() and self._is_over(recording, shown):
+                self.stopping.set()
+
+    def _take(self, recording: Recording, patience: float) -> bool:
+        try:
+            item = self._inbox.get(timeout=patience)
+        except queue.Empty:
+            return False
+        if isinstance(item, Stall):
+            recording.records.append(item)
+        elif isinstance(item, _Skip):
+            if item.resumed_at is None or recording.has_missed(item.resumed_at):
+                recording.records.append(Gap(at=time.time(), reason=item.reason))
+            if item.resumed_at is None:
+                self.stopping.set()
+        elif item:
+            self._index = item[-1].index
+            recording.take(item)
+        return True
+
+    def _finish(self, recording: Recording) -> None:
+        """What has arrived still counts. A stream that is down may be hiding more."""
+        shown = len(recording.records)
+        for _ in range(self._inbox.qsize()):
+            self._take(recording, 0)
+        for record in recording.records[shown:]:
+            self._notice(recording, record)
+        if self._follower.broken:
+            raise NomadError(self._follower.broken)
+        recording.note_deletions()
+
+    def _notice(self, recording: Recording, record: Record) -> None:
+        if isinstance(record, NodeState) and record.drain:
+            self._drained.add(record.id)
+        if isinstance(record, Allocation) and not record.found and record.node_id not in self._client_clocks:
+            inventory = Inventory(Transport(self._survey.http.locate, patience=0, timeout=2))
+            read = partial(inventory.client_clock, record.node_id)
+            self._client_clocks[record.node_id] = self._pool.submit(clocks.of_ticks, read)
+        self._show(recording, record)
+
+    def _is_over(self, recording: Recording, shown: int) -> bool:
+        if shown < len(recording.records) or not (self._named and self._drained >= set(self._named)):
+            return False
+        if any(
+            node.drain and node.status != "purged" for node in map(recording.nodes.get, self._named) if node
+        ):
+            return False
+        states = recording.allocations.values()
+        here = [a for a in states if a.node_id in self._named]
+        moved = {(a.job_key, a.group) for a in here if a.marked}
+        stopping = (a for a in here if a.marked or not a.live)
+        starting = (a for a in states if a.live and (a.job_key, a.group) in moved)
+        return all(a.ended for a in stopping) and all(
+            a.healthy is not None if recording.jobs[a.job_key].type == "service" else a.status == "running"
+            for a in starting
+            if a.status == "pending" or not a.found
+        )
+
+    def _history(self, recording: Recording) -> History:
+        names = sorted({s.name for s in recording.records if isinstance(s, NodeState) and s.drain})
+        title = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        header = Header(
+            at=recording.began_at,
+            version=file.VERSION,
+            scenario=f"watch {title}".strip(),
+            nomad_version=self._survey.version,
+            backend="watched",
+            clock_skew=self._skew(recording),
+            max_kill_timeout=_NO_CAP,
+            foreign_work=bool(self.blind_spots),
+        )
+        end = End(at=time.time(), how="finished")
+        if self.blind_spots:
+            lacks = f"the token may not see every namespace: it lacks {'; '.join(self.blind_spots)}"
+            end = End(at=end.at, how="inconclusive", message=lacks)
+        elif not names:
+            end = End(at=end.at, how="inconclusive", message="no drain was seen")
+        return History(header, sorted(recording.records, key=lambda record: record.at), end)
+
+    def _skew(self, recording: Recording) -> float:
+        """The event that took least long to arrive shows the leader's clock."""
+        seen = [r for r in recording.records if isinstance(r, Allocation) and not r.found and r.modified_at]
+        offsets = [
+            self._client_clocks[node].result()
+            for node in {s.node_id for s in seen}
+            if node in self._client_clocks
+        ]
+        if seen:
+            leader = max(state.modified_at - state.at for state in seen)
+            offsets.append(clocks.Offset(leader, leader + _COMMITTING))
+        return clocks.skew(offsets)
