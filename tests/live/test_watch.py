@@ -1,0 +1,114 @@
+"""`watch`, beside drains that it did not start."""
+
+import json
+
+import pytest
+from staging import assert_nowhere
+
+from drainproof import eventually
+from drainproof.judging.results import Run
+
+SECRETIVE = """
+job "secretive" {
+  group "a<b>\\u001b[31m" {
+    meta { password = "meta-hunter2" }
+    update { min_healthy_time = "0s" }
+    migrate { min_healthy_time = "0s" }
+    task "app" {
+      driver = "raw_exec"
+      env { PASSWORD = "env-hunter2" }
+      template {
+        data        = "template-hunter2"
+        destination = "local/file"
+      }
+      config {
+        command = "/bin/sh"
+        args    = ["-c", "exec sleep 3600 # argument-hunter2"]
+      }
+    }
+  }
+}
+"""
+
+
+def drain_with_the_cli(cluster, node):
+    cluster.cli("node", "drain", "-enable", "-yes", "-detach", node.id).check()
+
+
+def only_result(watcher):
+    (result,) = Run.load(watcher.artifacts).results
+    return result
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.5.0", 1), ("1.11.3", 0)])
+def test_it_is_red_on_1_5_0_and_green_on_1_11_3(start, watch, drainproof, version, status):
+    cluster = start(version, clients=2)
+    source, _ = cluster.nodes
+    job = cluster.run("stubborn", on=source, kill_timeout="4s")
+    job.wait_healthy()
+    watcher = watch(source.name, "--known-issues", "fail")
+
+    drain_with_the_cli(cluster, source)
+
+    assert watcher.finish() == status
+    result = only_result(watcher)
+    assert result.judgement.known_issues == ["14348"] * status
+    assert result.judgement.verdicts["complete-means-stopped"] == ("broken" if status else "held")
+    assert "was marked for migration" in watcher.output
+    (group,) = result.figures.groups
+    assert (group.job, group.count, group.fewest_running) == (job.id, 1, 0)
+    assert group.outage > 0
+    assert group.name in (watcher.artifacts / "report.html").read_text()
+    assert (watcher.artifacts / "junit.xml").exists()
+    assert drainproof("check", watcher.artifacts, "--known-issues", "fail").returncode == status
+
+
+def test_it_joins_half_way_and_follows_every_namespace(start, watch):
+    cluster = start(clients=2)
+    source, spare = cluster.nodes
+    job = cluster.run("service", on=source, count=3)
+    twin = job.copy_to("payments", on=source, count=2)
+    job.wait_healthy()
+    twin.wait_healthy()
+    spare.set_eligible(False)
+    source.drain()
+    eventually(lambda: job.blocked() and twin.blocked())
+
+    watcher = watch(source.name, NOMAD_NAMESPACE="default")
+    watcher.wait_for("no-room")
+    job.stop_allocation(job.running()[0], skip_delay=True)
+    job.wait_running(count=1)
+    spare.set_eligible(True)
+
+    assert watcher.finish() == 0
+    result = only_result(watcher)
+    assert result.judgement.outcome == "passed"
+    assert [(g.namespace, g.count, g.fewest_running) for g in result.figures.groups] == [
+        ("default", 3, 1),
+        ("payments", 2, 1),
+    ]
+
+
+def test_a_jobs_secrets_stay_out_and_its_names_stay_text(start, watch, tmp_path):
+    cluster = start(clients=2)
+    source, _ = cluster.nodes
+    (tmp_path / "job.hcl").write_text(SECRETIVE)
+    cluster.run(tmp_path / "job.hcl", on=source).wait_healthy()
+    watcher = watch()
+    drain_with_the_cli(cluster, source)
+    watcher.wait_for("is healthy")
+
+    assert watcher.finish(interrupt=True) == 0
+    assert_nowhere("hunter2", watcher.artifacts, watcher.output)
+    assert "a<b>" in watcher.output
+    assert "\x1b" not in watcher.output
+    assert "a<b>" not in (watcher.artifacts / "report.html").read_text()
+
+
+def test_seeing_no_drain_is_not_a_pass(start, drainproof, tmp_path):
+    start(clients=1)
+
+    done = drainproof("watch", "--duration", "1s", "--artifacts", tmp_path / "out")
+
+    assert (done.returncode, "no drain was seen" in done.stdout) == (3, True)
+    assert json.loads((tmp_path / "out" / "results.json").read_text())["results"]
