@@ -38,14 +38,14 @@ def repeated(history, lines, times):
     return [header, *(copy("".join(body), n) for n in range(times)), copy(end, times - 1)]
 
 
-def measure(*arguments):
-    """Seconds and peak megabytes of one command, which must succeed."""
+def measure(*arguments, judged=False):
+    """Seconds and peak megabytes of one command, which must succeed, or if `judged`, reach a verdict."""
     began = time.monotonic()
     with subprocess.Popen(
         [sys.executable, "-m", "drainproof", *arguments], stdout=subprocess.DEVNULL
     ) as child:
         _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, judged):
         sys.exit(f"drainproof {arguments[0]} exited with {os.waitstatus_to_exitcode(status)}")
     return f"{time.monotonic() - began:6.2f} s {usage.ru_maxrss / 1024:5.0f} MB"
 
