@@ -213,6 +213,7 @@ NEAR_MISSES = {
     "cross-pool-disk-lost": NOT_LOGGED,
     "max-run-duration": changed(Allocation, timed_out=False),
     "shared-volume-detached-early": changed(CsiNote, shared=False),
+    "second-kill-finds-no-cgroup": NOT_LOGGED,
 }
 
 
