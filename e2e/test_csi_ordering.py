@@ -61,6 +61,25 @@ def test_one_drain_is_enough(cluster, layout):
     drain_once(cluster, csi.run_plugin(cluster, layout))
 
 
+def test_every_kind_of_claim_is_released(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    kinds = {"read_only": True}, {"per_alloc": True}, {"namespace": "payments"}
+    volumes = [plugin.create_volume(**kind) for kind in kinds]
+    jobs = [plugin.run_writer(volume, on=source) for volume in volumes]
+    for job in jobs:
+        job.wait_healthy(on=source)
+
+    source.drain(ignore_system=True).wait_complete()
+
+    for job, volume in zip(jobs, volumes, strict=True):
+        with promise("volume-moves"):
+            (new,) = job.wait_healthy(on=spare, timeout=30)
+            eventually(lambda: volume.claims() == {new.id}, what="the old claim to be released")  # noqa: B023
+        with promise("volume-is-released"):
+            assert volume.steps(on=source) == MOUNT + RELEASE
+
+
 def test_several_volumes_on_one_node_are_all_released(cluster):
     drain_once(cluster, csi.run_plugin(cluster), volume_count=3)
 

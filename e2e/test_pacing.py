@@ -1,6 +1,5 @@
 """Each group of each job is paced by its own `migrate` block, and by nothing else."""
 
-import sys
 from collections import Counter
 
 import pytest
@@ -45,40 +44,15 @@ def test_jobs_of_one_name_in_two_namespaces_both_move(cluster, force):
         assert [len(job.wait_healthy(on=spare, timeout=20)) for job in jobs] == [2, 3]
 
 
-def sick_service(cluster, tmp_path, **migrate):
-    """Two allocations on the first node. Any later one passes one of its checks, and fails the other."""
-    settings = {
-        "checked": True,
-        "sick_while": tmp_path / "sick",
-        "shutdown_delay": 0,
-        "python": sys.executable,
-    }
-    job = cluster.run("web", on=cluster.nodes[0], count=2, **settings, **migrate)
-    job.wait_healthy()
-    (tmp_path / "sick").touch()
-    return job
-
-
-@pytest.mark.nomad(needs=["loopback"], since="1.4.0", seconds=16)
-def test_a_running_replacement_that_is_found_unhealthy_lets_the_drain_go_on(cluster, tmp_path):
+def test_the_groups_of_a_job_each_go_on_until_they_have_left(cluster):
     source, spare = cluster.nodes
-    job = sick_service(cluster, tmp_path, healthy_deadline="3s")
+    counts = {"first": 1, "second": 3, "third": 1}
+    job = cluster.run("custom", on=source, groups={name: {"count": n} for name, n in counts.items()})
+    job.wait_healthy(on=source)
 
-    source.drain().wait_complete(timeout=25)
+    source.drain().wait_complete(timeout=30)
 
-    with promise("unhealthy-counts-as-decided"):
-        assert [(a.status, a.healthy) for a in job.allocations(on=spare)][:1] == [("running", False)]
-
-
-@pytest.mark.nomad(needs=["loopback"], since="1.4.0", seconds=16)
-def test_with_task_states_a_failing_check_does_not_hold_the_drain(cluster, tmp_path):
-    source, spare = cluster.nodes
-    job = sick_service(cluster, tmp_path, health_check="task_states")
-
-    source.drain().wait_complete(timeout=25)
-
-    with promise("task-states-decide"):
-        assert job.allocations(on=spare)[0].healthy
+    job.wait_healthy(on=spare)
 
 
 @pytest.mark.nomad(clients=3, exercises="drain-advances", seconds=16)

@@ -108,3 +108,20 @@ def test_a_quick_allocation_does_not_end_the_wait_for_a_slow_one(cluster):
 
     with promise("all-end-as-complete"):
         assert [job.wait_ended()[0].status for job in jobs] == ["complete"] * 3
+
+
+@pytest.mark.nomad(exercises="complete-means-stopped")
+def test_a_task_that_fails_as_it_stops_is_not_restarted(cluster):
+    node = cluster.nodes[0]
+    job = cluster.run(
+        "custom", on=node, groups={"app": {"restarts": 3}}, tasks={"app": {"last_words": "exit 1"}}
+    )
+    (old,) = job.wait_healthy()
+    eventually(lambda: cluster.life_of(old).task.noted("prepared"))
+
+    node.drain().wait_complete()
+
+    job.wait_ended(on=node)
+    life = cluster.life_of(old)
+    with promise("stopped-for-good"):
+        assert (life.last.status, life.task.reported.restarts) == ("complete", 0)

@@ -1,11 +1,13 @@
 # A service with CSI volumes. On each it copies `data` to `read-by-ALLOCATION`, and then adds a line to
-# `data` as it starts and another as it exits, `stop_seconds` after it is told to.
+# `data` as it starts and another as it exits, `stop_seconds` after it is told to. As a reader it only waits.
 
 variable "volumes" {
   type    = list(string)
   default = ["data"]
 }
 variable "access_mode" { default = "single-node-writer" }
+variable "per_alloc" { default = false }
+variable "namespace" { default = "default" }
 variable "driver" { default = "exec" }
 variable "stop_seconds" { default = 0 }
 variable "shutdown_delay" { default = "0s" }
@@ -17,7 +19,12 @@ variable "prefers" {
   default     = []
 }
 
+locals {
+  reader = var.access_mode == "single-node-reader-only"
+}
+
 job "csi-writer" {
+  namespace   = var.namespace
   datacenters = ["dc1"]
 
   dynamic "affinity" {
@@ -47,6 +54,8 @@ job "csi-writer" {
         source          = volume.value
         access_mode     = var.access_mode
         attachment_mode = "file-system"
+        read_only       = local.reader
+        per_alloc       = var.per_alloc
       }
     }
 
@@ -68,6 +77,7 @@ job "csi-writer" {
         args = ["-c", <<-SH
           PATH=$PATH:/bin
           cd "$NOMAD_TASK_DIR/../volumes" || exit 1
+          if ${local.reader}; then exec sleep 3600; fi
           note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>0/journal; }
           write() { for volume in *; do echo "$NOMAD_ALLOC_ID $1" >>"$volume/data" || exit 1; done; }
           trap 'note signal; sleep ${var.stop_seconds}; write closed; note exit; exit 0' TERM INT

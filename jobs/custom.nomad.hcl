@@ -15,7 +15,7 @@ locals {
   group = {
     count          = 1, max_parallel = 1, min_healthy_time = "0s", canary = 0, shutdown_delay = "0s"
     services       = 0, migrate_disk = false, sticky = false, distinct_hosts = false
-    update_healthy = "0s"
+    update_healthy = "0s", restarts = 0
   }
   task = {
     prepare = ":", last_words = ":", seconds = 3600, exit_code = 0, stop_seconds = 0, services = 0
@@ -73,7 +73,8 @@ job "custom" {
       }
 
       restart {
-        attempts = 0
+        attempts = group.value.restarts
+        delay    = "1s"
         mode     = "fail"
       }
 

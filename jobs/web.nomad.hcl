@@ -2,6 +2,7 @@
 # checks, of which one fails for as long as the file `sick_while` exists.
 
 variable "count" { default = 3 }
+variable "level" { default = "group" } # of the service: group or task
 variable "python" { default = "python3" }
 variable "checked" { default = false }
 variable "sick_while" { default = "" }
@@ -31,25 +32,48 @@ job "web" {
       port "http" {}
     }
 
-    service {
-      name     = "web"
-      provider = "nomad"
-      port     = "http"
+    dynamic "service" {
+      for_each = var.level == "group" ? [1] : []
+      content {
+        name     = "web"
+        provider = "nomad"
+        port     = "http"
 
-      dynamic "check" {
-        for_each = var.checked ? ["/", "/health"] : []
-        content {
-          name     = "at ${check.value}"
-          type     = "http"
-          path     = check.value
-          interval = "1s"
-          timeout  = "1s"
+        dynamic "check" {
+          for_each = var.checked ? ["/", "/health"] : []
+          content {
+            name     = "at ${check.value}"
+            type     = "http"
+            path     = check.value
+            interval = "1s"
+            timeout  = "1s"
+          }
         }
       }
     }
 
     task "app" {
       driver = "raw_exec"
+
+      dynamic "service" {
+        for_each = var.level == "task" ? [1] : []
+        content {
+          name     = "web"
+          provider = "nomad"
+          port     = "http"
+
+          dynamic "check" {
+            for_each = var.checked ? ["/", "/health"] : []
+            content {
+              name     = "at ${check.value}"
+              type     = "http"
+              path     = check.value
+              interval = "1s"
+              timeout  = "1s"
+            }
+          }
+        }
+      }
 
       env {
         SICK_WHILE = var.sick_while

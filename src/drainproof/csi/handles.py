@@ -122,13 +122,34 @@ class Plugin:
         wanted = f"{nodes} healthy node plugin(s) and {controllers} controller(s) of {self.id}"
         wait_for(wanted, healthy, timeout, seen=lambda: str(self.counts()), name="plugin-healthy")
 
-    def create_volume(self, *, shared: bool = False) -> "Volume":
-        """Makes and registers an empty volume, for one writer or, if `shared`, for writers on any nodes."""
+    def create_volume(
+        self,
+        *,
+        shared: bool = False,
+        read_only: bool = False,
+        per_alloc: bool = False,
+        namespace: str = "default",
+    ) -> "Volume":
+        """Makes and registers an empty volume for one writer, and returns it.
+
+        Args:
+            shared: It is for writers on any nodes.
+            read_only: It is for a reader, and a job of `run_writer` writes nothing to it.
+            per_alloc: It is registered as `ID[0]`, for the first allocation of a group.
+            namespace: Where it lives, and with it a job of `run_writer`.
+
+        Example: `volume = plugin.create_volume(shared=True)`
+        """
+        if shared and read_only:
+            raise BadInput("a volume is either `shared` or `read_only`")
         volume = Volume(self, f"{self.id}-volume-{len(self._volumes) + 1}")
-        volume.access_mode = "multi-node-multi-writer" if shared else "single-node-writer"
+        mode = "single-node-reader-only" if read_only else "single-node-writer"
+        volume.access_mode = "multi-node-multi-writer" if shared else mode
+        volume.namespace, volume.per_alloc = namespace, per_alloc
+        self._context.ensure_namespace(namespace)
         self._context.act("create-volume", volume.id)
         self._storage.create(volume.id)
-        self._api.register_volume(volume.id, self.id, volume.access_mode)
+        self._api.register_volume(volume._registered_as, volume.id, namespace, self.id, volume.access_mode)
         self._volumes.append(volume)
         return volume
 
@@ -145,7 +166,7 @@ class Plugin:
             raise BadInput("a writer takes one or more volumes from `create_volume`")
         ids = [volume.id for volume in volumes]
         # Not `on`, which closes the other nodes for a moment: before 1.6.1 that silences a controller.
-        variables = {"access_mode": volumes[0].access_mode, **variables}
+        variables = {n: getattr(volumes[0], n) for n in ("access_mode", "per_alloc", "namespace")} | variables
         variables |= {"volumes": ids, "driver": self.driver, "prefers": [node.id for node in listed(on)]}
         return self._cluster.run("csi_writer", on=None, **variables)
 
@@ -185,6 +206,8 @@ class Volume:
     """A registered volume. `plugin.create_volume` makes one."""
 
     access_mode: str
+    namespace: str
+    per_alloc: bool
 
     def __init__(self, plugin: Plugin, volume_id: str) -> None:
         self._plugin = plugin
@@ -194,6 +217,10 @@ class Volume:
     def __repr__(self) -> str:
         return f"<volume {self.id}>"
 
+    @property
+    def _registered_as(self) -> str:
+        return self.id + "[0]" * self.per_alloc
+
     def read(self, name: str) -> str:
         """Returns the text of its file `name`, straight from the storage. Empty if there is none."""
         path = self.path / name
@@ -201,7 +228,7 @@ class Volume:
 
     def claims(self) -> set[str]:
         """The ids of the allocations that hold it, by the servers' account."""
-        return self._plugin._api.claims(self.id)
+        return self._plugin._api.claims(self._registered_as, self.namespace)
 
     def attached_to(self) -> Node | None:
         """Returns the node that it is attached to, by the storage's account, or None."""

@@ -28,16 +28,19 @@ class CsiApi:
         node = self._http.get("node", node_id)
         return {*(node.get("CSINodePlugins") or ()), *(node.get("CSIControllerPlugins") or ())}
 
-    def register_volume(self, volume_id: str, plugin_id: str, access_mode: str) -> None:
+    def register_volume(
+        self, volume_id: str, external_id: str, namespace: str, plugin_id: str, access_mode: str
+    ) -> None:
         volume = {
             "ID": volume_id,
             "Name": volume_id,
-            "ExternalID": volume_id,
+            "Namespace": namespace,
+            "ExternalID": external_id,
             "PluginID": plugin_id,
             "RequestedCapabilities": [{"AccessMode": access_mode, "AttachmentMode": "file-system"}],
         }
-        self._http.put("volume", "csi", volume_id, body={"Volumes": [volume]})
+        self._http.put("volume", "csi", volume_id, body={"Volumes": [volume]}, namespace=namespace)
 
-    def claims(self, volume_id: str) -> set[str]:
-        volume = self._http.get("volume", "csi", volume_id)
+    def claims(self, volume_id: str, namespace: str) -> set[str]:
+        volume = self._http.get("volume", "csi", volume_id, namespace=namespace)
         return {*(volume.get("ReadAllocs") or ()), *(volume.get("WriteAllocs") or ())}
