@@ -58,3 +58,25 @@ def test_a_replacement_that_finds_room_late_still_waits_for_the_old_task(cluster
     (new,) = job.wait_healthy(on=spare)
     with promise("replacement-waits"):
         assert not cluster.life_of(old).task.ran_after(cluster.life_of(new).started_at)
+
+
+@pytest.mark.nomad(needs=["faults"], exercises="work-returns")
+def test_opening_a_node_is_enough_to_place_blocked_work(cluster):
+    """The clients are frozen, since any change that one reports would wake the work too."""
+    source, spare = cluster.nodes
+    job = cluster.run("service", on=source)
+    job.wait_healthy(on=source)
+    spare.set_eligible(False)
+    source.drain().wait_complete()
+    job.wait_ended()
+    eventually(job.blocked)
+    for node in cluster.nodes:
+        node.agent.freeze()
+
+    spare.set_eligible(True)
+
+    with promise("blocked-work-is-placed"):
+        eventually(lambda: job.allocations(on=spare), timeout=5)
+    for node in cluster.nodes:
+        node.agent.thaw()
+    job.wait_healthy(on=spare)

@@ -78,6 +78,9 @@ def test_every_kind_of_claim_is_released(cluster):
             eventually(lambda: volume.claims() == {new.id}, what="the old claim to be released")  # noqa: B023
         with promise("volume-is-released"):
             assert volume.steps(on=source) == MOUNT + RELEASE
+    # The servers release a claim that its client could not, but only while the plugin is still there.
+    with promise("client-releases-its-claims"):
+        assert [line for line in source.agent.log().splitlines() if "postrun failed" in line] == []
 
 
 def test_several_volumes_on_one_node_are_all_released(cluster):

@@ -77,7 +77,7 @@ job "csi-writer" {
         args = ["-c", <<-SH
           PATH=$PATH:/bin
           cd "$NOMAD_TASK_DIR/../volumes" || exit 1
-          if ${local.reader}; then exec sleep 3600; fi
+          if ${local.reader}; then trap 'exit 0' TERM INT; sleep 3600 >&- 2>&- & wait $!; exit; fi
           note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>0/journal; }
           write() { for volume in *; do echo "$NOMAD_ALLOC_ID $1" >>"$volume/data" || exit 1; done; }
           trap 'note signal; sleep ${var.stop_seconds}; write closed; note exit; exit 0' TERM INT

@@ -133,8 +133,16 @@ class Instance:
         except Refusal as refusal:
             self.note(call, "end", **subject, error=str(refusal))
             context.abort(grpc.StatusCode[refusal.code], refusal.reason)
-        self.note(call, "end", **subject)
+        self.note(call, "end", **subject, **self._missed(call, request))
         return response
+
+    def _missed(self, call: str, request: Any) -> dict[str, str]:
+        """An unpublish of the wrong path succeeds, as the specification asks, but frees nothing."""
+        if call == "NodeUnpublishVolume" and (user := _user_of(request.target_path)):
+            for target in self._storage.targets(request.volume_id, self._identity["node_id"]):
+                if _user_of(target) == user:
+                    return {"error": f"it named another path than {target}"}
+        return {}
 
     def _perform(self, call: str, request: Any) -> Any:
         delay, fails = self._storage.take_fault(call)
@@ -149,13 +157,17 @@ class Instance:
             raise Refusal("INTERNAL", str(error)) from None
 
 
-def _subject(request: Any) -> dict[str, object]:
+def _user_of(target: str) -> str:
     """CSI knows no allocations, but Nomad names each target after one."""
-    allocation = re.search(r"/per-alloc/([^/]+)/", getattr(request, "target_path", ""))
+    allocation = re.search(r"/per-alloc/([^/]+)/", target)
+    return allocation[1] if allocation else ""
+
+
+def _subject(request: Any) -> dict[str, object]:
     found = {
         "volume": getattr(request, "volume_id", ""),
         "node_id": getattr(request, "node_id", ""),
-        "allocation_id": allocation[1] if allocation else "",
+        "allocation_id": _user_of(getattr(request, "target_path", "")),
         "shared": _is_shared(request),
     }
     return {name: value for name, value in found.items() if value}

@@ -82,6 +82,10 @@ class Storage:
                 if target in targets:
                     targets.remove(target)
 
+    def targets(self, volume: str, node: str) -> list[str]:
+        with self._staged(volume, node) as staged:
+            return [target for targets in (staged or {}).values() for target in targets]
+
     def set_fault(self, call: str, **fault: float) -> None:
         """`delay` is in seconds, and `failures` is how many of the next calls fail."""
         with self._table("faults") as faults:
