@@ -61,6 +61,21 @@ def test_one_drain_is_enough(cluster, layout):
     drain_once(cluster, csi.run_plugin(cluster, layout))
 
 
+def test_the_release_of_one_volume_leaves_a_stopping_task_another(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    start_writer(plugin, [plugin.create_volume()], source)
+    volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source, stop_seconds=3)
+
+    source.drain(ignore_system=True).wait_complete()
+
+    job.wait_ended(on=source)
+    with premise("the slow task was stopping when the quick one's volume was released"):
+        assert plugin.notes("NodeUnpublishVolume")[0].at < cluster.life_of(old).task.exited_at
+    job.wait_healthy(on=spare)
+
+
 def test_every_kind_of_claim_is_released(cluster):
     source, spare = cluster.nodes
     plugin = csi.run_plugin(cluster)

@@ -125,3 +125,20 @@ def test_a_replacement_is_still_judged_after_its_client_restarts(cluster):
     with promise("health-is-decided-after-a-restart"):
         eventually(lambda: job.allocations(on=spare)[0].healthy)
     drain.wait_complete()
+
+
+@pytest.mark.nomad(exercises="health-waits")
+def test_a_task_that_restarts_starts_min_healthy_time_anew(cluster):
+    source, spare = cluster.nodes
+    once = {"prepare": "[ -e ran ] || { : >ran; sleep 1; exit 1; }"}
+    paced = {"count": 2, "min_healthy_time": "3s", "restarts": 1}
+    job = cluster.run("custom", on=source, groups={"app": paced}, tasks={"app": once})
+    eventually(lambda: [a.tasks["app"].restarts for a in job.running()] == [1, 1])
+    job.wait_healthy(on=source)
+
+    source.drain()
+
+    decided = eventually(lambda: [a for a in job.allocations(on=spare) if a.healthy is not None])[0]
+    with promise("health-starts-anew"):
+        task = decided.tasks["app"]
+        assert not decided.healthy or (task.restarts, decided.at >= task.started_at + 2.9) == (1, True)

@@ -22,7 +22,9 @@ def test_three_nodes_drain_at_once(cluster):
     job.wait_healthy(on=spare)
 
 
-@pytest.mark.nomad(clients=2, exercises="complete-means-stopped", seconds=14)
+@pytest.mark.nomad(
+    clients=2, since=["1.3.14", "1.4.9", "1.5.4"], exercises="complete-means-stopped", seconds=14
+)
 def test_a_drain_that_starts_as_another_finishes_does_not_strand_it(cluster):
     """The first node's task ends while the drainer is busy with the second node. That is a race."""
     first, second = cluster.nodes

@@ -76,6 +76,18 @@ def collected_while_stopping(case: Case) -> bool:
 
 
 @cause
+def another_volume_changed(case: Case) -> bool:
+    """Any change of a claim has the servers look at every volume, and this one's user was told to stop."""
+    taken = {note.volume for note in case.finding.evidence if isinstance(note, CsiNote)}
+    return any(
+        note.volume not in taken
+        for life in case.lives
+        if life.stopped and life.last_alive_at
+        for note in _calls(case, life.stopped.modified_at, life.last_alive_at, *_RELEASE)
+    )
+
+
+@cause
 def volume_not_restored(case: Case) -> bool:
     """An allocation with a volume failed as its client restarted, and that volume was never released."""
     timeline = case.timeline
