@@ -28,6 +28,11 @@ class NomadError(DrainproofError):
         self.status = status
         self.unreachable = unreachable
 
+    @property
+    def said(self) -> str:
+        """Nomad's own words, without the request that they answer."""
+        return str(self).partition(f"Nomad answered {self.status}: ")[2] or str(self)
+
 
 class BrokenPromise(AssertionError):
     """An assertion failed in the block of the promise `name`."""

@@ -125,6 +125,7 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     tasks: dict[str, TaskSpec] = {}
     min_healthy_time: float = 0.0  # of its migrate block
     migrates_disk: bool = False
+    sticky_disk: bool = False
 
     @property
     def longest_stop(self) -> float:

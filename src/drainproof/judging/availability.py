@@ -41,13 +41,14 @@ def of(timeline: Timeline) -> Iterator[Availability]:
         ]
         if count := next((n for at, n in reversed(counts) if at <= since), counts[0][1]):
             until = next((at for at, n in counts if at > since and not n), timeline.end.at)
-            fewest, outage = _low_point(groups[job, group], since, until, timeline.end.at)
+            fewest, outage = low_point(groups[job, group], since, until, timeline.end.at)
             yield Availability(
                 namespace=job[0], job=job[1], group=group, count=count, fewest_running=fewest, outage=outage
             )
 
 
-def _low_point(lives: list[Life], since: float, until: float, end: float) -> tuple[int, float]:
+def low_point(lives: list[Life], since: float, until: float, end: float) -> tuple[int, float]:
+    """The fewest that ran between two moments, and the longest time with none. `end` is the history's."""
     steps = sorted(
         (max(at, since), step, life.placed.id)
         for life in lives

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from drainproof.errors import BadInput
 from drainproof.live.why import POLICY
@@ -13,7 +14,7 @@ from drainproof.nomad.transport import Transport
 DEFAULT_ADDRESS = "http://127.0.0.1:4646"  # as for Nomad's own command
 
 
-def connect(address: str | None) -> Survey:
+def connect(address: str | None, policy: Path = POLICY) -> Survey:
     """A drain moves every namespace's work, so NOMAD_NAMESPACE narrows nothing."""
     if address is None:
         address = os.environ.get("NOMAD_ADDR", "").strip() or DEFAULT_ADDRESS
@@ -21,5 +22,5 @@ def connect(address: str | None) -> Survey:
     contact.greet(endpoint)
     http = Transport(lambda: endpoint)
     if not Permissions(http).may_read_nodes():
-        raise BadInput(f"the token may not read nodes. {POLICY} is the smallest policy that works")
+        raise BadInput(f"the token may not read nodes. {policy} is the smallest policy that works")
     return Survey(http)

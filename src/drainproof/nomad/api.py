@@ -182,6 +182,9 @@ class Api:
     def create_namespace(self, name: str) -> None:
         self.http.put("namespace", name, body={"Name": name})
 
+    def create_pool(self, name: str) -> None:
+        self.http.put("node", "pool", name, body={"Name": name})
+
     def pause_scheduler(self, paused: bool) -> None:
         config = self.http.get("operator", "scheduler", "configuration")["SchedulerConfig"]
         self.http.put("operator", "scheduler", "configuration", body={**config, "PauseEvalBroker": paused})

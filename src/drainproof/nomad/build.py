@@ -54,6 +54,14 @@ def resolve(spec: str) -> Build:
     return _inspect(str(path.absolute()), path.absolute())
 
 
+def nearest_to(release: versions.Release) -> str:
+    """Of the releases on conda-forge, the first that is no older, or else the newest."""
+    from drainproof.nomad import downloads  # slow to import
+
+    offered = sorted(downloads.conda_versions() or [PINNED], key=versions.Release.of)
+    return next((version for version in offered if versions.Release.of(version) >= release), offered[-1])
+
+
 def cached_releases() -> list[str]:
     return sorted(binary.parent.name for binary in places.cache_dir().glob("nomad/*/nomad"))
 

@@ -174,6 +174,7 @@ def _group(group: Json) -> GroupSpec:
         },
         min_healthy_time=seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
         migrates_disk=(group.get("EphemeralDisk") or {}).get("Migrate", False),
+        sticky_disk=(group.get("EphemeralDisk") or {}).get("Sticky", False),
     )
 
 

@@ -1,6 +1,5 @@
 """A job file, parsed by the Nomad under test and fitted to the cluster that will run it."""
 
-import io
 import json
 import re
 import tempfile
@@ -48,16 +47,13 @@ class JobSpec:
     @classmethod
     def parse(cls, binary: str, path: Path, variables: Mapping[str, object]) -> "JobSpec":
         """Reads HCL2 through `nomad job run -output`, which needs no server, or reads API JSON."""
-        data = userfiles.read_bytes(path, MAX_BYTES)
-        try:  # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script
-            text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-        except UnicodeError as error:
-            raise BadInput(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from None
+        # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script.
+        text = userfiles.read_text(path, MAX_BYTES)
         if not text.lstrip().startswith("{"):
             text = _to_json(binary, path, text, variables)
         elif variables:
             raise BadInput(f"{path}: it has no variable {next(iter(variables))!r}")
-        spec = cls(_job_in(path, text))
+        spec = cls(job_in(path, text))
         if "$DRAINPROOF_NOTE" in text:
             spec.set_environment("DRAINPROOF_NOTE", _NOTE)
         return spec
@@ -145,7 +141,7 @@ class JobSpec:
             task["LogConfig"] = task.get("LogConfig") or {"Disabled": True}
 
 
-def _job_in(path: Path, text: str) -> dict[str, Any]:
+def job_in(path: Path, text: str) -> dict[str, Any]:
     try:
         document, _ = json.JSONDecoder().raw_decode(text.lstrip())
         job: dict[str, Any] = document.get("Job", document)

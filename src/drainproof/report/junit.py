@@ -33,6 +33,11 @@ def render(matrix: Matrix) -> str:
         if tag := {"blocked": "failure", "inconclusive": "error"}.get(verdict.answer):
             lines = [line for title, items in verdict.sections.items() for line in (f"{title}:", *items)]
             SubElement(case, tag, type=verdict.answer, message=verdict.headline).text = "\n".join(lines)
+    return as_text(root)
+
+
+def as_text(root: Element) -> str:
+    """With the counts that each suite has to state."""
     for element in root, *root:
         _count(element)
     indent(root)

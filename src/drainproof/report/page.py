@@ -64,7 +64,7 @@ class _Details:
 
 
 @cache
-def template() -> jinja2.Template:
+def template(name: str = NAME) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("drainproof.report"),
         autoescape=True,
@@ -72,9 +72,9 @@ def template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in templates.list_templates():  # compiles what the page includes, too
-        templates.get_template(name)
-    return templates.get_template("report.html")
+    for other in templates.list_templates():  # compiles what the page includes, too
+        templates.get_template(other)
+    return templates.get_template(name)
 
 
 def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterator[str]:

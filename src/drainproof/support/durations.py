@@ -30,3 +30,11 @@ def seconds(duration: Duration) -> float:
 
 def for_nomad(duration: Duration) -> str:
     return f"{math.ceil(round(seconds(duration) * 1000, 6))}ms"
+
+
+def in_words(seconds: float) -> str:
+    """Such as `0.4 s`, `12 s`, `5 min` or `1 h 2 min`."""
+    if seconds < 120:
+        return f"{round(seconds, 1 if seconds < 10 else None):g} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return " ".join([f"{hours} h"] * bool(hours) + [f"{minutes} min"] * bool(minutes))

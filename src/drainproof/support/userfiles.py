@@ -1,5 +1,7 @@
 """Reads the files that users write, as they really save them."""
 
+import io
+import json
 import re
 from contextlib import suppress
 from itertools import chain, islice
@@ -29,6 +31,22 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     if len(data) > max_bytes:
         raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB")
     return data
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """Without a byte order mark, and with plain line ends."""
+    data = read_bytes(path, max_bytes)
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        raise BadInput(f"{path} is not UTF-8 text ({error}); save it as UTF-8") from None
+
+
+def load_json(path: Path, max_bytes: int) -> Any:
+    try:
+        return json.loads(read_bytes(path, max_bytes))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid JSON: {error}") from None
 
 
 def load_yaml(path: Path, shape: type[T], *, newest: int = 1) -> T:

@@ -1,0 +1,140 @@
+"""Says what a drain will do to your jobs, by having a real Nomad server drain a throwaway twin.
+
+Exits 0 if it is safe, 1 if not, 2 on bad input, and 3 if it cannot tell.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from drainproof.commands import Exit, add_artifacts_option, parser_for
+from drainproof.errors import BadInput
+from drainproof.live import connection
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.rehearse import copying, reports
+from drainproof.rehearse.answer import Tolerance
+from drainproof.rehearse.fleet import MAX_NODES, Fleet
+from drainproof.rehearse.rehearsal import Question, rehearse
+from drainproof.rehearse.snapshot import Snapshot
+from drainproof.rehearse.standins import Times
+from drainproof.report import markdown
+from drainproof.support import durations, files, redaction
+
+_LONGEST = 366 * 24 * 3600
+_EXITS = {"safe": Exit.GOOD, "unsafe": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
+
+
+def main(arguments: list[str]) -> int:
+    given = _parser().parse_intermixed_args(arguments)
+    if not given.files and given.source is None:
+        raise BadInput("name job files, or a cluster or snapshot with --from")
+    deadline = None if given.no_deadline else _seconds(given.deadline)
+    question = Question(
+        job_files=given.files,
+        variables=given.var,
+        var_files=given.var_file,
+        drain=given.drain,
+        rolling=given.rolling or not given.drain,
+        request=DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system),
+        times=Times(
+            start=_seconds(given.start_time), stop=_seconds(given.stop_time), batch=_seconds(given.batch_time)
+        ),
+        tolerance=Tolerance(
+            max_outage=durations.seconds(given.max_outage),
+            allowed=[Tolerance.allowance(a) for a in given.allow],
+        ),
+        nomad=given.nomad,
+        upgrade_from=given.upgrade_from,
+        source=_source(given),
+    )
+
+    def say(line: str) -> None:
+        print(redaction.printable(line), file=sys.stderr if given.json else sys.stdout, flush=True)
+
+    answer, log = rehearse(question, say)
+    for line in ("", *reports.for_terminal(answer)):
+        say(line)
+    if given.json:
+        print(redaction.scrub(files.as_json(answer.as_document())))
+    markdown.append(reports.step_summary(answer))
+    say(f"Report: {reports.publish(answer, log, given.artifacts).absolute()}")
+    return _EXITS[answer.verdict]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = parser_for("rehearse", __doc__)
+    add = parser.add_argument_group("the jobs").add_argument
+    add(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="HCL2 or JSON, a rendered pack, or a folder of them",
+    )
+    add("--var", action="append", default=[], metavar="NAME=VALUE", help="as for `nomad job run`")
+    add("--var-file", action="append", default=[], type=Path, metavar="FILE", help="as for `nomad job run`")
+    add("--start-time", metavar="D", help="how long a task takes to start (default: as it did live, else 1s)")
+    add(
+        "--stop-time", metavar="D", help="how long it takes to exit (default: 0s, or a kill_timeout above 5s)"
+    )
+    add(
+        "--batch-time",
+        metavar="D",
+        help="how much longer batch work needs (default: as earlier runs, else for ever)",
+    )
+
+    cluster = parser.add_argument_group("the cluster")
+    add = cluster.add_mutually_exclusive_group().add_argument
+    add("--from", dest="source", metavar="URL|FILE", help="copy a live cluster, or a snapshot of one")
+    add("--fleet", type=Path, metavar="FILE", help="a YAML file that describes the nodes")
+    add("--nodes", type=int, metavar="N", help="make up so many of each kind that the jobs need (default: 3)")
+    cluster.add_argument(
+        "--nomad", metavar="VERSION|PATH", help="what the twin runs (default: the source's version)"
+    )
+    cluster.add_argument(
+        "--upgrade-from", metavar="VERSION|PATH", help="start on this, and upgrade to --nomad"
+    )
+
+    drain = parser.add_argument_group("the drain")
+    drain.add_argument(
+        "--drain", action="append", default=[], metavar="NODE", help="repeat it for drains at once"
+    )
+    drain.add_argument(
+        "--rolling", action="store_true", help="take nodes in turn, and reopen each (default without --drain)"
+    )
+    add = drain.add_mutually_exclusive_group().add_argument
+    add("--deadline", default="1h", metavar="D", help="as for `nomad node drain` (default: 1h)")
+    add("--no-deadline", action="store_true")
+    add("--force", action="store_true")
+    drain.add_argument("--ignore-system", action="store_true")
+
+    add = parser.add_argument_group("the answer").add_argument
+    add("--max-outage", default="0s", metavar="D", help="an outage up to this is no finding (default: 0s)")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="JOB:FINDING",
+        help="accept a finding; JOB may be a pattern",
+    )
+    add("--json", action="store_true", help="print only JSON on standard output")
+    add_artifacts_option(parser)
+    return parser
+
+
+def _seconds(text: str | None) -> float | None:
+    if text is not None and durations.seconds(text) > _LONGEST:
+        raise BadInput(f"{text} is longer than the limit of a year")
+    return None if text is None else durations.seconds(text)
+
+
+def _source(given: argparse.Namespace) -> Snapshot | Fleet | int | None:
+    if given.fleet:
+        return Fleet.load(given.fleet)
+    if given.source is None:
+        if given.nodes is not None and not 1 <= given.nodes <= MAX_NODES:
+            raise BadInput(f"--nodes must be between 1 and {MAX_NODES}, not {given.nodes}")
+        return int(given.nodes) if given.nodes else None
+    if "://" in given.source or not given.source.strip():
+        return copying.take(connection.connect(given.source, copying.POLICY))
+    return Snapshot.load(Path(given.source).expanduser())

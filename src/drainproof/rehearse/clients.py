@@ -1,0 +1,90 @@
+"""Plays every client of the twin: it hears what the server wants, and answers through stand-ins."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from drainproof.history.records import Allocation, JobKey
+from drainproof.nomad import shapes
+from drainproof.nomad.rpc import Report
+from drainproof.rehearse.snapshot import Pace, Placed
+from drainproof.rehearse.standins import StandIn, Times
+
+GroupKey = tuple[JobKey, str]
+
+
+class Clients:
+    def __init__(self, jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) -> None:
+        self.at_once = True  # until the drains begin
+        self.on_node: dict[str, list[StandIn]] = defaultdict(list)
+        self.in_group: dict[GroupKey, list[StandIn]] = defaultdict(list)
+        self._jobs, self._times = {job.key: job for job in jobs}, times
+        self._by_id: dict[str, StandIn] = {}
+        self._active: list[StandIn] = []  # those that wait to begin, or have something left to report
+        self._models: dict[GroupKey, dict[str, Placed]] = defaultdict(dict)
+        for placed in live:
+            self._models[placed.job_key, placed.group][placed.name] = placed
+
+    def hear(self, state: Allocation, now: float) -> None:
+        if not (stand_in := self._by_id.get(state.id) or self._create(state, now)):
+            return
+        stand_in.state = state
+        if not (state.live or state.ended or stand_in.stopping):
+            stand_in.stop(now)
+            self._active.append(stand_in)
+
+    def _create(self, state: Allocation, now: float) -> StandIn | None:
+        job = self._jobs.get(state.job_key)
+        if not (job and (group := job.group(state.group))):
+            return None
+        models = self._models[state.job_key, state.group]
+        paces = (placed.pace for placed in (*filter(None, [models.get(state.name)]), *models.values()))
+        pace = next(
+            (p for p in paces if p.start is not None), next((m.pace for m in models.values()), Pace())
+        )
+        sound = {placed.healthy for placed in models.values()} - {None} != {False}
+        stand_in = self._by_id[state.id] = StandIn(state, job, group, pace, self._times, sound)
+        self.on_node[state.node_id].append(stand_in)
+        self.in_group[state.job_key, state.group].append(stand_in)
+        if state.status == "running":
+            stand_in.go_on(now)
+        if not state.ended:
+            self._active.append(stand_in)
+        return stand_in
+
+    def reports(self, now: float) -> dict[str, list[tuple[Allocation, Report]]]:
+        """What is due, by node."""
+        due = defaultdict(list)
+        self._active = [s for s in dict.fromkeys(self._active) if s.script or not s.begun]
+        for stand_in in self._active:
+            if not (stand_in.begun or self._has_to_wait(stand_in)):
+                stand_in.begin(now, at_once=self.at_once and not stand_in.state.found)
+            if report := stand_in.due(now):
+                due[stand_in.state.node_id].append((stand_in.state, report))
+        return due
+
+    def _has_to_wait(self, stand_in: StandIn) -> bool:
+        """For the allocation that it replaces, for any that it preempts, and for its volumes."""
+        state, volumes = stand_in.state, stand_in.exclusive_volumes
+        before = self._by_id.get(state.previous_id or "")
+        evicted = (s for s in self.on_node[state.node_id] if state.id in s.state.why_stopped)
+        rivals = (
+            (s for s in self._by_id.values() if s.begun and volumes & s.exclusive_volumes) if volumes else ()
+        )
+        return any(not other.state.ended for other in (*filter(None, [before]), *evicted, *rivals))
+
+    def next_report_at(self) -> float:
+        return min((stand_in.script[0][0] for stand_in in self._active if stand_in.script), default=math.inf)
+
+    def are_changing(self) -> bool:
+        return any(stand_in.is_changing for stand_in in self._active)
+
+    def staying_on(self, node_id: str) -> Iterator[StandIn]:
+        return (stand_in for stand_in in self.on_node[node_id] if not stand_in.state.ended)
+
+    def may_move(self, stand_in: StandIn) -> bool:
+        """Whether its group has an allocation to spare, by what the drainer is documented to count."""
+        group, state = stand_in.group, stand_in.state
+        peers = (peer.state for peer in self.in_group[state.job_key, state.group])
+        serving = sum(peer.live and not peer.marked and peer.healthy is not None for peer in peers)
+        return bool(group.Migrate and serving > group.Count - group.Migrate.MaxParallel)

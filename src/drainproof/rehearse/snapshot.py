@@ -1,0 +1,91 @@
+"""A cluster's nodes and work, as far as they decide a drain. docs/rehearse.md describes the file."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from drainproof.errors import BadInput
+from drainproof.history.records import JobKey
+from drainproof.nomad import shapes
+from drainproof.support import files, userfiles, versions
+
+VERSION = 1
+MAX_BYTES = 256 * 1024 * 1024
+
+
+class Pace(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How long a live allocation took, in seconds. None where it did not show."""
+
+    start: float | None = None  # until its tasks ran
+    checks: float = 0.0  # from then until min_healthy_time began to count
+    work: float | None = None  # until batch work had finished
+
+
+class Placed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    namespace: str
+    job: str
+    group: str
+    name: str
+    node_id: str
+    status: Literal["pending", "running", "complete"]
+    share: shapes.Share
+    healthy: bool | None = None
+    age: float = 0.0  # for how long its tasks have run
+    pace: Pace = Pace()
+
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job
+
+
+class Omission(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that the twin does not model. If it is about a job, it counts when a drain touches that."""
+
+    what: str
+    job: JobKey | None = None
+    decisive: bool = False  # it could change the answer
+
+    def __str__(self) -> str:
+        return f"{job_name(self.job)}: {self.what}" if self.job else self.what
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    taken_at: float = 0.0
+    nomad_version: str = ""
+    scheduler: shapes.Scheduler = msgspec.field(default_factory=shapes.Scheduler)
+    nodes: tuple[shapes.Node, ...]
+    draining: tuple[str, ...] = ()  # ids of nodes
+    jobs: tuple[shapes.Job, ...] = ()
+    allocations: tuple[Placed, ...] = ()
+    volumes: tuple[shapes.CsiVolume, ...] = ()
+    omissions: tuple[Omission, ...] = ()
+
+    def save(self, path: Path) -> None:
+        files.write(path, [files.as_json(self), "\n"])
+
+    @classmethod
+    def load(cls, path: Path) -> "Snapshot":
+        document = userfiles.load_json(path, MAX_BYTES)
+        if not (isinstance(document, dict) and isinstance(document.get("version"), int)):
+            raise BadInput(f"{path} is not a snapshot: take one with `drainproof snapshot`")
+        if document["version"] > VERSION:
+            raise BadInput(
+                f"{path} has format version {document['version']}: read it with a newer drainproof"
+            )
+        try:
+            snapshot = msgspec.convert(document, cls)
+            versions.Release.of(snapshot.nomad_version)
+        except (msgspec.ValidationError, BadInput) as error:
+            raise BadInput(f"{path} is not a whole snapshot: {error}") from None
+        nodes = {node.ID for node in snapshot.nodes}
+        for placed in snapshot.allocations:
+            if placed.node_id not in nodes:
+                raise BadInput(f"{path} is not a whole snapshot: it lacks the node of {placed.name}")
+        return snapshot
+
+
+def job_name(key: JobKey) -> str:
+    return key[1] if key[0] == "default" else "/".join(key)

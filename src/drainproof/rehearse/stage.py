@@ -1,0 +1,191 @@
+"""Runs the twin in the jobs' own time, and records it.
+
+The clock may jump only while Nomad has nothing to do. So this knows what the drainer owes, but never acts in
+its place: if Nomad does not pay, the rules say so.
+"""
+
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from drainproof.errors import Inconclusive
+from drainproof.history.records import Allocation, Deployment, Event, JobKey, NodeState, Record, Stall
+from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.follower import Follower
+from drainproof.nomad.recorder import note_stalls
+from drainproof.nomad.survey import Survey, in_parallel
+from drainproof.rehearse.clients import Clients
+from drainproof.rehearse.clock import Clock
+from drainproof.rehearse.twin import ROOM, Twin
+
+_TICK = 0.02
+_UNBLOCKING = 0.25  # work that waited for room is woken out of our sight
+_PATIENCE = 7.0  # the drainer commits after 1 s, and merges deadlines within 5 s
+_HUNG = 120.0
+_AT_ONCE = 32
+
+
+class Stage:
+    def __init__(self, twin: Twin, clients: Clients) -> None:
+        self.clock, self.clients = Clock(), clients
+        self.records: list[Record] = []
+        self.nodes: dict[str, NodeState] = {}
+        self.deployments: dict[str, Deployment] = {}
+        self._twin, self._survey = twin, Survey(twin.api.http)
+        self._inbox: queue.Queue[list[Event] | Stall | str] = queue.Queue()
+        self._pool = ThreadPoolExecutor(_AT_ONCE)
+        self._index, self._heard_at = 0, time.time()
+        self._changed: dict[object, int] = {}  # the latest index that bore on each job and node
+        self._forgiven: set[object] = set()
+        self._terms: dict[str, DrainRequest] = {}  # of each drain
+        self._deadlines: dict[str, float] = {}
+        self._forced: set[str] = set()
+
+    @contextmanager
+    def recording(self, jobs: list[JobKey]) -> Iterator[None]:
+        """Begins with what is there. The server's schedulers must be off."""
+        survey, stopping = self._survey, threading.Event()
+        self._index = index = survey.index()
+        found: list[Event] = [node.state for node in survey.nodes()]
+        found += filter(None, in_parallel(survey.job, jobs))
+        found += (listed.state for each in in_parallel(survey.allocations_of, jobs) for listed in each)
+        now = time.time()
+        self._take([replace(event, at=now, found=True) for event in found])
+        follower = Follower(self._twin.endpoint, index, self._inbox.put, lambda why, _: self._inbox.put(why))
+        follower.start()
+        threading.Thread(target=note_stalls, args=(self._inbox.put, stopping), daemon=True).start()
+        try:
+            with self._pool:
+                yield
+        finally:
+            stopping.set()
+            follower.stop()
+
+    def drain(self, node_id: str, request: DrainRequest) -> None:
+        self._terms[node_id] = request
+        if request.force:
+            self._forced.add(node_id)
+        elif request.deadline:
+            self._deadlines[node_id] = self.clock.now() + request.deadline
+        self._twin.api.drain(node_id, request)
+
+    def forget(self, node_id: str) -> None:
+        """Once its drain is over."""
+        del self._terms[node_id]
+
+    def settle(self) -> None:
+        """Until Nomad has nothing to do, without a jump."""
+        self.run_until(lambda: True)
+
+    def run_until(self, done: Callable[[], bool]) -> bool:
+        """False if nothing more can happen."""
+        self._heard_at = time.time()
+        while True:
+            self._listen()
+            self._report()
+            self._fire_deadlines(idle=False)
+            if not self._is_idle():
+                if time.time() > self._heard_at + _HUNG:
+                    raise Inconclusive(
+                        f"the twin's scheduler did nothing for {_HUNG:g} s, but has work to do"
+                    )
+            elif done():
+                return True
+            elif not self._fire_deadlines(idle=True):
+                if (
+                    moment := min(self.clients.next_report_at(), *self._coming_deadlines(), math.inf)
+                ) == math.inf:
+                    return False
+                self.clock.jump_to(moment)
+
+    def _listen(self, patience: float = 0) -> bool:
+        heard = False
+        while True:
+            try:
+                item = (
+                    self._inbox.get(timeout=patience) if patience and not heard else self._inbox.get_nowait()
+                )
+            except queue.Empty:
+                return heard
+            heard = True
+            if isinstance(item, str):
+                raise Inconclusive(item)
+            if isinstance(item, Stall):
+                self.records.append(replace(item, at=self.clock.of(item.at)))
+            else:
+                self._take([self.clock.stamp(event) for event in item])
+
+    def _take(self, events: list[Event]) -> None:
+        self._heard_at = time.time()
+        for event in events:
+            self._index = max(self._index, event.index)
+            if getattr(event, "job_key", None) == ROOM:
+                continue
+            if isinstance(event, NodeState):
+                if event.drain and event.id in self._deadlines:
+                    event = replace(event, drain=replace(event.drain, deadline_at=self._deadlines[event.id]))
+                self.nodes[event.id], self._changed[event.id] = event, event.index
+            elif isinstance(event, Allocation):
+                self._changed[event.job_key] = self._changed[event.node_id] = event.index
+                self.clients.hear(event, event.at)
+            elif isinstance(event, Deployment):
+                self.deployments[event.id] = event
+            self.records.append(event)
+
+    def _report(self) -> None:
+        due = self.clients.reports(self.clock.now())
+        list(self._pool.map(self._twin.rpc.report, due, due.values()))
+
+    def _coming_deadlines(self) -> list[float]:
+        return [self._deadlines[node] for node in self._terms if self._awaits_deadline(node)]
+
+    def _awaits_deadline(self, node_id: str) -> bool:
+        return bool(node_id in self._deadlines and node_id not in self._forced and self.nodes[node_id].drain)
+
+    def _fire_deadlines(self, *, idle: bool) -> bool:
+        """The server's clock is behind ours, so it is given a deadline that has come.
+
+        While Nomad is busy, a drain that waits for nothing may be ending, and this would begin another.
+        """
+        due = [
+            node
+            for node in self._terms
+            if self._awaits_deadline(node) and self._deadlines[node] <= self.clock.now()
+            if idle or any(not (s.goes_last or s.stopping) for s in self.clients.staying_on(node))
+        ]
+        for node in due:
+            self._forced.add(node)
+            self._twin.api.drain(
+                node, DrainRequest(deadline=1e-3, ignore_system=self._terms[node].ignore_system)
+            )
+        return bool(due)
+
+    def _is_idle(self) -> bool:
+        if debts := set(self._debts()) - self._forgiven:
+            if not self._listen(_TICK) and time.time() > self._heard_at + _PATIENCE:
+                self._forgiven |= debts
+            return False
+        quiet = _UNBLOCKING if self._twin.has_blocked_work() else _TICK
+        busy = self._listen(max(self._heard_at + quiet - time.time(), _TICK / 4))
+        return not (
+            busy or self._twin.is_scheduling() or self._survey.index() > self._index or self._listen()
+        )
+
+    def _debts(self) -> Iterator[object]:
+        """What Nomad is about to do. One that was forgiven is owed again when something about it changes."""
+        for node_id in self._terms:
+            staying = list(self.clients.staying_on(node_id))
+            awaited = [stand_in for stand_in in staying if not stand_in.goes_last]
+            if self.nodes[node_id].drain and (node_id in self._forced or not awaited):
+                yield "completion", node_id, self._changed[node_id]
+            for stand_in in staying:
+                state = stand_in.state
+                paced = self.nodes[node_id].drain and stand_in in awaited and self.clients.may_move(stand_in)
+                if state.live and (state.marked or paced):
+                    yield "move", state.job_key, self._changed[state.job_key]
