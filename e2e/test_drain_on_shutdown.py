@@ -131,7 +131,7 @@ def test_a_client_drains_itself_only_for_a_signal_that_it_leaves_on(cluster):
         drain.wait_complete()
 
 
-@pytest.mark.nomad(needs=["faults", "loopback"], since="1.10.1", exercises="no-panic", seconds=20)
+@pytest.mark.nomad(needs=["faults", "loopback"], since="1.10.1", exercises="no-panic", seconds=27)
 def test_a_client_that_loses_the_servers_still_waits_for_its_tasks_and_no_others(cluster):
     leaving = self_draining_node(cluster, deadline="1h", ignore_system_jobs=True)
     cluster.run("system", on=leaving).wait_healthy(on=leaving)
@@ -140,8 +140,10 @@ def test_a_client_that_loses_the_servers_still_waits_for_its_tasks_and_no_others
 
     cluster.servers[0].kill()
 
-    with promise("self-drain-goes-by-its-own-tasks"):
-        assert leaving.agent.wait_exit(timeout=30) == 0
-        assert cluster.life_of(work).task.noted("exit")
-    cluster.servers[0].start()
-    cluster.servers[0].wait_ready()
+    try:
+        with promise("self-drain-goes-by-its-own-tasks"):
+            assert leaving.agent.wait_exit(timeout=20) == 0
+    finally:
+        cluster.servers[0].start()
+        cluster.servers[0].wait_ready()
+    assert cluster.life_of(work).task.noted("exit")

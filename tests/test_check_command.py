@@ -4,17 +4,18 @@ import pytest
 
 from drainproof import cli
 from drainproof.history.file import VERSION, History
-from drainproof.history.records import End, Gap, Header
+from drainproof.history.records import End, Gap, Header, NodeState
 from drainproof.nomad import agent_log
 
 HEADER = Header(at=1, version=VERSION, scenario="test_it", nomad_version="1.11.3")
+NODE = NodeState(at=1, index=1, id="n", name="client-1", status="ready", eligible=True)
 PANIC = "2024-01-02T03:04:05.000Z [INFO]  fine\n2024-01-02T03:0402 [INFO]  torn\npanic: oh no\ngoroutine 1"
 
 
 @pytest.fixture
 def path(tmp_path):
     path = tmp_path / "history.jsonl"
-    History(HEADER, [], End(at=9, how="finished")).save(path)
+    History(HEADER, [NODE], End(at=9, how="finished")).save(path)
     return path
 
 
@@ -29,7 +30,7 @@ def path(tmp_path):
     ],
 )
 def test_exit_codes(path, capsys, records, how, outcome, status):
-    History(HEADER, records, End(at=9, how=how)).save(path)
+    History(HEADER, [NODE, *records], End(at=9, how=how)).save(path)
 
     assert cli.main(["check", str(path.parent)]) == status
     assert capsys.readouterr().out.startswith(f"{outcome}: test_it on Nomad 1.11.3")
@@ -44,7 +45,7 @@ def test_a_history_that_went_through_windows(path):
 DAMAGE = {
     "is empty": lambda whole: b"",
     "is truncated: its last line": lambda whole: whole.splitlines(keepends=True)[0],
-    "is truncated: line 2": lambda whole: whole[:-5],
+    "is truncated: line 3": lambda whole: whole[:-5],
     "is damaged: line 2": lambda whole: whole.replace(b"\n", b"\nnonsense\n", 1),
     "has format version 99": lambda whole: b'{"kind": "new", "version": 99}\n',
     "holds more than one history": lambda whole: whole * 2,

@@ -45,7 +45,7 @@ def test_a_known_issue_names_things_that_exist(issue):
         if signature.rule:
             assert signature.rule in [rule.name for rule in rules.BUILT_IN]
         else:
-            assert f'promise("{signature.assertion}")' in suites
+            assert f'"{signature.assertion}"' in suites
     if issue.shown_by:
         file, _, test = issue.shown_by.partition("::")
         assert f"def {test.partition('[')[0]}(" in (ROOT / file).read_text()

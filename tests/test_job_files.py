@@ -48,7 +48,12 @@ def arguments(spec):
     return next(spec.tasks())["Config"]["args"]
 
 
-@pytest.mark.parametrize("path", sorted(places.JOBS.glob("*.hcl")), ids=lambda path: path.name)
+NEWER_THAN_THE_PINNED_NOMAD = {places.JOBS / "timed.nomad.hcl"}
+
+
+@pytest.mark.parametrize(
+    "path", sorted({*places.JOBS.glob("*.hcl")} - NEWER_THAN_THE_PINNED_NOMAD), ids=lambda path: path.name
+)
 def test_a_bundled_job_needs_nothing_but_nomad(nomad, path):
     command = [nomad.path, "job", "run", "-output", path]
     job = json.loads(subprocess.check_output(command, env=quiet_environment()))["Job"]

@@ -214,6 +214,7 @@ NEAR_MISSES = {
     "max-run-duration": changed(Allocation, timed_out=False),
     "shared-volume-detached-early": changed(CsiNote, shared=False),
     "second-kill-finds-no-cgroup": NOT_LOGGED,
+    "self-drain-without-servers": NOT_LOGGED,
 }
 
 

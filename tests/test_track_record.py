@@ -15,10 +15,13 @@ BUG = KnownIssue(
     red="1.5.0",
     green="1.5.6",
 )
+ISSUES = {"it": "bug", "another-known-issue": "another"}
 
 
 def result(version, outcome, *names):
-    findings = tuple(Finding(source="assertion", name=name, message="") for name in names)
+    findings = tuple(
+        Finding(source="assertion", name=name, message="", known_issue=ISSUES.get(name)) for name in names
+    )
     judgement = Judgement(outcome=outcome, findings=findings, reason="why")
     return Result(scenario="s", build=Build(version, version, "nomad", ""), judgement=judgement)
 

@@ -23,7 +23,7 @@ def test_the_tutorial(tmp_path):
             commands += 1
 
             output = done.stdout + done.stderr
-            assert done.returncode == ("Nomad broke" in step), output
+            assert done.returncode == ("The check " in step or "Nomad broke" in step), output
             for line in shown:
                 assert re.search(".*".join(map(re.escape, line.split("..."))), output), f"{line}\n{output}"
     assert commands == PAGE.read_text().count("\n$ ") > 0

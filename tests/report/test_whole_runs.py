@@ -13,6 +13,7 @@ import os, signal, pytest, story
 from drainproof.plugin.harness import TRIAL
 
 class Replay:
+    unsaved = ''
     def __init__(self, folder): self.folder = folder
     def finish(self, error, location): return story.Story().history()
     def access(self): return []
