@@ -76,6 +76,7 @@ class Rpc:
             by_node.setdefault(placement.node_id, []).append(
                 {
                     "ID": str(uuid.uuid4()),
+                    "EvalID": self._evaluation["EvalID"],
                     "Namespace": key[0],
                     "JobID": key[1],
                     "Name": placement.name,

@@ -55,10 +55,14 @@ def _harmless(original: Json) -> Json:
             (task.get("Resources") or {}).pop("NUMA", None)
             for template in task.get("Templates") or ():
                 template["EmbeddedTmpl"] = template.get("EmbeddedTmpl") and "-"
-        for service in _services(group):
+        for number, service in enumerate(_services(group)):
             service["Cluster"] = service["Meta"] = None
             if gateway := (service.get("Connect") or {}).get("Gateway"):
+                # A mesh gateway takes as much room, and is the one kind that is not written to Consul.
                 gateway.update(Ingress=None, Terminating=None, Mesh={})
+                service["PortLabel"] = label = f"gateway-{number}"
+                for network in group.get("Networks") or ():
+                    network["DynamicPorts"] = [*(network.get("DynamicPorts") or ()), {"Label": label}]
     return job
 
 

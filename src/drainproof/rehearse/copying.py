@@ -49,8 +49,9 @@ class _Copy:
         self._note_deployments(raw)
 
         now, finished = self._survey.now(), paces.longest_runs(stubs)
+        stopped = {key: [stub for stub in stubs[key] if stub["DesiredStatus"] != "run"] for key in jobs}
         allocations = [
-            _placed(stub, job, group, stubs[key], finished, now)
+            _placed(stub, job, group, stopped[key], finished, now)
             for key, job in jobs.items()
             for stub in stubs[key]
             if (group := job.group(stub["TaskGroup"])) and stub["NodeID"] in nodes
@@ -188,7 +189,7 @@ def _counts(stub: Json, job: Json) -> bool:
 
 
 def _placed(
-    stub: Json, job: shapes.Job, group: shapes.Group, siblings: list[Json], runs: paces.Runs, now: float
+    stub: Json, job: shapes.Job, group: shapes.Group, stopped: list[Json], runs: paces.Runs, now: float
 ) -> Placed:
     state = decode.allocation(stub, now, 0)
     started = paces.started_at(state, group)
@@ -202,5 +203,5 @@ def _placed(
         share=shapes.read(stub.get("AllocatedResources") or {}, shapes.Share),
         healthy=state.healthy,
         age=round(max(now - started, 0), 3) if started else 0.0,
-        pace=paces.of(stub, group, siblings, runs),
+        pace=paces.of(stub, group, stopped, runs),
     )

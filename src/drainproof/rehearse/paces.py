@@ -8,7 +8,8 @@ from drainproof.rehearse.snapshot import Pace
 Runs = dict[tuple[str, str, str], float]  # by namespace, job and group
 
 
-def of(stub: Json, group: shapes.Group, siblings: list[Json], runs: Runs) -> Pace:
+def of(stub: Json, group: shapes.Group, stopped: list[Json], runs: Runs) -> Pace:
+    """`stopped` are those of its job that were told to stop."""
     state = decode.allocation(stub, 0, 0)
     work = runs.get(_family(state))
     started, received = started_at(state, group), _moments(stub, "Received")
@@ -16,7 +17,10 @@ def of(stub: Json, group: shapes.Group, siblings: list[Json], runs: Runs) -> Pac
         return Pace(work=work)
     # It may have waited for the one that it replaced, and the twin adds that wait by itself.
     waits = (
-        end for other in siblings if other["Name"] == stub["Name"] for end in _moments(other, "Terminated")
+        end
+        for other in siblings
+        if other["Name"] == stub["Name"] and other is not stub
+        for end in _moments(other, "Terminated")
     )
     began = max([min(received), *(end for end in waits if end < started)])
     first_start = min(_moments(stub, "Started", group), default=started)

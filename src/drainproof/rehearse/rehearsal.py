@@ -45,7 +45,10 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Answer, st
     source = question.source
     if isinstance(source, Snapshot):
         _nodes_to_drain(source, question.drain)  # a mistyped name need not wait for a server
-    target, omissions = _build_for(question)
+    if isinstance(source, Snapshot) and not (question.nomad or question.upgrade_from):
+        target, omissions = build_like(source)
+    else:
+        target, omissions = build.resolve(question.nomad or build.default_spec()), []
     first = build.resolve(question.upgrade_from) if question.upgrade_from else target
     if first.release > target.release:
         raise BadInput(
@@ -84,11 +87,9 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Answer, st
     return answer.conclude(outcome, snapshot, jobs, question.tolerance, assumptions), log
 
 
-def _build_for(question: Question) -> tuple[Build, list[Omission]]:
+def build_like(source: Snapshot) -> tuple[Build, list[Omission]]:
     """The source's own release if it can be had, or else the nearest."""
-    if question.nomad or question.upgrade_from or not isinstance(question.source, Snapshot):
-        return build.resolve(question.nomad or build.default_spec()), []
-    theirs = question.source.nomad_version
+    theirs = source.nomad_version
     wanted = ".".join(map(str, Release.of(theirs)))
     installed = [spec for spec in [build.default_spec()] if spec != build.PINNED]
     for spec in (*installed, wanted, f"hashicorp:{wanted}"):

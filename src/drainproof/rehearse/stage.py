@@ -26,6 +26,7 @@ from drainproof.rehearse.twin import ROOM, Twin
 
 _TICK = 0.02
 _UNBLOCKING = 0.25  # work that waited for room is woken out of our sight
+_IN_FLIGHT = 0.5
 _PATIENCE = 7.0  # the drainer commits after 1 s, and merges deadlines within 5 s
 _HUNG = 120.0
 _AT_ONCE = 32
@@ -172,10 +173,13 @@ class Stage:
                 self._forgiven |= debts
             return False
         quiet = _UNBLOCKING if self._twin.has_blocked_work() else _TICK
-        busy = self._listen(max(self._heard_at + quiet - time.time(), _TICK / 4))
-        return not (
-            busy or self._twin.is_scheduling() or self._survey.index() > self._index or self._listen()
-        )
+        if self._listen(max(self._heard_at + quiet - time.time(), _TICK / 4)) or self._twin.is_scheduling():
+            return False
+        if (index := self._survey.index()) > self._index:
+            if not self._listen(_IN_FLIGHT):  # a plan that changes nothing has an index, but no event
+                self._index = index
+            return False
+        return not self._listen()
 
     def _debts(self) -> Iterator[object]:
         """What Nomad is about to do. One that was forgiven is owed again when something about it changes."""

@@ -1,0 +1,33 @@
+"""Job files of any shape, in Nomad's JSON."""
+
+import json
+
+SECOND = 10**9
+
+
+def task(name="app", script="exec sleep 3600", cpu=20, **settings):
+    config = {"command": "/bin/sh", "args": ["-c", script]}
+    resources = {"CPU": cpu, "MemoryMB": 32}
+    return {"Name": name, "Driver": "raw_exec", "Config": config, "Resources": resources, **settings}
+
+
+def warm_up(seconds):
+    return task("warm-up", f"sleep {seconds}", Lifecycle={"Hook": "prestart"})
+
+
+def job(name, count=1, *, tasks=(), type="service", parallel=1, healthy=0, group=(), **settings):
+    timers = {"Migrate": {"MaxParallel": parallel, "MinHealthyTime": healthy * SECOND}}
+    timers["Update"] = {"MinHealthyTime": 0}
+    group = {"Name": "app", "Count": count, "Tasks": list(tasks) or [task()], **dict(group)}
+    groups = [(timers if type == "service" else {}) | group]
+    return {"ID": name, "Type": type, "Datacenters": ["dc1"], "TaskGroups": groups, **settings}
+
+
+def must(target, value, operand="="):
+    return [{"LTarget": target, "Operand": operand, "RTarget": value}]
+
+
+def saved(folder, job):
+    path = folder / f"{job['ID']}.json"
+    path.write_text(json.dumps({"Job": job}))
+    return path
