@@ -16,12 +16,7 @@ def of(stub: Json, group: shapes.Group, stopped: list[Json], runs: Runs) -> Pace
     if not (started and received) or any(task.restarts for task in state.tasks.values()):
         return Pace(work=work)
     # It may have waited for the one that it replaced, and the twin adds that wait by itself.
-    waits = (
-        end
-        for other in siblings
-        if other["Name"] == stub["Name"] and other is not stub
-        for end in _moments(other, "Terminated")
-    )
+    waits = (end for old in stopped if old["Name"] == stub["Name"] for end in _moments(old, "Terminated"))
     began = max([min(received), *(end for end in waits if end < started)])
     first_start = min(_moments(stub, "Started", group), default=started)
     return Pace(start=round(max(first_start - began, 0), 3), checks=_checks(stub, group, started), work=work)
