@@ -11,7 +11,7 @@ VARIETY = (
     "mkdir -p deep/er empty private && chmod 700 private && echo 1 >deep/er/file && echo 2 >.hidden"
     " && : >blank && echo 3 >'a b' && echo 4 >script && chmod 755 script && echo 5 >secret"
     " && chmod 600 secret && { chown 1:1 secret || :; } && ln -s script link"
-    " && head -c 70001 /dev/urandom >odd-size"
+    " && head -c 70001 /dev/urandom >odd-size && echo 6 >deep/$(printf %0150d 0)"
 )
 # What a task sees there, with each file's owner, permissions, link target and content.
 SURVEY = (
@@ -67,6 +67,23 @@ def test_what_a_task_writes_as_it_stops_arrives_too(cluster):
         assert cluster.read_files(*job.wait_healthy(on=spare), "alloc/data") == {"last": b"saved\n"}
 
 
+def test_secrets_and_temporary_files_stay_behind(cluster):
+    source, spare = cluster.nodes
+    folders = "$NOMAD_SECRETS_DIR $NOMAD_ALLOC_DIR/tmp $NOMAD_TASK_DIR/../tmp $NOMAD_TASK_DIR"
+    finder = {"prepare": f"for d in {folders}; do [ ! -e $d/left ] || note found $d; : >$d/left; done"}
+    job = cluster.run("custom", on=source, groups=MIGRATING, tasks={"app": finder})
+    (old,) = job.wait_healthy(on=source)
+    eventually(lambda: cluster.life_of(old).task.noted("prepared"))
+
+    source.drain().wait_complete()
+
+    (new,) = job.wait_healthy(on=spare)
+    eventually(lambda: cluster.life_of(new).task.noted("prepared"))
+    with promise("only-the-disk-follows"):
+        found = [note.detail for note in cluster.life_of(new).notes if note.what == "found"]
+        assert [folder.rpartition("/")[2] for folder in found] == ["local"]
+
+
 @pytest.mark.nomad(exercises="replacement-waits")
 @pytest.mark.parametrize(
     "disk", [{"sticky": True}, {"migrate_disk": True, "sticky": True}], ids=["sticky", "migrating"]
@@ -84,9 +101,10 @@ def test_a_disk_is_handed_over_within_one_node(cluster, disk):
         assert surveys(cluster, *job.wait_healthy(on=home, timeout=20)) == written
 
 
-def test_an_absolute_link_does_not_cost_the_rest_of_the_disk(cluster):
+@pytest.mark.parametrize("target", ["$PWD/kept", "../data/kept"], ids=["absolute", "upward"])
+def test_a_link_does_not_cost_the_rest_of_the_disk(cluster, target):
     source, spare = cluster.nodes
-    linked = fills("$NOMAD_ALLOC_DIR/data", "echo 1 >kept && ln -s $PWD/kept link")
+    linked = fills("$NOMAD_ALLOC_DIR/data", f"echo 1 >kept && ln -s {target} link")
     here_only = {"prepare": f'[ "${{node.unique.id}}" = {source.id} ] && {linked["prepare"]}'}
     job = cluster.run("custom", on=source, groups=MIGRATING, tasks={"app": here_only})
     surveys(cluster, *job.wait_healthy(on=source))

@@ -1,5 +1,8 @@
 """A node keeps a record of its last drain, and an event for each step."""
 
+import time
+from datetime import datetime
+
 import pytest
 
 from drainproof import consistently, eventually, promise
@@ -73,3 +76,26 @@ def test_a_change_of_eligibility_is_recorded_and_moves_nothing(cluster):
     with promise("cordon-moves-nothing"):
         job.update()
         consistently(job.running, duration=1.5)
+
+
+@pytest.mark.nomad(needs=["own-cluster"], seconds=9)
+@pytest.mark.parametrize("ending", ["complete", "canceled"])
+def test_the_record_says_when_the_drain_began_and_ended(cluster, ending):
+    (node,) = cluster.nodes
+    job = cluster.run("batch")
+    job.wait_running()
+    drain = node.drain(deadline="1h")
+    consistently(job.running, duration=2.5)
+    ended_after = time.time()
+
+    if ending == "complete":
+        node.drain(force=True).wait_complete()
+    else:
+        drain.cancel()
+
+    with promise("times-are-recorded"):  # Nomad rounds them down to a second
+        record = eventually(lambda: node.last_drain.status == ending and node.last_drain)
+        assert record.started_at == pytest.approx(drain.started_at - 0.5, abs=1.5)
+        assert ended_after - 1 <= record.updated_at <= time.time()
+        stamps = [datetime.fromisoformat(e["Timestamp"]) for e in cluster.read(f"node/{node.id}")["Events"]]
+        assert ended_after - 1 <= stamps[-1].timestamp() <= time.time()

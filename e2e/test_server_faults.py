@@ -2,7 +2,7 @@
 
 import pytest
 
-from drainproof import premise, promise
+from drainproof import consistently, premise, promise
 
 pytestmark = pytest.mark.nomad(
     clients=2, profile="ha", needs=["faults"], exercises="max-parallel", seconds=35
@@ -86,3 +86,20 @@ def test_a_new_leader_notices_the_end_of_a_task_that_was_already_stopping(cluste
     job.wait_ended()
     with promise("drain-finishes"):
         drain.wait_complete(timeout=22)
+
+
+@pytest.mark.nomad(clients=1, profile="default", exercises="deadline-honoured", seconds=24)
+def test_a_deadline_does_not_start_anew_with_a_new_leader(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("batch")
+    job.wait_running()
+    drain = node.drain(deadline=16)
+    consistently(job.running, duration=8)
+
+    cluster.wait_leader().restart()
+
+    cluster.wait_leader()
+    with premise("the new leader took over before the deadline"):
+        assert drain.running
+    with promise("deadline-is-kept"):
+        assert drain.wait_complete().completed_at < drain.deadline_at + 7

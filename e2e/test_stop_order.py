@@ -125,3 +125,25 @@ def test_a_task_that_fails_as_it_stops_is_not_restarted(cluster):
     life = cluster.life_of(old)
     with promise("stopped-for-good"):
         assert (life.last.status, life.task.reported.restarts) == ("complete", 0)
+
+
+@pytest.mark.nomad(exercises="deadline-honoured")
+def test_a_task_that_only_waits_does_not_hold_the_drain(cluster):
+    """One waits to be restarted, and the other for a prestart task."""
+    node = cluster.nodes[0]
+    patient = {"app": {"restarts": 3, "restart_delay": "5m"}}
+    crashed = cluster.run("custom", on=node, groups=patient, tasks={"app": {"seconds": 0, "exit_code": 1}})
+    unstarted = cluster.run("custom", on=node, tasks={"app": {}, "before": {"hook": "prestart"}})
+    with premise("both are waiting"):
+        eventually(lambda: any(a.tasks and a.tasks["app"].restarts for a in crashed.allocations()))
+        eventually(lambda: any(life.started_at for life in cluster.lives_of(unstarted.allocations())))
+
+    node.drain(force=True).wait_complete()
+
+    with promise("waiting-tasks-stop-at-once"):
+        (first,), (second,) = (
+            crashed.wait_ended(on=node, timeout=10),
+            unstarted.wait_ended(on=node, timeout=10),
+        )
+        assert [note.what for note in cluster.life_of(first).notes].count("start") == 1
+        assert not cluster.life_of(second).tasks["app"].started_at

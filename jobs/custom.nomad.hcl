@@ -15,7 +15,7 @@ locals {
   group = {
     count          = 1, max_parallel = 1, min_healthy_time = "0s", canary = 0, shutdown_delay = "0s"
     services       = 0, migrate_disk = false, sticky = false, distinct_hosts = false
-    update_healthy = "0s", restarts = 0
+    update_healthy = "0s", restarts = 0, restart_delay = "1s"
   }
   task = {
     prepare = ":", last_words = ":", seconds = 3600, exit_code = 0, stop_seconds = 0, services = 0
@@ -74,7 +74,7 @@ job "custom" {
 
       restart {
         attempts = group.value.restarts
-        delay    = "1s"
+        delay    = group.value.restart_delay
         mode     = "fail"
       }
 
