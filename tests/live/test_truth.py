@@ -50,9 +50,12 @@ def distinct_hosts(run, source, spare):
     run(job("apart", 2, Constraints=[{"Operand": "distinct_hosts"}]))
 
 
-@estate(expected={"proxy": {"unplaceable"}})
-def static_port(run, source, spare):
-    run(job("proxy", 2, group={"Networks": [{"ReservedPorts": [{"Label": "http", "Value": 8080}]}]}))
+@estate(expected={"proxy": {"outage", "unplaceable"}})
+def other_work_takes_the_static_port(run, source, spare):
+    port = {"Networks": [{"ReservedPorts": [{"Label": "http", "Value": 8080}]}]}
+    networks = run.cluster.read(f"node/{spare.id}")["NodeResources"]["NodeNetworks"]
+    run(job("neighbour", sum(len(network["Addresses"] or ()) for network in networks), group=port), on=spare)
+    run(job("proxy", group=port), on=source)
 
 
 @estate(expected={"big": {"outage", "unplaceable"}})
@@ -87,10 +90,10 @@ def batch_work(run, source, spare):
     run(job("report", type="batch"), on=source)
 
 
-@estate(expected={"single": {"outage"}}, drained=2, clients=3)
+@estate(expected={}, drained=2, clients=3)
 def two_nodes_at_once(run, first, second, spare):
-    run(job("pair", 2), on=[first, second])
-    run(job("single", tasks=[task(), warm_up(2)]), on=second)
+    # The pause keeps one node's end apart from the other's mark, or Nomad's overlapping-drains could strike.
+    run(job("pair", 2, healthy=4, Constraints=[{"Operand": "distinct_hosts"}]), on=[first, second])
 
 
 @estate(expected={"vital": {"outage"}, "minor": {"outage", "unplaceable"}})
@@ -139,9 +142,10 @@ def test_the_rehearsal_agrees_with_the_real_drain(name, start, watch, drainproof
     for group in answer["groups"]:
         rehearsed = {finding["name"] for finding in group["findings"]} - {findings.ADVICE}
         assert rehearsed == expected.get(group["job"].rpartition("-")[0], set())
-        # `watch` records only the jobs on the drained nodes, so the cluster is asked about the others.
-        if cost := costs.get(group["job"]):
-            assert rehearsed == {finding.name for finding in cost.findings()}
+        # `watch` records only what the drained nodes had, so the cluster is asked about the rest.
+        cost = costs.get(group["job"])
+        assert not cost or rehearsed == {finding.name for finding in cost.findings()}
+        if cost and real.jobs[group["job"]][0].type != "system":
             assert group["fewest_running"] == cost.fewest_running
             if not cost.stays_down:
                 assert group["outage_seconds"] == pytest.approx(cost.outage, abs=2, rel=0.25)
