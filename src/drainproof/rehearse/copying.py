@@ -33,6 +33,10 @@ class _Copy:
     def take(self) -> Snapshot:
         if lacks := self._survey.blind_spots():
             self._omit(f"the token may not see every namespace: it lacks {'; '.join(lacks)}")
+        if "+ent" in self._survey.version:
+            self._omissions.append(
+                Omission(what="Enterprise's quotas, and its scheduler settings for node pools")
+            )
         ready = [stub["ID"] for stub in self._http.all("nodes") if stub["Status"] == "ready"]
         nodes = {n["ID"]: n for n in in_parallel(lambda id: self._http.find("node", id), ready) if n}
         stubs: dict[JobKey, list[Json]] = defaultdict(list)
