@@ -178,6 +178,7 @@ NEAR_MISSES = {
     "25923": changed(Allocation, lambda a: a.status == "unknown", status="running"),
     "25946": NO_FAULT,
     "27571": changed(AgentNote, text=lambda note: note.text.replace("nil pointer dereference", "bad index")),
+    "23304": NOT_LOGGED,
     "16117": with_room_all_along,
     "28018": never_reopened,
     "overlapping-drains": alone,
