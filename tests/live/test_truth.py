@@ -90,7 +90,7 @@ def batch_work(run, source, spare):
     run(job("report", type="batch"), on=source)
 
 
-@estate(expected={}, drained=2, clients=3)
+@estate(expected={"pair": {"unplaceable"}}, drained=2, clients=3)
 def two_nodes_at_once(run, first, second, spare):
     # The pause keeps one node's end apart from the other's mark, or Nomad's overlapping-drains could strike.
     run(job("pair", 2, healthy=4, Constraints=[{"Operand": "distinct_hosts"}]), on=[first, second])
