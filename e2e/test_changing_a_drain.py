@@ -108,6 +108,7 @@ def test_a_cancelled_drains_deadline_stops_nothing(node, work):
         assert time.time() < drain.deadline_at
     with promise("lifted-deadline-is-gone"):
         consistently(lambda: work.running() and node.last_drain.status == "canceled", duration=4)
+        assert "Node drain complete" not in node.events()
 
 
 def test_a_new_deadline_counts_from_now_and_the_drain_keeps_its_start(cluster, node, work):

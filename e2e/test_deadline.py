@@ -61,3 +61,17 @@ def test_a_distant_deadline_stops_nothing_early(cluster, via):
         eventually(lambda: job.running(on=spare))
     with promise("runs-until-the-deadline"):
         consistently(lambda: drain.running and len(job.running(on=source)) == 2, duration=4)
+
+
+@pytest.mark.nomad(clients=1, exercises="deadline-honoured", seconds=9)
+def test_the_deadline_also_stops_work_that_waits_to_be_restarted(cluster):
+    (node,) = cluster.nodes
+    patient = {"app": {"restarts": 3, "restart_delay": "5m"}}
+    job = cluster.run("custom", type="batch", groups=patient, tasks={"app": {"seconds": 0, "exit_code": 1}})
+    with premise("it is waiting"):
+        eventually(lambda: any(a.tasks and a.tasks["app"].restarts for a in job.allocations()))
+
+    node.drain(deadline=2).wait_complete()
+
+    with promise("deadline-stops-everything"):
+        job.wait_ended(on=node, timeout=15)

@@ -24,3 +24,23 @@ def test_a_service_is_deregistered_before_its_shutdown_delay(cluster, level):
     with promise("deregistered-first"):
         assert life.deregistered
         assert life.task.ran_until(life.deregistered.at + 1.5)
+
+
+@pytest.mark.nomad(clients=2, needs=["own-cluster"], exercises="deregisters-first", seconds=18)
+def test_services_leave_first_after_a_restart_in_place_and_under_interpolated_names(cluster):
+    source, _ = cluster.nodes
+    groups = {"app": {"services": 1, "shutdown_delay": "3s", "restarts": 1}}
+    tasks = {"app": {"services": 1, "shutdown_delay": "3s", "suffix": "-${NOMAD_ALLOC_INDEX}"}}
+    job = cluster.run("custom", on=source, groups=groups, tasks=tasks)
+    (old,) = job.wait_healthy(on=source)
+    job.restart_allocation(old)
+    with premise("it runs again, with both services"):
+        eventually(lambda: [a.tasks["app"].restarts for a in job.running()] == [1])
+        eventually(lambda: [s[-1].registered for s in cluster.life_of(old).services.values()] == [True, True])
+
+    source.drain().wait_complete()
+
+    life = cluster.life_of(old)
+    with promise("deregistered-first"):
+        assert life.task.ran_until(life.stopped.at + 5)
+        assert all(life.task.ran_until(events[-1].at + 1.5) for events in life.services.values())

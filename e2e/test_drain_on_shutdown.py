@@ -1,6 +1,7 @@
 """With `drain_on_shutdown`, a client that is told to stop drains itself first."""
 
 import signal
+import time
 
 import pytest
 
@@ -56,6 +57,19 @@ def test_the_deadline_ends_a_self_drain(cluster):
         _first, *held = sorted(life.marked.at for life in cluster.lives_of(old))
         assert min(held) >= drain.deadline_at
         leaving.agent.wait_exit()
+
+
+@pytest.mark.nomad(since="1.10.3")
+def test_a_client_is_still_there_to_stop_what_its_deadline_ends(cluster):
+    leaving = self_draining_node(cluster, deadline="6s")
+    (work,) = cluster.run("batch", on=leaving).wait_healthy(on=leaving)
+
+    drain = shut_down(leaving)
+
+    with promise("stays-until-its-deadline"):
+        leaving.agent.wait_exit()
+        assert time.time() >= drain.deadline_at
+        assert cluster.life_of(work).task.ran_until(drain.deadline_at)
 
 
 def test_force_stops_everything_at_once(cluster):

@@ -18,7 +18,7 @@ locals {
     update_healthy = "0s", restarts = 0, restart_delay = "1s"
   }
   task = {
-    prepare = ":", last_words = ":", seconds = 3600, exit_code = 0, stop_seconds = 0, services = 0
+    prepare = ":", last_words = ":", seconds = 3600, exit_code = 0, stop_seconds = 0, services = 0, suffix = ""
     hook    = "", sidecar = false, leader = false, shutdown_delay = "0s", kill_timeout = "20s", kill_signal = "SIGTERM"
   }
 }
@@ -113,7 +113,7 @@ job "custom" {
           dynamic "service" {
             for_each = range(task.value.services)
             content {
-              name     = "${task.key}-${service.value}"
+              name     = "${task.key}-${service.value}${task.value.suffix}"
               provider = "nomad"
             }
           }

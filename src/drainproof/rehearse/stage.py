@@ -42,6 +42,8 @@ class Stage:
         self._inbox: queue.Queue[list[Event] | Stall | str] = queue.Queue()
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         self._index, self._heard_at = 0, time.time()
+        self._reported_index = 0
+        self._calm = False  # since Nomad was last idle, nothing has happened that its scheduler would act on
         self._changed: dict[object, int] = {}  # the latest index that bore on each job and node
         self._forgiven: set[object] = set()
         self._terms: dict[str, DrainRequest] = {}  # of each drain
@@ -86,7 +88,7 @@ class Stage:
 
     def run_until(self, done: Callable[[], bool]) -> bool:
         """False if nothing more can happen."""
-        self._heard_at = time.time()
+        self._heard_at, self._calm = time.time(), False
         while True:
             self._listen()
             self._report()
@@ -126,6 +128,7 @@ class Stage:
         self._heard_at = time.time()
         for event in events:
             self._index = max(self._index, event.index)
+            self._calm &= isinstance(event, Allocation) and _only_runs(event)
             if getattr(event, "job_key", None) == ROOM:
                 continue
             if isinstance(event, NodeState):
@@ -141,7 +144,8 @@ class Stage:
 
     def _report(self) -> None:
         due = self.clients.reports(self.clock.now())
-        list(self._pool.map(self._twin.rpc.report, due, due.values()))
+        indexes = self._pool.map(self._twin.rpc.report, due, due.values())
+        self._reported_index = max([self._reported_index, *indexes])
 
     def _coming_deadlines(self) -> list[float]:
         return [self._deadlines[node] for node in self._terms if self._awaits_deadline(node)]
@@ -172,6 +176,12 @@ class Stage:
             if not self._listen(_TICK) and time.time() > self._heard_at + _PATIENCE:
                 self._forgiven |= debts
             return False
+        if self._index < self._reported_index:
+            if not self._listen(_IN_FLIGHT):
+                self._reported_index, self._calm = 0, False
+            return False
+        if self._calm:
+            return True
         quiet = _UNBLOCKING if self._twin.has_blocked_work() else _TICK
         if self._listen(max(self._heard_at + quiet - time.time(), _TICK / 4)) or self._twin.is_scheduling():
             return False
@@ -179,7 +189,8 @@ class Stage:
             if not self._listen(_IN_FLIGHT):  # a plan that changes nothing has an index, but no event
                 self._index = index
             return False
-        return not self._listen()
+        self._calm = not self._listen()
+        return self._calm
 
     def _debts(self) -> Iterator[object]:
         """What Nomad is about to do. One that was forgiven is owed again when something about it changes."""
@@ -193,3 +204,7 @@ class Stage:
                 paced = self.nodes[node_id].drain and stand_in in awaited and self.clients.may_move(stand_in)
                 if state.live and (state.marked or paced):
                     yield "move", state.job_key, self._changed[state.job_key]
+
+
+def _only_runs(state: Allocation) -> bool:
+    return state.live and state.status == "running" and not (state.marked or state.in_deployment)
