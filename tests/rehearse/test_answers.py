@@ -153,10 +153,11 @@ def test_a_made_up_fleet_suits_every_job(rehearse):
         job("api", 2, group=private, Constraints=must("${attr.kernel.version}", ">= 5.4, < 7", "version")),
         "--drain=node-1",
         "--drain=node-4",
+        "--rolling",  # two at once can meet Nomad's overlapping-drains
     )
 
     assert done.answer["verdict"] == "safe"
-    assert [group["fewest_running"] for group in done.answer["groups"]] > [0, 0, 0]
+    assert [group["fewest_running"] > 0 for group in done.answer["groups"]] == [True] * 3
     assert "node.pool = gpus" in done.stderr
 
 

@@ -100,9 +100,13 @@ class Answer:
     @property
     def verdict(self) -> Verdict:
         doubts = [omission.job for omission in self.omissions if omission.decisive]
-        if any(row.counted and row.job not in doubts for row in self.rows) or self.nomad_is_at_fault:
+        if any(row.counted and row.job not in doubts for row in self.rows):
             return "unsafe"
-        return "inconclusive" if doubts or self.judgement.outcome == "inconclusive" else "safe"
+        if doubts:  # the real drain may never meet a bug that an untrue copy does
+            return "inconclusive"
+        if self.nomad_is_at_fault:
+            return "unsafe"
+        return "inconclusive" if self.judgement.outcome == "inconclusive" else "safe"
 
     @property
     def nomad_is_at_fault(self) -> bool:
