@@ -27,7 +27,7 @@ SECOND = 10**9
 JOB = """job "job-{n}" {{
   group "app" {{
     count          = {count}
-    shutdown_delay = "{n}s"
+    shutdown_delay = "{delay}s"
     migrate {{ min_healthy_time = "{healthy}s" }}
     task "app" {{ driver = "docker" }}
   }}
@@ -53,10 +53,17 @@ def measure(title, folder, *arguments):
 
 
 def ten_jobs(folder):
-    """No two have the same timers, so that their moves seldom fall together."""
+    """With Nomad's default timers."""
     for n in range(10):
-        (folder / f"job-{n}.nomad").write_text(JOB.format(n=n, count=1 + n % 5, healthy=10 + 7 * n))
+        (folder / f"job-{n}.nomad").write_text(JOB.format(n=n, count=1 + n % 5, delay=0, healthy=10))
     measure("10 jobs on 3 nodes, rolling", folder, folder, "--nodes=3")
+
+
+def ten_jobs_out_of_step(folder):
+    """The worst case: no two have the same timers, so their moves seldom share a batch of the drainer's."""
+    for n in range(10):
+        (folder / f"job-{n}.nomad").write_text(JOB.format(n=n, count=1 + n % 5, delay=n, healthy=10 + 7 * n))
+    measure("the same, each with timers of its own", folder, folder, "--nodes=3")
 
 
 def large_snapshot(folder):
@@ -125,6 +132,6 @@ def job_files(top):
 if __name__ == "__main__":
     for named_folder in sys.argv[1:]:
         job_files(Path(named_folder))
-    for benchmark in () if sys.argv[1:] else (ten_jobs, large_snapshot):
+    for benchmark in () if sys.argv[1:] else (ten_jobs, ten_jobs_out_of_step, large_snapshot):
         with tempfile.TemporaryDirectory() as scratch:
             benchmark(Path(scratch))
