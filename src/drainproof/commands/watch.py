@@ -1,9 +1,11 @@
 """Records the drains of a live cluster, and judges them. It only reads, and exits as `check` does."""
 
+import itertools
 import math
 import signal
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from drainproof.commands import (
@@ -47,7 +49,7 @@ def main(arguments: list[str]) -> int:
     named = {node.id: node.name for node in (choose(listed, name) for name in given.nodes)}
     given.artifacts.mkdir(parents=True, exist_ok=True)  # better to fail now than after the drain
 
-    started_at, results = time.time(), list[Result]()
+    started_at = time.time()
     watcher = Watcher(survey, named, Progress(survey, judge.known_issues))
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: _wind_up(watcher))
@@ -55,8 +57,9 @@ def main(arguments: list[str]) -> int:
     _say(f"Watching {whose} on Nomad {survey.version} at {survey.http.locate().address}. Ctrl-C ends it.")
     if watcher.blind_spots:
         _say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
-    for history in watcher.histories(seconds):
-        results.append(_conclude(history, judge, given.artifacts, len(results) + 1, given.verbose))
+    conclude = partial(_conclude, judge=judge, artifacts=given.artifacts, verbose=given.verbose)
+    # A loop's variable would keep each history in memory beside the next.
+    results = list(map(conclude, watcher.histories(seconds), itertools.count(1)))
 
     run = Run(
         started_at=started_at,
@@ -77,7 +80,7 @@ def _wind_up(watcher: Watcher) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _conclude(history: History, judge: Judge, artifacts: Path, number: int, verbose: bool) -> Result:
+def _conclude(history: History, number: int, judge: Judge, artifacts: Path, verbose: bool) -> Result:
     folder, timeline = f"watch-{number}", Timeline(history)
     history.save(artifacts / folder / file.NAME)
     judgement, header = judge(timeline), history.header
