@@ -20,7 +20,7 @@ from drainproof.nomad.recorder import note_stalls
 from drainproof.nomad.survey import Survey
 from drainproof.nomad.transport import Transport
 
-MAX_RECORDS = 50_000  # in one history. The next one takes over from there.
+MAX_RECORDS = 30_000  # in one history. The next one takes over from there.
 
 _BACKLOG = 10_000  # frames
 _TICK = 0.2
