@@ -89,6 +89,22 @@ def test_it_joins_half_way_and_follows_every_namespace(start, watch):
     ]
 
 
+def test_a_purged_allocation_is_not_taken_to_outlive_the_drain(start, watch):
+    cluster = start(clients=2)
+    source, _ = cluster.nodes
+    job = cluster.run("stubborn", on=source, kill_timeout="20s")
+    job.wait_healthy()
+    watcher = watch(source.name)
+    source.drain(deadline=1).wait_complete()
+    job.wait_stopping(on=source)
+
+    job.stop(purge=True)
+    source.drain().wait_complete()
+
+    assert watcher.finish() == 0
+    assert watcher.output.index("ended as removed") < watcher.output.rindex("reports its drain complete")
+
+
 def test_a_jobs_secrets_stay_out_and_its_names_stay_text(start, watch, tmp_path):
     cluster = start(clients=2)
     source, _ = cluster.nodes

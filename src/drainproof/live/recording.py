@@ -62,8 +62,7 @@ class Recording:
             elif isinstance(event, Allocation):
                 self._take_allocation(event)
             elif isinstance(event, JobState):
-                if (before := self.jobs.get(event.job_key)) and event.index > before.index:
-                    self._keep(event)
+                self._take_job(event)
             elif isinstance(event, Deployment | Service) and (event.namespace, event.job_id) in self.jobs:
                 self._keep(event)
 
@@ -77,7 +76,15 @@ class Recording:
             self._join(state.id)
         self._fleet[state.id] = state
         if state.id in self.nodes:
+            if before and before.drain and not state.drain:  # what was deleted must not seem to outlive it
+                self._note_removals(a for a in self.allocations.values() if a.node_id == state.id)
             self._keep(state)
+
+    def _take_job(self, state: JobState) -> None:
+        if (before := self.jobs.get(state.job_key)) and state.index > before.index:
+            self._keep(state)
+            if state.purged:
+                self._note_removals(a for a in self.allocations.values() if a.job_key == state.job_key)
 
     def _take_allocation(self, state: Allocation) -> None:
         if state.job_key not in self.jobs and state.node_id in self.joined and not state.ended:
@@ -164,7 +171,16 @@ class Recording:
 
     def note_deletions(self) -> None:
         """Nomad deletes jobs, allocations and services without an event. Only what is ending can be hit."""
-        stopping = [a for a in self.allocations.values() if not a.ended and not self._is_wanted(a)]
+        self._note_removals(self.allocations.values())
+        for service in list(self.services.values()):
+            owner = self.allocations.get(service.allocation_id)
+            if service.registered and owner and owner.ended:
+                registered = Api(self._survey.http).services(service.name, service.namespace)
+                if service.id not in {other.id for other in registered}:
+                    self._keep(replace(service, at=self._at + 1e-6, registered=False))
+
+    def _note_removals(self, among: Iterable[Allocation]) -> None:
+        stopping = [a for a in among if not a.ended and not self._is_wanted(a)]
         keys = sorted({a.job_key for a in stopping})
         for key, (job, listed) in zip(keys, in_parallel(self._read_job, keys), strict=True):
             if not job and not self.jobs[key].purged:
@@ -174,12 +190,6 @@ class Recording:
             for state in stopping:
                 if state.job_key == key and state.id not in {a.state.id for a in listed}:
                     self._keep(replace(state, at=self._at + 1e-6, status="removed", found=False))
-        for service in list(self.services.values()):
-            owner = self.allocations.get(service.allocation_id)
-            if service.registered and owner and owner.ended:
-                registered = Api(self._survey.http).services(service.name, service.namespace)
-                if service.id not in {other.id for other in registered}:
-                    self._keep(replace(service, at=self._at + 1e-6, registered=False))
 
     def _is_wanted(self, state: Allocation) -> bool:
         return state.live and not self.jobs[state.job_key].stopped
