@@ -40,6 +40,7 @@ def test_services_leave_first_after_a_restart_in_place_and_under_interpolated_na
 
     source.drain().wait_complete()
 
+    job.wait_ended(on=source)
     life = cluster.life_of(old)
     with promise("deregistered-first"):
         assert life.task.ran_until(life.stopped.at + 5)
