@@ -221,12 +221,33 @@ NEAR_MISSES = {
 
 @pytest.mark.parametrize("issue", [issue.id for issue in known_issues.bundled()])
 def test_its_symptom_without_its_cause_fails(issue):
-    judge, recorded = Judge.load(), History.load(HISTORIES / f"bug-{issue}.jsonl")
+    check_near_miss(issue, f"bug-{issue}.jsonl", NEAR_MISSES[issue])
+
+
+@pytest.mark.parametrize(
+    "doctor",
+    [
+        changed(
+            Allocation, lambda a: a.job_id.startswith("csi-plugin"), modified_at=lambda a: a.modified_at + 1
+        ),
+        changed(
+            Allocation, lambda a: a.job_id.startswith("csi-writer") and a.ended, modified_at=lambda a: a.at
+        ),
+        changed(AgentNote, text="could not detach from controller"),
+    ],
+    ids=["there-was-time", "ended-after-its-unmount", "it-was-tried"],
+)
+def test_a_missing_detach_is_known_only_if_the_controllers_stop_overtook_it(doctor):
+    check_near_miss("slow-csi-unpublish", "bug-slow-csi-unpublish-no-detach.jsonl", doctor)
+
+
+def check_near_miss(issue, recording, doctor):
+    judge, recorded = Judge.load(), History.load(HISTORIES / recording)
     real = judge(Timeline(recorded))
     symptoms = {finding.name for finding in real.findings if finding.known_issue == issue}
     assert (real.outcome, bool(symptoms)) == ("known", True)
 
-    near = judge(Timeline(NEAR_MISSES[issue](recorded)))
+    near = judge(Timeline(doctor(recorded)))
 
     assert near.outcome == "failed"
     assert issue not in near.known_issues

@@ -1,9 +1,11 @@
 """Causes in the release of CSI volumes."""
 
-from drainproof.history.records import CsiNote, Fault
+from drainproof.history.records import AgentNote, CsiNote, Fault
 from drainproof.judging.causes.base import Case, cause
 
 _RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
+# For the servers to write the claim twice, as they do between an unmount and its detach.
+_DETACHING = 0.5
 
 
 def _calls(case: Case, start: float, end: float, *names: str) -> list[CsiNote]:
@@ -34,6 +36,22 @@ def release_under_way(case: Case) -> bool:
     latest = {(note.volume, note.call): note for note in calls if note.call.startswith("Node") or not skipped}
     unfinished = any(note.phase == "begin" or note.error for note in latest.values())
     return unfinished or (calls[-1].at > plugin.drained.at and not skipped)
+
+
+@cause
+def stop_overtook_the_detach(case: Case) -> bool:
+    """The allocation was reported as ended in mid-unmount, and its controller told to stop right after.
+
+    The servers then count no controller, and free the claim with neither a detach nor an error.
+    """
+    if not controller_not_called(case):
+        return False
+    timeline, (plugin, user) = case.timeline, case.lives
+    calls = _calls(case, user.placed.at, plugin.last.at, "NodeUnpublishVolume", "NodeUnstageVolume")
+    unmounted_at = calls[-1].at
+    if any("detach" in note.text for note in timeline.all(AgentNote)) or not (user.ended and plugin.stopped):
+        return False
+    return user.ended.modified_at < unmounted_at and plugin.stopped.modified_at < unmounted_at + _DETACHING
 
 
 @cause
