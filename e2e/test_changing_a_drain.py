@@ -64,7 +64,8 @@ def test_a_cancelled_drain_leaves_no_deadline_behind_and_can_start_again(node, w
     work.wait_ended()
 
 
-def test_a_cancelled_forced_drain_does_not_end_the_next_drain(node, work):
+def test_a_cancelled_forced_drain_does_not_end_the_next_drain(cluster, node, work):
+    (allocation,) = work.running()
     forced = node.drain(force=True)
     time.sleep(0.2)  # for the drainer to take it up; it then waits 1 s before it acts
     forced.cancel()
@@ -72,8 +73,8 @@ def test_a_cancelled_forced_drain_does_not_end_the_next_drain(node, work):
     patient = node.drain(deadline="1h")
 
     with premise("the forced drain had not yet acted"):
-        assert patient.running
-        assert work.running()
+        mark = cluster.life_of(allocation).marked
+        assert mark is None or mark.at > patient.started_at
     with promise("deadline-honoured"):
         consistently(lambda: patient.running, duration=3)
 
