@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 from story import EPOCH, Story
 
 from drainproof import BadInput
@@ -134,6 +135,22 @@ def test_a_stall_does_not_excuse_a_wrong_order_or_an_assertion():
 def test_a_stall_excuses_a_time_out_only_if_it_fell_within_the_wait(began, outcome):
     story = good().add(Stall(at=EPOCH + 2, seconds=1.5))
     assert judge(story, how="timeout", message="waited", waiting_since=EPOCH + began).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("issue", "options", "outcome"),
+    [
+        (EARLY, {}, "known"),
+        (replace(EARLY, racy=True), {}, "inconclusive"),
+        (replace(EARLY, shown_by="another"), {}, "inconclusive"),
+        (EARLY, {"excuse_known": False}, "inconclusive"),
+        (EARLY, {"hunted": ["early"]}, "inconclusive"),
+    ],
+)
+def test_a_stall_casts_no_doubt_on_a_time_out_that_was_bound_to_come(issue, options, outcome):
+    story = good().add(Stall(at=EPOCH + 2, seconds=5))
+    timeline = Timeline(story.history(how="timeout", name="waits", message="waited"))
+    assert Judge(rules.BUILT_IN, [issue], **options)(timeline).outcome == outcome
 
 
 OWN_RULE = """

@@ -17,13 +17,16 @@ def finding(end: End) -> Finding:
     )
 
 
-def doubt(timeline: Timeline) -> str | None:
-    """Why the failure that ended the scenario cannot be held against Nomad, if it cannot."""
+def doubt(timeline: Timeline, *, foregone: bool) -> str | None:
+    """Why the failure that ended the scenario cannot be held against Nomad, if it cannot.
+
+    A `foregone` one would have come on any machine.
+    """
     end = timeline.end
     if end.how == "inconclusive" or timeline.all(Gap):
         return end.message
     since = end.waiting_since or timeline.header.at
-    if end.how == "timeout" and (stalled := timeline.stalled(since, end.at)) >= STARVED:
+    if end.how == "timeout" and not foregone and (stalled := timeline.stalled(since, end.at)) >= STARVED:
         return f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}"
     # The scenario acts on events as they arrive, so it has seen a past state, or measured a wrong time.
     held_up = (delay.arrived_at - delay.happened_at for delay in timeline.delays if delay.arrived_at > since)

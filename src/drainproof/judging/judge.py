@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from drainproof.errors import BadInput, unknown
 from drainproof.history import holes
 from drainproof.history.file import History
-from drainproof.history.records import AgentNote, Event, Gap
+from drainproof.history.records import AgentNote, Event, Gap, Header
 from drainproof.history.timeline import Timeline
 from drainproof.judging import ending, examination, known_issues, rules
 from drainproof.judging.causes import Case
@@ -106,18 +106,26 @@ class Judge:
         where = f" at {end.location}" if end.location else ""
         if end.how in ("finished", "skipped"):
             return
+        shown = [finding.known_issue for finding in notes.findings]
+        own = _attributed(Case(ending.finding(end), timeline), issues, shown).finding
+        foregone = any(i.id == own.known_issue and self._is_foregone(i, timeline.header) for i in issues)
         if crash and ending.follows_from_a_crash(end):
             notes.cut_short = f"{crash.agent} crashed, and the scenario ended{where}"
-        elif doubt := ending.doubt(timeline):
+        elif doubt := ending.doubt(timeline, foregone=foregone):
             notes.doubts.append(doubt)
         elif stuck := [case for case in cases if ending.was_waiting_for(end, case)]:
             if all(case.finding.known_issue for case in stuck):
                 notes.cut_short = f"a drain was stuck, and the scenario gave up waiting{where}"
         elif not any(finding.name == end.name and not finding.known_issue for finding in notes.findings):
-            shown = [finding.known_issue for finding in notes.findings]
-            notes.findings.append(_attributed(Case(ending.finding(end), timeline), issues, shown).finding)
-            if notes.findings[-1].known_issue:
+            notes.findings.append(own)
+            if own.known_issue:
                 notes.cut_short = f"the scenario ended{where or ' at that assertion'}"
+
+    def _is_foregone(self, issue: KnownIssue, header: Header) -> bool:
+        """Whether the scenario always meets it on this build. A run that is to prove so cannot assume it."""
+        assumed = self.excuse_known and issue.id not in self.hunted
+        always = issue.is_shown_by(header.scenario) and not issue.racy
+        return assumed and always and issue.is_sure_to_affect(header.nomad_version)
 
     def _conclude(self, timeline: Timeline, notes: _Notes, issues: list[KnownIssue]) -> Judgement:
         header, findings = timeline.header, notes.findings
