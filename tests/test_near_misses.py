@@ -252,3 +252,12 @@ def check_near_miss(issue, recording, doctor):
     assert near.outcome == "failed"
     assert issue not in near.known_issues
     assert symptoms & {finding.name for finding in near.findings if not finding.known_issue}
+
+
+@pytest.mark.parametrize("issue", ["shared-volume-detached-early", "13028"])
+def test_a_cause_holds_if_a_volume_is_mounted_before_we_hear_of_its_user(issue):
+    heard_late = without(Allocation, lambda a: a.job_id.startswith("csi-writer") and a.status == "pending")
+
+    judgement = Judge.load()(Timeline(heard_late(History.load(HISTORIES / f"bug-{issue}.jsonl"))))
+
+    assert (judgement.outcome, issue in judgement.known_issues) == ("known", True)

@@ -111,10 +111,8 @@ def volume_not_restored(case: Case) -> bool:
     timeline = case.timeline
     for life in case.suspects:
         if life.ended and life.ended.status == "failed":
-            calls = _calls(case, life.placed.at, timeline.end.at, "NodePublishVolume", "NodeUnpublishVolume")
-            mounted = {note.call for note in calls if note.allocation_id == life.placed.id} == {
-                "NodePublishVolume"
-            }
+            calls = {note.call for note in timeline.all(CsiNote) if note.allocation_id == life.placed.id}
+            mounted = "NodePublishVolume" in calls and "NodeUnpublishVolume" not in calls
             if mounted and timeline.client_was_out(life.placed.node_id, life.ended.at, life.ended.at):
                 return True
     return False
@@ -132,11 +130,12 @@ def failed_for_its_probes(case: Case) -> bool:
 @cause
 def detached_for_another_user(case: Case) -> bool:
     """Another allocation on the node had released a shared volume after this one was told to stop."""
+    # From the whole history, since an attach can come before the event that places its user reaches us.
+    shared = {note.volume for note in case.timeline.all(CsiNote) if note.shared}
     for life in case.suspects:
         if life.stopped and life.last_alive_at:
-            calls = _calls(case, life.placed.at, life.last_alive_at, "ControllerPublishVolume", *_RELEASE)
+            calls = _calls(case, life.placed.at, life.last_alive_at, *_RELEASE)
             here = [note for note in calls if note.node_id == life.placed.node_id]
-            shared = {note.volume for note in here if note.shared}
             released = [n for n in here if n.volume in shared and n.allocation_id not in ("", life.placed.id)]
             detaches = (
                 n for n in here if n.call == "ControllerUnpublishVolume" and n.at > life.stopped.modified_at
