@@ -86,6 +86,12 @@ def test_an_issue_that_its_scenario_no_longer_shows_is_reported():
     assert judge(good(), how="inconclusive", message="no premise").not_reproduced == ()
 
 
+def test_a_failure_of_unknown_cause_does_not_show_that_an_issue_is_gone():
+    story = Story(nomad_version="1.5.0").job("web").running("w", "web", "a").running("x", "web", "b")
+    judgement = judge(story.drain(0, "a").evict(1, "w").evict(1, "x").end(2, "w").complete(3, "a"))
+    assert (judgement.outcome, judgement.not_reproduced) == ("failed", ())
+
+
 def test_an_upgrade_has_the_known_issues_of_both_builds():
     story = Story(upgraded_from="1.5.0").job("web").running("w", "web", "a").drain(0, "a").evict(1, "w")
     assert judge(story.complete(2, "a").end(3, "w")).outcome == "known"

@@ -130,10 +130,11 @@ class Judge:
     def _conclude(self, timeline: Timeline, notes: _Notes, issues: list[KnownIssue]) -> Judgement:
         header, findings = timeline.header, notes.findings
         seen = {finding.known_issue for finding in findings}
+        # A finding with no known cause may be the issue in another shape, so it cannot show the issue gone.
         missing = [
             issue
             for issue in issues
-            if timeline.end.how == "finished" and not notes.doubts
+            if timeline.end.how == "finished" and not notes.doubts and None not in seen
             if issue.is_shown_by(header.scenario) and issue.id not in seen
             if any(map(issue.is_sure_to_affect, filter(None, [header.nomad_version, header.upgraded_from])))
         ]
