@@ -261,3 +261,12 @@ def test_a_cause_holds_if_a_volume_is_mounted_before_we_hear_of_its_user(issue):
     judgement = Judge.load()(Timeline(heard_late(History.load(HISTORIES / f"bug-{issue}.jsonl"))))
 
     assert (judgement.outcome, issue in judgement.known_issues) == ("known", True)
+
+
+def test_an_early_detach_is_known_only_if_the_volume_was_shared_on_that_node():
+    def shared_only_elsewhere(history):
+        drained = Timeline(history).drains[0].start.id
+        return changed(CsiNote, lambda note: note.node_id == drained, shared=False)(history)
+
+    issue = "shared-volume-detached-early"
+    check_near_miss(issue, f"bug-{issue}.jsonl", shared_only_elsewhere)

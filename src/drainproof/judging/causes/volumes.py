@@ -131,12 +131,13 @@ def failed_for_its_probes(case: Case) -> bool:
 def detached_for_another_user(case: Case) -> bool:
     """Another allocation on the node had released a shared volume after this one was told to stop."""
     # From the whole history, since an attach can come before the event that places its user reaches us.
-    shared = {note.volume for note in case.timeline.all(CsiNote) if note.shared}
+    shared = {(note.node_id, note.volume) for note in case.timeline.all(CsiNote) if note.shared}
     for life in case.suspects:
         if life.stopped and life.last_alive_at:
             calls = _calls(case, life.placed.at, life.last_alive_at, *_RELEASE)
             here = [note for note in calls if note.node_id == life.placed.node_id]
-            released = [n for n in here if n.volume in shared and n.allocation_id not in ("", life.placed.id)]
+            by_others = [note for note in here if note.allocation_id not in ("", life.placed.id)]
+            released = any((note.node_id, note.volume) in shared for note in by_others)
             detaches = (
                 n for n in here if n.call == "ControllerUnpublishVolume" and n.at > life.stopped.modified_at
             )
