@@ -87,8 +87,8 @@ def test_an_issue_that_its_scenario_no_longer_shows_is_reported():
 
 
 def test_a_failure_of_unknown_cause_does_not_show_that_an_issue_is_gone():
-    story = Story(nomad_version="1.5.0").job("web").running("w", "web", "a").running("x", "web", "b")
-    judgement = judge(story.drain(0, "a").evict(1, "w").evict(1, "x").end(2, "w").complete(3, "a"))
+    never_killed = good().running("x", "web", "b").evict(1, "x")
+    judgement = judge(never_killed)
     assert (judgement.outcome, judgement.not_reproduced) == ("failed", ())
 
 
