@@ -28,6 +28,7 @@ class Location:
     host: str = "127.0.0.1"  # what it advertises
     bind: str = "127.0.0.1"
     interface: str = "lo"
+    consul: str = ""  # the address of its own Consul agent, if it has one
 
     @property
     def rpc_address(self) -> str:
@@ -48,7 +49,7 @@ def common(location: Location, profile: Profile) -> Config:
         "ports": {"http": location.http, "rpc": location.rpc, "serf": location.serf},
         "log_level": "INFO",
         "disable_update_check": True,
-        "consul": {"address": _NO_SOCKET}
+        "consul": {"address": location.consul or _NO_SOCKET}
         | dict.fromkeys(("auto_advertise", "server_auto_join", "client_auto_join"), False),
         "limits": {"http_max_conns_per_client": 0, "rpc_max_conns_per_client": 0},  # all share one address
         "acl": {"enabled": profile.acl},
@@ -81,7 +82,8 @@ def client(location: Location, servers: list[Location], profile: Profile) -> Con
         "gc_disk_usage_threshold": 100,
         "gc_inode_usage_threshold": 100,
         "options": {
-            "fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,consul,vault",
+            "fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,vault"
+            + ",consul" * (not location.consul),
             "driver.allowlist": ",".join(profile.drivers),
         },
     }

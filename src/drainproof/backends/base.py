@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
 
+from drainproof.backends.consul import Consul
 from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
 from drainproof.history.records import AgentNote
@@ -40,6 +41,7 @@ class Backend(ABC):
     name: ClassVar[str]
     clock_skew: float = 0.0
     foreign_work: bool = False
+    consul: Consul | None = None  # if the profile asks for it
 
     def __init__(self, build: Build, profile: Profile) -> None:
         self.build = build
@@ -80,6 +82,9 @@ class Backend(ABC):
 
     def answered(self, node_id: str) -> None:  # noqa: B027
         """Called once Nomad has taken or refused a permitted change to the node."""
+
+    def reach_tasks(self) -> None:  # noqa: B027
+        """Raises if requests from this machine to the tasks' addresses would go astray."""
 
     def owns_job(self, job_id: str) -> bool:
         return True

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import psutil
 import tenacity
 from docker.types import IPAMConfig, IPAMPool
 
@@ -55,6 +56,8 @@ class DockerBackend(OwnedBackend):
     def _open(self) -> Path:
         if others := set(self.profile.drivers) - {"raw_exec"}:
             raise Unsupported(f"needs the {min(others)} driver: run it with --backend local")
+        if self.profile.consul:
+            raise Unsupported("needs Consul beside its clients: run it with --backend local")
         self._engine = docker_engine.connect()
         self._docker = self._engine.client
         self._held.callback(self._docker.close)
@@ -75,13 +78,19 @@ class DockerBackend(OwnedBackend):
     def _make_network(self) -> None:
         subnet = random.SystemRandom().choice(list(_SUBNETS.subnets(new_prefix=25)))
         self._addresses = map(str, subnet.hosts())
+        self._gateway = next(self._addresses)
         self._network = self._docker.networks.create(
             self._cluster,
             labels=self._labels,
-            ipam=IPAMConfig(pool_configs=[IPAMPool(subnet=str(subnet), gateway=next(self._addresses))]),
+            ipam=IPAMConfig(pool_configs=[IPAMPool(subnet=str(subnet), gateway=self._gateway)]),
             # No way out. An `internal` network would publish no ports either.
             options={"com.docker.network.bridge.enable_ip_masquerade": "false"},
         )
+
+    def reach_tasks(self) -> None:
+        ours = {address.address for addresses in psutil.net_if_addrs().values() for address in addresses}
+        if self._gateway not in ours:  # as with Docker Desktop, or a rootless engine
+            raise Unsupported("sends requests to tasks, but this machine is not on the containers' network")
 
     def _locate(self, name: str) -> Location:
         self._ports[name] = ports.claim(self._held)[0]

@@ -7,8 +7,11 @@ from pathlib import Path
 from drainproof.backends import agent_config, host, ports, sweep, task_drivers
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
+from drainproof.backends.consul import Consul
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
+from drainproof.backends.profile import Profile
+from drainproof.nomad.build import Build
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42
@@ -16,6 +19,10 @@ MAX_DATA_DIR = 42
 
 class LocalBackend(OwnedBackend):
     name = "local"
+
+    def __init__(self, build: Build, profile: Profile, consul: Build | None = None) -> None:
+        super().__init__(build, profile)
+        self._consul_build = consul
 
     @property
     def capabilities(self) -> frozenset[Capability]:
@@ -29,13 +36,21 @@ class LocalBackend(OwnedBackend):
             folder = Path("/tmp", folder.name).resolve()
         self._start_keeper(folder)
         (folder / "tmp").mkdir()
+        if self._consul_build:
+            self.consul = Consul(self._consul_build, folder, self._tell, lambda: ports.claim(self._held))
         return folder
 
     def _locate(self, name: str) -> Location:
         block = ports.claim(self._held)
         http, rpc, serf = block[:3]
         return Location(
-            name=name, data_dir=str(self._folder / name), http=http, rpc=rpc, serf=serf, task_ports=block[3:]
+            name=name,
+            data_dir=str(self._folder / name),
+            http=http,
+            rpc=rpc,
+            serf=serf,
+            task_ports=block[3:],
+            consul=self.consul.add_agent(name) if self.consul and name.startswith("client") else "",
         )
 
     def _launch(self, agent: Agent, config: str, arguments: list[str]) -> None:
@@ -69,7 +84,7 @@ class LocalBackend(OwnedBackend):
         self._tell("send", agent.location.name, number)
 
     def _exit_codes(self) -> dict[str, int]:
-        return dict(self._tell("exit_codes"))
+        return {name: code for name, code in self._tell("exit_codes").items() if name in self.agents}
 
     def _read(self, name: str) -> str:
         path = self._folder / name

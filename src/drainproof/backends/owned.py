@@ -21,6 +21,7 @@ import tenacity
 from drainproof.backends import agent_config
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Backend
+from drainproof.backends.ports import PortTaken
 from drainproof.backends.profile import Config, Profile, merge, refuse_reserved
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import AgentNote
@@ -52,10 +53,6 @@ class Agent:
     @property
     def up(self) -> bool:
         return not (self.leaving or self.frozen or self.cut_off)
-
-
-class PortTaken(Inconclusive):
-    pass
 
 
 class OwnedBackend(Backend):
@@ -298,6 +295,8 @@ class OwnedBackend(Backend):
 
     def admit(self, spec: JobSpec, *, bundled: bool) -> None:
         spec.move_to(datacenters=self._datacenters)
+        if self.consul:
+            spec.accept_any_consul()
         # Outside the allocation's folder, a task's notes outlast garbage collection and a partition.
         spec.set_environment("DRAINPROOF_JOURNAL", self._as_agents_see(self._folder / "journal"))
 

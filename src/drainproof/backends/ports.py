@@ -10,6 +10,10 @@ BLOCK = 32
 _STARTS = range(10_016, 32_000, BLOCK)  # below the range that the kernel hands out
 
 
+class PortTaken(Inconclusive):
+    """Something else bound a port after we had found it free."""
+
+
 def claim(held: ExitStack) -> range:
     """Free ports, ours until `held` closes. The claim is a socket on the port before them."""
     # Not the shared generator: a test that seeds it would send every worker to the same block.

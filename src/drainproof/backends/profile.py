@@ -33,6 +33,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     dev: bool = False
     acl: bool = False
     tls: bool = False
+    consul: bool = False
     drivers: tuple[str, ...] = ("raw_exec",)
     server_config: Config = {}
     client_config: Config = {}
@@ -62,6 +63,7 @@ class Profile(Struct, frozen=True, kw_only=True):
             dev=self.dev or other.dev,
             acl=self.acl or other.acl,
             tls=self.tls or other.tls,
+            consul=self.consul or other.consul,
             drivers=tuple(dict.fromkeys(self.drivers + other.drivers)),
             server_config=merge(self.server_config, other.server_config),
             client_config=merge(self.client_config, other.client_config),

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend
 from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Profile
-from drainproof.errors import BadInput, unknown
-from drainproof.nomad.build import Build
+from drainproof.errors import BadInput, Unsupported, unknown
+from drainproof.nomad.build import Build, default_spec, resolve
 
 BACKENDS = ("local", "docker")
 DOCKER_BASE = "debian:13-slim"
@@ -28,6 +30,8 @@ class Settings:
     keep: bool = False
     docker_base: str = field(default_factory=default_docker_base)
     attachment: Attachment | None = None  # with it, `backend` plays no part
+    consul: str | None = None  # as --consul names it
+    csi_plugin: Path | None = None  # describes a plugin to use in place of ours
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
@@ -35,11 +39,23 @@ class Settings:
 
     def check(self, builds: Iterable[Build]) -> None:
         """Raises if no scenario could run, so that it is said once and before anything is changed."""
+        if self.consul:
+            _ = self.consul_build
         if self.backend == "docker":
             from drainproof.backends import docker_engine
 
             for build in builds:
                 docker_engine.image(docker_engine.connect(), build, self.docker_base)
+
+    @cached_property
+    def consul_build(self) -> Build:
+        """Fetched only once a scenario needs it. If none was named and none can be had, that is skipped."""
+        try:
+            return resolve(self.consul or default_spec("Consul"), "Consul")
+        except BadInput as error:
+            if self.consul:
+                raise
+            raise Unsupported(f"needs Consul: {error}") from None
 
     def make_backend(self, build: Build, profile: Profile) -> Backend:
         if self.attachment:
@@ -48,4 +64,4 @@ class Settings:
             from drainproof.backends.docker import DockerBackend
 
             return DockerBackend(build, profile, self.docker_base)
-        return LocalBackend(build, profile)
+        return LocalBackend(build, profile, self.consul_build if profile.consul else None)

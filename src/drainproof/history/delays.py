@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drainproof.history.records import Allocation, Event, NodeState, Record
+from drainproof.history.records import Allocation, Event, NodeState, Record, Service
 
 _COMMITTING = 0.25  # from a stamp to its commit
 _NOTABLE = 1.0
@@ -23,7 +23,7 @@ class Delay(NamedTuple):
 
 def undo(records: Sequence[Record], clock_skew: float) -> tuple[Sequence[Record], list[Delay]]:
     """The records with each held-up event moved back to the latest moment at which it can have happened."""
-    events = [record for record in records if isinstance(record, Event)]
+    events = [record for record in records if isinstance(record, Event) and not _is_consuls(record)]
     stamps = list(_stamps(events))
     moved: dict[float, float] = {}
     latest, index = float("inf"), 0  # of the frame after this one
@@ -42,6 +42,10 @@ def undo(records: Sequence[Record], clock_skew: float) -> tuple[Sequence[Record]
     corrected = [replace(r, at=moved[r.at]) if isinstance(r, Event) and r.at in moved else r for r in records]
     delays = [Delay(at, arrival) for arrival, at in moved.items()]
     return sorted(corrected, key=lambda record: record.at), delays
+
+
+def _is_consuls(event: Event) -> bool:
+    return isinstance(event, Service) and event.provider == "consul"
 
 
 def _stamps(events: Sequence[Event]) -> Iterator[float]:

@@ -29,6 +29,11 @@ class Outage:
     agent: str | None = None
 
 
+def consul_of(client: str) -> str:
+    """The name of the Consul agent beside that client."""
+    return f"consul-of-{client}"
+
+
 def find(faults: Iterable[Fault], header: Header) -> list[Outage]:
     outages: list[Outage] = []
     down: dict[str | None, float] = {}

@@ -166,6 +166,13 @@ class Service(Event, frozen=True, kw_only=True, tag="service"):
     address: str
     registered: bool
     namespace: str = "default"
+    provider: Literal["nomad", "consul"] = "nomad"  # Consul's events have no place in Nomad's order: index 0
+    passing: bool = True  # Consul's checks of it and of its node. Nomad lists a service whatever they say
+
+    @property
+    def offered(self) -> bool:
+        """Discovery gives it to callers."""
+        return self.registered and self.passing
 
 
 class Action(Record, frozen=True, kw_only=True, tag="action"):

@@ -1,4 +1,4 @@
-"""The Nomad binary under test."""
+"""The Nomad binary under test, and the Consul binary beside it."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
+from typing import Literal
 
 from msgspec import Struct
 
@@ -16,6 +17,9 @@ from drainproof.errors import BadInput
 from drainproof.support import places, versions
 
 PINNED = "1.11.3"
+PINNED_CONSUL = "1.7.3"  # the only one on conda-forge
+
+Product = Literal["Nomad", "Consul"]
 
 _PATIENCE = 10.0
 
@@ -35,23 +39,27 @@ class Build(Struct, frozen=True):
         return f"Nomad {self.version} at {self.path} (SHA-256 {self.sha256})"
 
 
-def default_spec() -> str:
-    return shutil.which("nomad") or PINNED
+def default_spec(product: Product = "Nomad") -> str:
+    return shutil.which(product.lower()) or _pinned(product)
 
 
-def resolve(spec: str) -> Build:
-    """Finds or fetches what `--nomad` names: a path, a version, or `hashicorp:VERSION`."""
+def _pinned(product: Product) -> str:
+    return PINNED if product == "Nomad" else PINNED_CONSUL
+
+
+def resolve(spec: str, product: Product = "Nomad") -> Build:
+    """Finds or fetches what `--nomad` or `--consul` names: a path, a version, or `hashicorp:VERSION`."""
     spec = spec.strip()
     if spec.lower().startswith("hashicorp:"):
         version = spec.partition(":")[2].strip()
         versions.Release.of(version)
-        return _inspect(spec, _cached("hashicorp", version.lstrip("vV")))
+        return _inspect(spec, _cached("hashicorp", version.lstrip("vV"), product), product)
     path = places.expand(spec)
     if re.fullmatch(r"[vV]?\d+(\.\d+)*([-+][\w.+-]+)?", spec) and not path.is_file():
-        return _inspect(spec, _cached("conda-forge", spec.lstrip("vV")))
+        return _inspect(spec, _cached("conda-forge", spec.lstrip("vV"), product), product)
     if os.sep not in spec and not path.is_file() and (found := shutil.which(spec)):
         path = Path(found)
-    return _inspect(str(path.absolute()), path.absolute())
+    return _inspect(str(path.absolute()), path.absolute(), product)
 
 
 def nearest_to(release: versions.Release) -> str:
@@ -66,10 +74,10 @@ def cached_releases() -> list[str]:
     return sorted(binary.parent.name for binary in places.cache_dir().glob("nomad/*/nomad"))
 
 
-def _cached(source: str, version: str) -> Path:
+def _cached(source: str, version: str, product: Product) -> Path:
     """One process downloads while the others wait, and the binary appears whole or not at all."""
-    folder = places.cache_dir() / "nomad" / f"{source}-{version}"
-    binary, scratch = folder / "nomad", folder / "partial"
+    folder = places.cache_dir() / product.lower() / f"{source}-{version}"
+    binary, scratch = folder / product.lower(), folder / "partial"
     if binary.exists():
         return binary
     from filelock import FileLock
@@ -83,40 +91,42 @@ def _cached(source: str, version: str) -> Path:
                 if not binary.exists():
                     shutil.rmtree(scratch, ignore_errors=True)  # of a download that was killed
                     scratch.mkdir(parents=True)
-                    fetched = download(version, scratch)
+                    fetched = download(version, scratch, product)
                     fetched.chmod(0o755)
                     fetched.replace(binary)
             finally:
                 shutil.rmtree(scratch if binary.exists() else folder, ignore_errors=True)
     except OSError as error:
-        raise BadInput(f"cannot store Nomad in {folder}: {error.strerror}") from None
+        raise BadInput(f"cannot store {product} in {folder}: {error.strerror}") from None
     return binary
 
 
-def _inspect(spec: str, path: Path) -> Build:
-    version, said = _identify(path)
+def _inspect(spec: str, path: Path, product: Product) -> Build:
+    version, said = _identify(path, product)
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     return Build(spec, version, str(path), sha256, covered="GOCOVERDIR not set" in said)
 
 
 def version_at(path: Path) -> str:
-    return _identify(path)[0]
+    return _identify(path, "Nomad")[0]
 
 
-def _identify(path: Path) -> tuple[str, str]:
+def _identify(path: Path, product: Product) -> tuple[str, str]:
     """Its version, and all that it said when it was asked for that."""
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
-        raise BadInput(f"there is no file at {path}: name a Nomad binary or a version like {PINNED}")
+        raise BadInput(
+            f"there is no file at {path}: name a {product} binary or a version like {_pinned(product)}"
+        )
     try:
         path.open("rb").close()  # for its checksum, it must be readable too
         said = _ask_for_version(path)
     except OSError as error:
-        raise BadInput(f"{path} is not Nomad: it cannot be run ({error.strerror})") from None
-    if not (match := re.search(rf"^Nomad v({versions.PATTERN})", said, re.MULTILINE)):
+        raise BadInput(f"{path} is not {product}: it cannot be run ({error.strerror})") from None
+    if not (match := re.search(rf"^{product} v({versions.PATTERN})", said, re.MULTILINE)):
         first_line = said.strip().partition("\n")[0][:200]
         what = repr(first_line) if first_line else f"nothing within {_PATIENCE:g} s"
-        raise BadInput(f"{path} is not Nomad: `version` printed {what}")
+        raise BadInput(f"{path} is not {product}: `version` printed {what}")
     return match[1], said
 
 

@@ -1,4 +1,4 @@
-"""Downloads a Nomad release into a scratch folder, and returns its binary."""
+"""Downloads a release of Nomad or Consul into a scratch folder, and returns its binary."""
 
 import asyncio
 import os
@@ -21,49 +21,53 @@ from drainproof.support import versions
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
 
 
-def from_conda_forge(version: str, scratch: Path) -> Path:
-    packages = _conda_packages(scratch)
+def from_conda_forge(version: str, scratch: Path, product: str) -> Path:
+    packages = _conda_packages(scratch, product)
     if version not in packages:
         have = ", ".join(sorted(packages, key=rattler.Version)) or "none for this platform"
         raise BadInput(
-            f"conda-forge has no Nomad {version}. It has: {have}. "
-            "For any official release, use --nomad hashicorp:VERSION."
+            f"conda-forge has no {product} {version}. It has: {have}. "
+            f"For any official release, use --{product.lower()} hashicorp:VERSION."
         )
     extract(_download(*packages[version], scratch), scratch / "package")
-    return scratch / "package" / "bin" / "nomad"
+    return scratch / "package" / "bin" / product.lower()
 
 
-def from_hashicorp(version: str, scratch: Path) -> Path:
+def from_hashicorp(version: str, scratch: Path, product: str) -> Path:
+    program = product.lower()
     mirror = os.environ.get("DRAINPROOF_HASHICORP_MIRROR", HASHICORP_MIRROR).rstrip("/")
+    if program != "nomad":  # its releases lie beside Nomad's
+        mirror = f"{mirror.removesuffix('/nomad')}/{program}"
     machine = platform.machine().lower()
     arch = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
     folder = f"{mirror}/{quote(version, safe='+')}"
-    name = f"nomad_{version}_{platform.system().lower()}_{arch}.zip"
-    sums = _download(f"{folder}/nomad_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
+    name = f"{program}_{version}_{platform.system().lower()}_{arch}.zip"
+    sums = _download(f"{folder}/{program}_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
     expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
     if not expected:
-        raise BadInput(f"the checksums of Nomad {version} list no {name}")
+        raise BadInput(f"the checksums of {product} {version} list no {name}")
     try:
         with zipfile.ZipFile(_download(f"{folder}/{name}", expected[0], scratch)) as archive:
-            return Path(archive.extract("nomad", scratch))
+            return Path(archive.extract(program, scratch))
     except (zipfile.BadZipFile, KeyError):
-        raise BadInput(f"{name} is not a zip file with a nomad binary in it") from None
+        raise BadInput(f"{name} is not a zip file with a {program} binary in it") from None
 
 
 def conda_versions() -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        return [
-            version for version in _conda_packages(Path(scratch)) if re.fullmatch(versions.PATTERN, version)
-        ]
+        offered = _conda_packages(Path(scratch), "Nomad")
+    return [version for version in offered if re.fullmatch(versions.PATTERN, version)]
 
 
-def _conda_packages(scratch: Path) -> dict[str, tuple[str, str | None]]:
+def _conda_packages(scratch: Path, product: str) -> dict[str, tuple[str, str | None]]:
     """The address and checksum of each version's newest build."""
     channel = os.environ.get("DRAINPROOF_CONDA_CHANNEL", "conda-forge")
-    print("Looking up the releases of Nomad on conda-forge", file=sys.stderr, flush=True)
+    print(f"Looking up the releases of {product} on conda-forge", file=sys.stderr, flush=True)
     gateway = rattler.Gateway(cache_dir=scratch / "index")
     try:
-        found = asyncio.run(gateway.query([channel], [rattler.Subdir.current()], ["nomad"], recursive=False))
+        found = asyncio.run(
+            gateway.query([channel], [rattler.Subdir.current()], [product.lower()], recursive=False)
+        )
     except Exception as error:  # rattler's exceptions share no base class
         raise BadInput(f"cannot reach {channel}, and this version is not in the cache: {error}") from None
     records = sorted((record for subdir in found for record in subdir), key=lambda r: r.build_number)

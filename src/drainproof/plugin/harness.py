@@ -23,6 +23,7 @@ from drainproof.nomad import build, coverage
 from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
+from drainproof.support import places
 
 TRIAL = pytest.StashKey[Trial]()
 _HARNESS = pytest.StashKey["Harness"]()
@@ -43,6 +44,10 @@ class Harness:
         """Reads everything that the user gave, so that a mistake stops the run before it starts."""
         try:
             _ = self.settings, self.judge
+            if self.settings.csi_plugin:
+                from drainproof.csi import third_party
+
+                third_party.load(self.settings.csi_plugin)
             if not self._config.option.collectonly:
                 _ = self.builds
                 _check_writable(options.artifacts(self._config))
@@ -54,6 +59,7 @@ class Harness:
     @cached_property
     def settings(self) -> Settings:
         config = self._config
+        plugin = options.get(config, "csi_plugin")
         return Settings(
             backend=options.get(config, "backend") or "local",
             profile=Profile.load(options.get(config, "cluster") or "default"),
@@ -61,6 +67,8 @@ class Harness:
             keep=options.keep(config),
             docker_base=options.get(config, "docker_base") or default_docker_base(),
             attachment=attaching.attachment(config),
+            consul=options.get(config, "consul"),
+            csi_plugin=places.expand(plugin).absolute() if plugin else None,
         )
 
     @cached_property

@@ -32,6 +32,13 @@ def add(add_option: Callable[..., object]) -> None:
         metavar="VERSION|PATH",
         action="append",
     )
+    option(
+        "--consul",
+        "the Consul of scenarios that need one, named as for --nomad. "
+        "Default: consul on PATH, else a pinned release",
+        metavar="VERSION|PATH",
+    )
+    option("--csi-plugin", "run the CSI scenarios on the plugin that this file describes", metavar="FILE")
     option("--backend", "where agents run. Default: local", metavar="local|docker", type=str.lower)
     option(
         "--docker-base",
@@ -49,7 +56,7 @@ def add(add_option: Callable[..., object]) -> None:
         action="append",
     )
     option("--evict-others", "with --attach, drain nodes that run other people's work", action="store_true")
-    option("--cluster", "a profile: default, dev, ha, secure, or a YAML file", metavar="NAME|FILE")
+    option("--cluster", "a profile: default, dev, ha, secure, consul, or a YAML file", metavar="NAME|FILE")
     option(
         "--artifacts",
         "where results, histories and logs go. Default: drainproof-artifacts/TIME",
@@ -71,6 +78,7 @@ def add(add_option: Callable[..., object]) -> None:
     option("--rules", "a Python file with more rules; may be repeated", metavar="FILE", action="append")
     option("--time-scale", "stretch time-outs by this factor, for a slow machine", metavar="X", type=_factor)
     option("--repeat", "run each scenario N times", metavar="N", type=_count)
+    option("--shard", "run only the Ith of N parts of about equal cost", metavar="I/N", type=_shard)
     option("--upgrade-from", "the build on which the upgrade scenarios start", metavar="VERSION|PATH")
     option("--keep", "leave the clusters up, as NOMAD_TEST_SKIPCLEANUP=1 does", action="store_true")
     option(
@@ -125,6 +133,13 @@ def _factor(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    part, _, parts = text.partition("/")
+    if not (part.isdecimal() and parts.isdecimal() and 1 <= int(part) <= int(parts)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shard such as 2/4, counted from 1")
+    return int(part), int(parts)
 
 
 def _count(text: str) -> int:

@@ -12,7 +12,7 @@ from drainproof.plugin import options, selection
 from drainproof.plugin.harness import Harness
 from drainproof.support import places
 
-_OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario")
+_OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario", "shard")
 
 
 def program(name: str) -> list[str]:

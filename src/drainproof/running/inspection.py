@@ -53,7 +53,7 @@ def _note_vanished_services(context: Context, timeline: Timeline) -> None:
     """Nomad can drop a registration without an event, as when it deletes the allocation."""
     for life in timeline.lives.values():
         for *_, service in life.services.values():
-            if service.registered and life.ended:
+            if service.registered and life.ended and service.provider == "nomad":
                 listed = context.api.services(service.name, service.namespace)
                 if service.id not in {other.id for other in listed}:
                     context.recorder.keep(

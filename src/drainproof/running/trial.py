@@ -67,8 +67,10 @@ class Trial:
             self._undo.callback(lambda: None if self.kept else backend.let_agents_exit())
         self._undo.callback(self._recorder.stop)
         self._recorder.start([state for node in backend.nodes.values() if (state := backend.api.node(node))])
-        self._context = Context(backend, self._recorder, self._header(), self._build)
+        self._context = Context(backend, self._recorder, self._header(), self._build, self._settings)
         self._undo.push(self._context.cleanup)
+        if backend.consul:
+            self._context.follow_consul(backend.consul)
         self._undo.callback(PACE.set, PACE.get())
         PACE.set(Pace(scale, self._context.pause))
         return Cluster(self._context)
@@ -89,6 +91,7 @@ class Trial:
             task_logs = inspection.inspect(self._context)
         try:
             logs = self._backend.logs()
+            task_logs |= self._backend.consul.logs() if self._backend.consul else {}
             self.history = self._history(self._end(error, location), logs)
         except Inconclusive as doubt:  # whatever kept the agents is gone
             records = sorted(self._recorder.records(), key=lambda record: record.at)

@@ -6,6 +6,8 @@ from contextlib import ExitStack, suppress
 from typing import Literal
 
 from drainproof.backends.base import Backend, Capability
+from drainproof.backends.consul import Consul
+from drainproof.backends.settings import Settings
 from drainproof.errors import BadInput, DrainproofError, Inconclusive, NomadError, unknown
 from drainproof.history import journal
 from drainproof.history.file import History
@@ -23,6 +25,7 @@ from drainproof.history.records import (
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api import Api
 from drainproof.nomad.build import Build
+from drainproof.nomad.catalogue import CatalogueFollower
 from drainproof.nomad.cli import Command
 from drainproof.nomad.recorder import Recorder
 from drainproof.scenario.waits import wait_for
@@ -34,7 +37,10 @@ _CRASH_CHECK = 1.0
 
 
 class Context:
-    def __init__(self, backend: Backend, recorder: Recorder, header: Header, build: Build) -> None:
+    def __init__(
+        self, backend: Backend, recorder: Recorder, header: Header, build: Build, settings: Settings
+    ) -> None:
+        self.settings = settings
         self.build = build  # under test; in an upgrade, the agents start on another
         self.backend = backend
         self.api = backend.api
@@ -47,6 +53,11 @@ class Context:
         self._checked_at = 0.0
         self._namespaces = {"default"}
         self._journals: dict[str, str] = {}
+        self._catalogue: CatalogueFollower | None = None
+
+    def follow_consul(self, consul: Consul) -> None:
+        self._catalogue = CatalogueFollower(consul.address(), self.recorder)
+        self.cleanup.callback(self._catalogue.stop)
 
     def act(self, name: str, target: str, **details: object) -> None:
         texts = {key: str(value) for key, value in details.items() if value not in (None, False, "", {})}
@@ -107,6 +118,10 @@ class Context:
         states: list[NodeState | Allocation] = [*self.api.allocations()]
         states += filter(None, map(self.api.node, list(self.backend.nodes.values())))
         self.await_recorded("Nomad's latest state", lambda: not self.recorder.lacks(states))
+        if self._catalogue and self.backend.consul:
+            for agent in self.backend.consul.unasked_exits():
+                self.recorder.note_gap(f"{agent} has exited, so the catalogue may be behind")
+            self._catalogue.catch_up()
 
     def await_recorded(self, what: str, recorded: Callable[[], object]) -> None:
         try:

@@ -1,0 +1,102 @@
+"""Consul beside a local cluster: one server, and an agent for each client.
+
+Clients cannot share an agent, since each removes from it the services that it does not know.
+"""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from drainproof.backends.ports import PortTaken
+from drainproof.errors import Inconclusive
+from drainproof.history.outages import consul_of
+from drainproof.nomad import agent_log
+from drainproof.nomad.build import Build
+from drainproof.nomad.catalogue import Catalogue
+
+SERVER = "consul-server"
+
+_LOOPBACK = "127.0.0.1"
+_START_TIMEOUT = 60.0
+
+
+class Consul:
+    def __init__(
+        self, build: Build, folder: Path, tell: Callable[..., Any], claim_ports: Callable[[], range]
+    ) -> None:
+        """`tell` gives an order to the cluster's keeper."""
+        self.build = build
+        self._folder, self._tell, self._claim_ports = folder, tell, claim_ports
+        self._ports: dict[str, range] = {}
+        self._leaving: set[str] = set()  # we have asked them to end
+        self._add(SERVER)
+
+    def address(self, agent: str = SERVER) -> str:
+        return f"{_LOOPBACK}:{self._ports[agent][0]}"
+
+    def add_agent(self, client: str) -> str:
+        """Returns its address once it is ready, since a client looks for Consul only every 15 s."""
+        self._add(consul_of(client))
+        return self.address(consul_of(client))
+
+    def _add(self, agent: str) -> None:
+        self._ports[agent] = self._claim_ports()
+        (self._folder / f"{agent}.json").write_text(json.dumps(self._config(agent)))
+        self.start(agent)
+        self.await_agent(agent, _START_TIMEOUT)
+
+    def _config(self, agent: str) -> dict[str, Any]:
+        """By default, Consul gossips on every address, serves DNS and calls an update server."""
+        http, serf, rpc = self._ports[agent][:3]
+        unused = ["dns", "https", "grpc", "serf_wan", *["grpc_tls"] * self.build.release.includes("1.14.0")]
+        config = {
+            "node_name": agent,
+            "bind_addr": _LOOPBACK,
+            "advertise_addr": _LOOPBACK,
+            "client_addr": _LOOPBACK,
+            "ports": {"http": http, "serf_lan": serf, "server": rpc} | dict.fromkeys(unused, -1),
+            "connect": {"enabled": False},
+            "disable_update_check": True,
+            "log_level": "INFO",
+        }
+        if agent == SERVER:
+            return config
+        return config | {
+            "data_dir": str(self._folder / agent),
+            "retry_join": [f"{_LOOPBACK}:{self._ports[SERVER][1]}"],
+            "retry_interval": "200ms",
+        }
+
+    def start(self, agent: str) -> None:
+        # A dev server elects itself at once. The agents keep their services on disk, as real ones do.
+        arguments = ["agent", *["-dev"] * (agent == SERVER), f"-config-file={self._folder / agent}.json"]
+        environment = {"PATH": os.defpath, "CHECKPOINT_DISABLE": "1"}
+        self._tell("start", agent, [self.build.path, *arguments], environment, f"{self._folder / agent}.log")
+        self._leaving.discard(agent)
+
+    def await_agent(self, agent: str, timeout: float) -> None:
+        catalogue, give_up = Catalogue(self.address(agent)), time.monotonic() + timeout
+        while not catalogue.has_node(agent):
+            if self.exit_code(agent) is not None or time.monotonic() > give_up:
+                log = self.logs()[agent]
+                error = PortTaken if "address already in use" in log else Inconclusive
+                raise error(f"{agent} did not start. Its log ends:\n{agent_log.last_lines(log)}")
+            time.sleep(0.05)
+
+    def signal(self, agent: str, number: signal.Signals) -> None:
+        self._leaving.add(agent)
+        self._tell("send", agent, number)
+
+    def exit_code(self, agent: str) -> int | None:
+        code: int | None = self._tell("exit_codes").get(agent)
+        return code
+
+    def unasked_exits(self) -> list[str]:
+        return sorted((self._ports.keys() - self._leaving) & self._tell("exit_codes").keys())
+
+    def logs(self) -> dict[str, str]:
+        return {agent: (self._folder / f"{agent}.log").read_text(errors="replace") for agent in self._ports}
