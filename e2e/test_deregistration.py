@@ -4,13 +4,23 @@ import pytest
 
 from drainproof import eventually, premise, promise
 
+consul = pytest.mark.nomad(profile="consul")
+
 
 @pytest.mark.nomad(clients=2, exercises="deregisters-first", seconds=10)
-@pytest.mark.parametrize("level", ["group", "task"])
-def test_a_service_is_deregistered_before_its_shutdown_delay(cluster, level):
+@pytest.mark.parametrize(
+    ("level", "provider"),
+    [
+        pytest.param("group", "nomad", id="group"),
+        pytest.param("task", "nomad", id="task"),
+        pytest.param("group", "consul", id="group-consul", marks=consul),
+        pytest.param("task", "consul", id="task-consul", marks=consul),
+    ],
+)
+def test_a_service_is_deregistered_before_its_shutdown_delay(cluster, level, provider):
     """Intended but surprising: this holds only when the service and the delay are at the same level."""
     source, spare = cluster.nodes
-    job = cluster.run("discoverable", on=source, level=level, shutdown_delay="3s")
+    job = cluster.run("discoverable", on=source, level=level, provider=provider, shutdown_delay="3s")
     (old,) = job.wait_healthy(on=source)
     with premise("the service is registered"):
         eventually(job.services)

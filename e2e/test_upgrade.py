@@ -44,7 +44,7 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         target.set_eligible(True)
         check_moved(source.drain(), target)
 
-    with web.traffic() as traffic:
+    with web.traffic(warm_up=20) as traffic:
         third.set_eligible(False)
         drain = first.drain()
         with premise("the servers are swapped during a drain"):
@@ -67,4 +67,3 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         assert len(traffic.served_by) > 3
     with promise("no-request-fails"):
         assert traffic.failures == []
-    cluster.measure("requests", traffic.successes, unit="")

@@ -1,6 +1,7 @@
-# A service in Nomad's service discovery. It and its `shutdown_delay` are both at `level`: group or task.
+# A service in service discovery. It and its `shutdown_delay` are both at `level`: group or task.
 
 variable "level" { default = "group" }
+variable "provider" { default = "nomad" }
 variable "shutdown_delay" { default = "0s" }
 
 job "discoverable" {
@@ -22,7 +23,7 @@ job "discoverable" {
       for_each = var.level == "group" ? [1] : []
       content {
         name     = "discoverable"
-        provider = "nomad"
+        provider = var.provider
       }
     }
 
@@ -34,7 +35,16 @@ job "discoverable" {
         for_each = var.level == "task" ? [1] : []
         content {
           name     = "discoverable"
-          provider = "nomad"
+          provider = var.provider
+        }
+      }
+
+      # Without one of its own, Nomad would ask for Consul 1.8 or later.
+      dynamic "constraint" {
+        for_each = var.provider == "consul" ? [1] : []
+        content {
+          attribute = "${attr.consul.version}"
+          operator  = "is_set"
         }
       }
 

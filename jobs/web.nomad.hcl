@@ -1,8 +1,9 @@
-# An HTTP server in Nomad's service discovery. With `checked` (Nomad 1.4 and later) it has two health
+# An HTTP server in service discovery. With `checked` (Nomad 1.4 and later) it has two health
 # checks, of which one fails for as long as the file `sick_while` exists.
 
 variable "count" { default = 3 }
 variable "level" { default = "group" } # of the service: group or task
+variable "provider" { default = "nomad" }
 variable "python" { default = "python3" }
 variable "checked" { default = false }
 variable "sick_while" { default = "" }
@@ -36,7 +37,7 @@ job "web" {
       for_each = var.level == "group" ? [1] : []
       content {
         name     = "web"
-        provider = "nomad"
+        provider = var.provider
         port     = "http"
 
         dynamic "check" {
@@ -59,7 +60,7 @@ job "web" {
         for_each = var.level == "task" ? [1] : []
         content {
           name     = "web"
-          provider = "nomad"
+          provider = var.provider
           port     = "http"
 
           dynamic "check" {
@@ -79,11 +80,26 @@ job "web" {
         SICK_WHILE = var.sick_while
       }
 
+      # Without one of its own, Nomad would ask for Consul 1.8 or later.
+      dynamic "constraint" {
+        for_each = var.provider == "consul" ? [1] : []
+        content {
+          attribute = "${attr.consul.version}"
+          operator  = "is_set"
+        }
+      }
+
       config {
         command = var.python
         args = ["-I", "-S", "-c", <<-PYTHON
-          import os, socket
+          import os, signal, socket
 
+          def stop(*_):
+              os.system('set -- signal; eval "$DRAINPROOF_NOTE"')
+              os._exit(0)
+
+          signal.signal(signal.SIGINT, stop)
+          signal.signal(signal.SIGTERM, stop)
           server = socket.create_server((os.environ["NOMAD_IP_http"], int(os.environ["NOMAD_PORT_http"])))
           while True:
               with server.accept()[0] as client:

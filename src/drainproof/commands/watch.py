@@ -8,6 +8,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from drainproof.callers.request import Request
 from drainproof.commands import (
     add_address_option,
     add_artifacts_option,
@@ -15,18 +16,20 @@ from drainproof.commands import (
     exit_for,
     parser_for,
 )
-from drainproof.history import file
+from drainproof.history import calls, file
 from drainproof.history.file import History
+from drainproof.history.records import Requests
 from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Result, Run, issues_in
 from drainproof.live import connection
+from drainproof.live.probes import Probes
 from drainproof.live.progress import Progress
 from drainproof.live.watcher import Watcher
 from drainproof.nomad.build import Build
 from drainproof.nomad.survey import choose
-from drainproof.report import markdown, terminal
+from drainproof.report import markdown, terminal, words
 from drainproof.report.matrix import Matrix, tally
 from drainproof.report.publish import publish
 from drainproof.support import durations, redaction
@@ -37,12 +40,16 @@ def main(arguments: list[str]) -> int:
     add = parser.add_argument
     add("nodes", nargs="*", metavar="NODE", help="end when these have been drained (default: watch all)")
     add("--duration", metavar="D", help="end after so long at the latest, such as 30m")
+    add("--probe", metavar="URL", action="append", default=[], help="call it all the while; may be repeated")
+    add("--probe-rate", metavar="N", type=float, default=5, help="requests a second to each (default: 5)")
+    add("--probe-status", metavar="CODE", type=int, default=200, help="counts as an answer (default: 200)")
     add("-v", "--verbose", action="store_true", help="show each rule's verdict")
     add_address_option(parser)
     add_artifacts_option(parser)
     add_judging_options(parser)
     given = parser.parse_intermixed_args(arguments)
     seconds = math.inf if given.duration is None else durations.seconds(given.duration)
+    probes = Probes(given.probe, Request(status=given.probe_status, rate=given.probe_rate))
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
     survey = connection.connect(given.address)
     listed = survey.nodes()
@@ -58,8 +65,10 @@ def main(arguments: list[str]) -> int:
     if watcher.blind_spots:
         _say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
     conclude = partial(_conclude, judge=judge, artifacts=given.artifacts, verbose=given.verbose)
-    # A loop's variable would keep each history in memory beside the next.
-    results = list(map(conclude, watcher.histories(seconds), itertools.count(1)))
+    _say(*probes.complaints())
+    with probes.calling(watcher.stopping) as with_requests:
+        # A loop's variable would keep each history in memory beside the next.
+        results = list(map(conclude, map(with_requests, watcher.histories(seconds)), itertools.count(1)))
 
     run = Run(
         started_at=started_at,
@@ -95,7 +104,9 @@ def _conclude(history: History, number: int, judge: Judge, artifacts: Path, verb
         figures=figures.of(timeline),
         folder=folder,
     )
-    _say("", *terminal.availability(result.figures.groups), f"{judgement.outcome}: {result.scenario}")
+    _say("", *terminal.availability(result.figures.groups))
+    _say(*(f"{url}: {words.calls(made)}" for url, made in calls.by_caller(timeline.all(Requests)).items()))
+    _say(f"{judgement.outcome}: {result.scenario}")
     _say(*(f"  {line}" for line in result.explanation.splitlines()))
     _say(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items() if verbose))
     return result

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from drainproof.history.records import Allocation, GroupSpec, JobState, Service, TaskNote, TaskSpec, TaskState
+from drainproof.history.records import (
+    Allocation,
+    GroupSpec,
+    JobState,
+    Requests,
+    Service,
+    TaskNote,
+    TaskSpec,
+    TaskState,
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,7 @@ class Life:
     job_states: list[JobState] = field(default_factory=list)
     clock_skew: float = 0.0
     services: dict[str, list[Service]] = field(default_factory=dict)  # the events of each, by its id
+    requests: list[Requests] = field(default_factory=list)
     by_hand: bool = False  # `nomad alloc stop` marked it, and not the drainer
     skips_delay: bool = False
     prodded: bool = False  # one of its tasks was signalled or restarted by something other than a stop

@@ -174,6 +174,10 @@ class Service(Event, frozen=True, kw_only=True, tag="service"):
         """Discovery gives it to callers."""
         return self.registered and self.passing
 
+    @property
+    def portless(self) -> bool:
+        return self.address.endswith(":0")
+
 
 class Action(Record, frozen=True, kw_only=True, tag="action"):
     """Something the scenario asked of Nomad."""
@@ -218,6 +222,25 @@ class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):
     allocation_id: str = ""
     error: str = ""
     shared: bool = False  # the call asks for a volume that several nodes may have
+
+
+class Requests(Record, frozen=True, kw_only=True, tag="requests"):
+    """A caller's requests in a row to one address, which all went alike. The first was sent `at`."""
+
+    until: float  # when the last was sent
+    count: int
+    slowest: float
+    caller: str  # named after the job or the URL that it calls
+    address: str = ""  # empty if discovery had none
+    service_id: str = ""
+    allocation_id: str = ""
+    error: str = ""
+
+    @property
+    def complaint(self) -> str:
+        if self.allocation_id:
+            return f"{self.allocation_id[:8]} at {self.address} was listed but did not answer: {self.error}"
+        return f"{self.address}: {self.error}" if self.address else self.error
 
 
 class Room(Record, frozen=True, kw_only=True, tag="room"):
@@ -301,6 +324,6 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 
 AnyRecord = (
     NodeState | Allocation | JobState | Deployment | Service
-    | Action | Fault | TaskNote | CsiNote | Room | Disk | AgentNote | Measurement | Stall | Gap
+    | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
     | Header | End
 )  # fmt: skip

@@ -17,6 +17,7 @@ from drainproof.history.records import (
     JobState,
     NodeState,
     Record,
+    Requests,
     Service,
     Stall,
     TaskNote,
@@ -80,6 +81,9 @@ class Timeline:
         for service in self.all(Service):
             if service.allocation_id in lives:
                 lives[service.allocation_id].services.setdefault(service.id, []).append(service)
+        for requests in self.all(Requests):
+            if requests.allocation_id in lives:
+                lives[requests.allocation_id].requests.append(requests)
         return lives
 
     def all(self, kind: type[R]) -> list[R]:
@@ -143,17 +147,23 @@ class Timeline:
         return any(outage.agent == self.node_name(node_id) for outage in self.outages_during(start, end))
 
     def due(
-        self, start: float, seconds: float, *, scheduler: bool = False, node_id: str | None = None
+        self,
+        start: float,
+        seconds: float,
+        *,
+        scheduler: bool = False,
+        node_id: str | None = None,
+        agent: str | None = None,
     ) -> float:
         """When something that takes `seconds` from `start` must be done, given the faults in its way.
 
-        The servers are always in its way; the scheduler and a node's client only if named.
+        The servers are always in its way; the scheduler, a node's client and another agent only if named.
         """
-        client = self.node_name(node_id) if node_id else None
+        named = agent, self.node_name(node_id) if node_id else None
         while ends := [
             outage.end
             for outage in self.outages_during(start, start + seconds)
-            if {"servers": True, "scheduler": scheduler, "client": outage.agent == client}[outage.scope]
+            if {"servers": True, "scheduler": scheduler, "client": outage.agent in named}[outage.scope]
         ]:
             start = max(ends)
         return start + seconds

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from drainproof.history import calls
 from drainproof.history.lives import Life
-from drainproof.history.records import Measurement
+from drainproof.history.records import Measurement, Requests
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
 from drainproof.judging.availability import Availability
@@ -23,7 +24,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     drain: float | None = None  # from a drain's start to its completion
     outage: float | None = None  # for which a drained service group had no task running
     overlap: float | None = None  # for which a replacement ran beside what it replaces
-    measured: tuple[Measured, ...] = ()  # by the scenario itself
+    measured: tuple[Measured, ...] = ()  # by the scenario itself, and by its callers
     groups: tuple[Availability, ...] = ()
 
 
@@ -41,8 +42,20 @@ def of(timeline: Timeline) -> Figures:
             for old, new in replacements(timeline)
             if old.marked and old.started_at and new.started_at and not old.lost
         ),
-        measured=tuple(Measured(m.name, m.value, m.unit) for m in timeline.all(Measurement)),
+        measured=(
+            *(Measured(m.name, m.value, m.unit) for m in timeline.all(Measurement)),
+            *_of_callers(timeline),
+        ),
     )
+
+
+def _of_callers(timeline: Timeline) -> Iterator[Measured]:
+    """By number, since a caller's name differs from run to run."""
+    for number, made in enumerate(calls.by_caller(timeline.all(Requests)).values(), 1):
+        whose = f" of caller {number}" * (number > 1)
+        yield Measured(f"answered requests{whose}", made.answered, "")
+        yield Measured(f"failed requests{whose}", made.failed, "")
+        yield Measured(f"unanswered time{whose}", round(made.outage, 3))
 
 
 def replacements(timeline: Timeline) -> Iterator[tuple[Life, Life]]:

@@ -1,4 +1,7 @@
-"""Draws a history: a lane for each node, and in it a row for each allocation and each kind of CSI call."""
+"""Draws a history: a lane for each node, and in it a row for each allocation and each kind of CSI call.
+
+Each caller has a lane too, with a row for each address.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,9 +10,10 @@ from typing import NamedTuple
 from xml.etree.ElementTree import SubElement
 
 from drainproof.history import records
+from drainproof.history.calls import Calls, by_caller
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
-from drainproof.history.records import Allocation, CsiNote, NodeState, Record
+from drainproof.history.records import Allocation, CsiNote, NodeState, Record, Requests
 from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
 from drainproof.report import words
@@ -72,6 +76,8 @@ class _Picture:
             self._lane(names[node], node, lives[node], calls[node], marks.pop(names[node], []))
         for agent in sorted(marks, key=lambda agent: (agent == _CLUSTER, agent)):
             self._lane(agent, "", [], [], marks[agent])
+        for caller, made in by_caller(timeline.all(Requests)).items():
+            self._caller(caller, made)
         self._arrows()
         self._violations()
         self._canvas.axis(_TOP, self._y)
@@ -102,6 +108,22 @@ class _Picture:
         drains = self._timeline.drains_between(node, 0, canvas.end)
         for drain, until in zip(drains, [*(d.start.at for d in drains[1:]), None], strict=False):
             self._drain(drain, top, until)
+        self._y += 4
+
+    def _caller(self, name: str, made: Calls) -> None:
+        canvas, top, height = self._canvas, self._y, self._row * 0.45
+        canvas.text(_shorten(f"requests to {name}", 32), 10, top + _HEAD / 2, "lane-name")
+        canvas.text(words.calls(made), LEFT, top + _HEAD / 2, "note")
+        self._y += _HEAD
+        for record in made.records:
+            if (key := _row_of(record)) not in self._middles:
+                life = self._timeline.lives.get(record.allocation_id)
+                row = life.placed.name if life else record.address or "no address"
+                self._name_row(key, row, record.allocation_id[:8])
+            y, style = self._middles[key], "unanswered" if record.error else "running"
+            canvas.bar(style, record.at, record.until, y - height / 2, height, self._tip(record))
+        self._y += 5
+        canvas.add("rect", "lane", "back", x=0, y=top, width=WIDTH, height=self._y - top, rx=5)
         self._y += 4
 
     def _eligibility(self, states: list[NodeState], y: float) -> None:
@@ -277,6 +299,8 @@ def _row_of(record: Record) -> object:
             return record.allocation_id
         case CsiNote():
             return record.node_id, record.call
+        case Requests():
+            return record.caller, record.allocation_id, record.address
     return type(record), record.at, getattr(record, "agent", None)
 
 

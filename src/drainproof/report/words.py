@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from drainproof.history import records
+from drainproof.history.calls import Calls
 from drainproof.history.timeline import Timeline
 from drainproof.judging.ending import OWN_CODE_FAILED
 from drainproof.judging.findings import STALE, Finding, Judgement
@@ -117,7 +118,13 @@ def describe(record: records.Record, timeline: Timeline) -> str:
             return f"the deployment of {record.job_id}, version {record.job_version}, is {record.status}"
         case records.Service():
             state = "registered" if record.registered else "deregistered"
+            if record.provider == "consul":
+                state += " in Consul" + ", but not passing" * (record.registered and not record.passing)
             return f"service {record.name} of {timeline.label(record.allocation_id)} was {state}"
+        case records.Requests():
+            where = timeline.label(record.allocation_id) if record.allocation_id else record.caller
+            outcome = f"failed: {record.error}" if record.error else f"answered within {record.slowest:g} s"
+            return f"{record.count} request(s) to {where} over {record.until - record.at:.1f} s, {outcome}"
         case records.Room():
             where = f" on {timeline.node_name(record.node_id)}" * bool(record.node_id)
             return f"a dry run found {'no ' * (not record.fits)}room for {record.job_id}{where}"
@@ -130,6 +137,11 @@ def describe(record: records.Record, timeline: Timeline) -> str:
         case records.Gap():
             return f"the history has a gap: {record.reason}"
     return repr(record)
+
+
+def calls(made: Calls) -> str:
+    outage = f", none answered for {made.outage:.1f} s" * (made.outage >= 0.1)
+    return f"{made.answered} answered, {made.failed} failed{outage}"
 
 
 def node_state(node: records.NodeState) -> str:

@@ -1,6 +1,7 @@
 """What the handles of one scenario share."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
@@ -50,6 +51,7 @@ class Context:
         self.sources: list[Callable[[], Sequence[Record]]] = [self._task_notes]  # beside the recorder
         self.disturbed = False  # until then, a time-out means that the set-up failed
         self.jobs_with_logs: set[str] = set()
+        self.callers: Counter[str] = Counter()  # so that each gets a name of its own
         self._checked_at = 0.0
         self._namespaces = {"default"}
         self._journals: dict[str, str] = {}

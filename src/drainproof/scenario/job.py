@@ -1,22 +1,23 @@
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from signal import Signals
 
 from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
+from drainproof.callers.request import Request, Target
 from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout, unknown
 from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.jobspec import JobSpec
-from drainproof.scenario import placement
+from drainproof.scenario import placement, traffic
 from drainproof.scenario.context import Context
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.traffic import Traffic
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
-from drainproof.support.durations import Duration
+from drainproof.support.durations import Duration, seconds
 
 Render = Callable[[Mapping[str, object]], JobSpec]
 
@@ -73,31 +74,44 @@ class Job:
         return [a for a in self.allocations(on) if a.live and a.status == "running" and not a.marked]
 
     def services(self) -> list[Service]:
-        """Returns its current registrations in Nomad's service discovery."""
+        """Returns its current registrations in Nomad's service discovery, or in Consul's catalogue."""
         latest = self._context.recorder.latest(Service).values()
         return [s for s in latest if (s.namespace, s.job_id) == self._key and s.registered]
 
-    @contextmanager
-    def traffic(self) -> Iterator[Traffic]:
+    def traffic(
+        self,
+        *,
+        discovery_lag: Duration = 0,
+        path: str | None = None,
+        status: int = 200,
+        rate: float = 20,
+        timeout: Duration = 5,
+        service: str | None = None,
+        url: str | None = None,
+        warm_up: Duration = 5,
+    ) -> AbstractContextManager[Traffic]:
         """Sends HTTP requests to the job's services, from their first answer until the block ends.
 
-        Example: after `with job.traffic() as traffic: ...`, `assert traffic.failures == []`
+        Args:
+            discovery_lag: How late the caller learns of each change, as one that caches addresses does.
+            path: What it asks for, by default `/`.
+            status: The status that counts as an answer.
+            rate: Requests a second. They overlap if answers are slow.
+            timeout: How long each may take.
+            service: The name of the one service to call, if the job has several.
+            url: A fixed URL to call in place of discovery's addresses, such as a load balancer's.
+            warm_up: How long a new address is spared while it has not answered yet.
+
+        Example: after `with job.traffic(discovery_lag=2) as traffic: ...`, `assert traffic.failures == []`
         """
-        self._context.backend.require(Capability.LOOPBACK)
-        traffic = Traffic(self.services)
-        traffic._start()
-        try:
-            wait_for(
-                f"{self.id} to answer `GET /` with 200",
-                lambda: traffic.successes or None,
-                30,
-                seen=lambda: (
-                    f"no such answer from the {len(self.services())} service(s) that it has registered"
-                ),
-            )
-            yield traffic
-        finally:
-            traffic._stop()
+        request, lag = Request(status=status, rate=rate, timeout=seconds(timeout)), seconds(discovery_lag)
+        if url is None:
+            route = traffic.through_discovery(self._context, self._key, service, path or "/", lag)
+            return traffic.send(self._context, service or self.id, route, request, seconds(warm_up), lag)
+        if lag or path or service:
+            raise BadInput("a fixed `url` goes with no `discovery_lag`, `path` or `service`")
+        target = Target.at(url)
+        return traffic.send(self._context, target.address, lambda: [target], request, seconds(warm_up), lag)
 
     def blocked(self) -> list[str]:
         """Returns why the scheduler cannot place each group. Empty unless it is waiting for room."""

@@ -9,6 +9,7 @@ from drainproof.history.records import Allocation, LastDrain, NodeState
 from drainproof.nomad import cli
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.scenario.agent import Agent
+from drainproof.scenario.consul import ConsulAgent
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.drain import Drain
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
@@ -25,6 +26,7 @@ class Node:
         self.name = name
         self.id = node_id
         self.agent = Agent(context, name)
+        self.consul = ConsulAgent(context, name)
 
     def __repr__(self) -> str:
         return f"<node {self.name}>"

@@ -1,76 +1,93 @@
-"""Real HTTP requests to a job, routed as a load balancer that watches Nomad's service discovery would."""
+"""HTTP requests to a job during a scenario. They go into its history."""
 
-import http.client
-import itertools
-import threading
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from drainproof.history.records import Service
+from drainproof.callers.caller import Caller
+from drainproof.callers.request import Request, Target
+from drainproof.errors import BadInput
+from drainproof.history.calls import Calls
+from drainproof.history.records import JobKey, Service
+from drainproof.scenario.context import Context
+from drainproof.scenario.waits import wait_for
 
-_INTERVAL = 0.05
-_TIMEOUT = 5.0
+Route = Callable[[], Sequence[Target]]
+
+_FIRST_ANSWER = 30.0
 
 
 class Traffic:
-    """Twenty requests a second, in turn to each registered address, and none is retried.
+    """What the requests of one `job.traffic()` block have come to so far."""
 
-    Nomad registers a service before its task listens, so an address joins after its first answer.
-    """
-
-    def __init__(self, discover: Callable[[], list[Service]]) -> None:
-        self.failures: list[str] = []
-        self.served_by: set[str] = set()  # allocation ids
-        self._answered_at: list[float] = []
-        self._discover = discover
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._send, daemon=True)
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
 
     def __repr__(self) -> str:
-        return f"<traffic: {self.successes} answered, {len(self.failures)} failed>"
+        return f"<traffic: {self.successes} answered, {self._calls.failed} failed>"
+
+    @property
+    def _calls(self) -> Calls:
+        return Calls(self._caller.records())
 
     @property
     def successes(self) -> int:
-        return len(self._answered_at)
+        return self._calls.answered
+
+    @property
+    def failures(self) -> list[str]:
+        """For each request that failed, where it went and what went wrong."""
+        return [
+            record.complaint for record in self._calls.records if record.error for _ in range(record.count)
+        ]
+
+    @property
+    def served_by(self) -> set[str]:
+        """The ids of the allocations that have answered. Empty for a fixed URL."""
+        return {r.allocation_id for r in self._calls.records if r.allocation_id and not r.error}
 
     @property
     def outage(self) -> float:
-        """The longest time between two answers, in seconds."""
-        return max((later - earlier for earlier, later in itertools.pairwise(self._answered_at)), default=0.0)
+        """The longest time in which requests were sent and none of them was answered, in seconds."""
+        return self._calls.outage
 
-    def _start(self) -> None:
-        self._thread.start()
-
-    def _stop(self) -> None:
-        self._stopping.set()
-        self._thread.join()
-
-    def _send(self) -> None:
-        joined: set[str] = set()
-        for turn in itertools.count():
-            if self._stopping.wait(_INTERVAL):
-                return
-            services = self._discover()
-            joined |= {service.id for service in services if service.id not in joined and _answers(service)}
-            if pool := [service for service in services if service.id in joined]:
-                self._request(pool[turn % len(pool)])
-            elif self._answered_at:
-                self.failures.append("no instance was in service")
-
-    def _request(self, service: Service) -> None:
-        if _answers(service):
-            self._answered_at.append(time.time())
-            self.served_by.add(service.allocation_id)
-        else:
-            self.failures.append(
-                f"{service.allocation_id[:8]} at {service.address} was listed but did not answer"
-            )
+    @property
+    def slowest(self) -> float:
+        """The longest that an answer took, in seconds."""
+        return self._calls.slowest
 
 
-def _answers(service: Service) -> bool:
-    connection = http.client.HTTPConnection(service.address, timeout=_TIMEOUT)
-    with closing(connection), suppress(OSError, http.client.HTTPException):
-        connection.request("GET", "/")
-        return connection.getresponse().status == 200
-    return False
+def through_discovery(context: Context, job: JobKey, name: str | None, path: str, lag: float) -> Route:
+    """The job's services as discovery offered them `lag` seconds ago: the worst that a cache does."""
+    if not (isinstance(path, str) and path.startswith("/")):
+        raise BadInput(f"a path begins with a slash, as in '/health', not {path!r}")
+    context.backend.reach_tasks()
+
+    def route() -> list[Target]:
+        then = time.time() - lag
+        known = {s.id: s for s in context.recorder.all(Service) if s.at <= then}
+        ours = (s for s in known.values() if (s.namespace, s.job_id) == job and name in (None, s.name))
+        return [Target.of(service, path) for service in ours if service.offered and not service.portless]
+
+    return route
+
+
+@contextmanager
+def send(
+    context: Context, name: str, route: Route, request: Request, warm_up: float, lag: float
+) -> Iterator[Traffic]:
+    context.callers[name] += 1
+    label = name + f" ({context.callers[name]})" * (context.callers[name] > 1)
+    caller = Caller(label, route, request, warm_up * context.header.time_scale)
+    traffic = Traffic(caller)
+    context.sources.append(caller.records)
+
+    def seen() -> str:
+        return "".join(traffic.failures[-1:]) or f"no answer from the {len(route())} address(es) that it has"
+
+    try:
+        wanted = f"{name} to answer with {request.status}"
+        wait_for(wanted, lambda: traffic.successes or None, _FIRST_ANSWER + lag, seen=seen)
+        yield traffic
+    finally:
+        caller.stop()

@@ -24,6 +24,7 @@ from drainproof.judging.rules.no_stale_service import no_stale_service
 from drainproof.judging.rules.only_drained_nodes import only_drained_nodes
 from drainproof.judging.rules.replacement_waits import replacement_waits
 from drainproof.judging.rules.runs_once import runs_once
+from drainproof.judging.rules.spares_callers import spares_callers
 from drainproof.judging.rules.stays_closed import stays_closed
 from drainproof.judging.rules.stop_order import stop_order
 from drainproof.judging.rules.survives_restart import survives_restart
@@ -44,6 +45,7 @@ BUILT_IN = (
     disk_follows,
     no_stale_service,
     deregisters_first,
+    spares_callers,
     runs_once,
     survives_restart,
     stop_order,

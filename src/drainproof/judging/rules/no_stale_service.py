@@ -3,29 +3,30 @@ from collections.abc import Iterator
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
+from drainproof.judging.rules.listings import TRAITS, due_out, traits_of
 from drainproof.judging.rules.stops import LATE
 
 
 @rule(
     "no-stale-service",
     "discovery does not keep listing a task that has ended",
-    traits={"level": ("group", "task")},
+    traits=TRAITS,
 )
 def no_stale_service(timeline: Timeline) -> Iterator[Observation]:
-    """Nomad's own discovery. Faults of the servers and of the client excuse lateness while they last."""
+    """Faults of the servers, of the client and of its Consul agent excuse lateness while they last."""
     for life in timeline.lives.values():
         for *_, service in life.services.values():
             task = life.owner_of(service)
             ended_at = _ended_at(life, task)
             if ended_at is None:
                 continue
-            due = timeline.due(ended_at, timeline.allow(LATE), node_id=life.placed.node_id)
+            due = due_out(timeline, life, service, ended_at, LATE)
             if (listed_until := timeline.end.at if service.registered else service.at) > due:
                 yield Violation(
                     f"the service {service.name} of {timeline.label(life.placed.id)} was still listed "
                     f"{listed_until - ended_at:.1f} s after its {'task' if task else 'allocation'} had ended",
                     [life.stopped, life.ended, service],
-                    {"level": "task" if task else "group"},
+                    traits_of(life, service),
                     late=(ended_at, due),
                     lives=[life],
                 )
