@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from drainproof.errors import Inconclusive
 from drainproof.nomad import build
 
 # A script's background job ignores Ctrl-C, and so would the runs that these tests interrupt.
@@ -27,6 +28,21 @@ def state_dir(tmp_path_factory, monkeypatch):
 def nomad():
     """The pinned release, from the user's cache. It is fetched if it is not there."""
     return build.resolve(build.PINNED)
+
+
+@pytest.fixture
+def engine():
+    """The Docker engine that DOCKER_HOST names."""
+    from drainproof.backends import docker_engine
+
+    try:
+        if not os.environ.get("DOCKER_HOST"):
+            raise Inconclusive("no Docker engine: set DOCKER_HOST, or run under .ci/with-docker")
+        engine = docker_engine.connect()
+    except Inconclusive as absence:
+        (pytest.fail if os.environ.get("DRAINPROOF_REQUIRE_DOCKER") else pytest.skip)(str(absence))
+    yield engine
+    engine.client.close()
 
 
 @pytest.fixture

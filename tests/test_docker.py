@@ -12,7 +12,7 @@ from drainproof.backends.docker import DockerBackend
 from drainproof.backends.ledger import Ledger
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import default_docker_base
-from drainproof.errors import BadInput, Inconclusive
+from drainproof.errors import BadInput
 
 WAITS = """
 import pathlib, time, pytest
@@ -22,18 +22,6 @@ def test_it(cluster):
     pathlib.Path("up").touch()
     time.sleep(600)
 """
-
-
-@pytest.fixture
-def engine():
-    try:
-        if not os.environ.get("DOCKER_HOST"):
-            raise Inconclusive("no Docker engine: set DOCKER_HOST, or run under .ci/with-docker")
-        engine = docker_engine.connect()
-    except Inconclusive as absence:
-        (pytest.fail if os.environ.get("DRAINPROOF_REQUIRE_DOCKER") else pytest.skip)(str(absence))
-    yield engine
-    engine.client.close()
 
 
 def the_cluster(state_dir):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from drainproof.backends import restore
+from drainproof.backends import restore, task_drivers
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend, Capability
 from drainproof.backends.ledger import Ledger
@@ -25,17 +25,18 @@ from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.jobspec import JobSpec
 
-_DRIVERS = ("raw_exec", "exec", "docker")
-
 
 class AttachedBackend(Backend):
     name = "attached"
 
-    def __init__(self, build: Build, profile: Profile, attachment: Attachment, image: str) -> None:
+    def __init__(
+        self, build: Build, profile: Profile, attachment: Attachment, image: str, driver: str | None = None
+    ) -> None:
         super().__init__(build, profile)
         self.foreign_work = attachment.evict_others
         self._attachment = attachment
         self._image = image  # for nodes that have only the docker driver
+        self._chosen = driver
         self._inventory = Inventory(self.api.http)
         self._ledger: Ledger | None = None
         self._used: dict[str, NodeFacts] = {}
@@ -58,7 +59,7 @@ class AttachedBackend(Backend):
         self._used = {node.id: node for node in nodes}
         for node in nodes:
             self.nodes[f"{node.name}-{node.id[:8]}" if node.name in self.nodes else node.name] = node.id
-        self._drivers = self._inventory.allowed_drivers([*_DRIVERS, *sorted(nodes[0].drivers)])
+        self._drivers = self._inventory.allowed_drivers([*task_drivers.CHOICES, *sorted(nodes[0].drivers)])
         if not self._drivers:
             raise Unsupported(f"the namespace {self.endpoint().namespace} allows none of the nodes' drivers")
         offsets = self._hold(nodes)
@@ -98,7 +99,9 @@ class AttachedBackend(Backend):
         spec.move_to_pools({node.pool for node in nodes})
         spec.confine_to(list(self._used))
         spec.disguise_services()
-        if bundled:
+        if self._chosen:
+            spec.insist_on_driver(self._chosen, self._image)
+        elif bundled:
             spec.switch_driver(self._driver(), self._image)
         if spec.id not in self._jobs:
             if self._inventory.has_job(spec.id):
@@ -107,11 +110,11 @@ class AttachedBackend(Backend):
             self._jobs.add(spec.id)
 
     def _driver(self) -> str:
-        for driver in _DRIVERS:
+        for driver in task_drivers.CHOICES:
             if driver in self._drivers and all(driver in node.drivers for node in self._used.values()):
                 return driver
         raise Unsupported(
-            f"needs one of the drivers {', '.join(_DRIVERS)} on all nodes, and in its namespace"
+            f"needs one of the drivers {', '.join(task_drivers.CHOICES)} on all nodes, and in its namespace"
         )
 
     def permit(self, arguments: Sequence[str]) -> None:

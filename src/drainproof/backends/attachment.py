@@ -66,6 +66,12 @@ class Attachment:
             raise Inconclusive(f"no node with {self.nodes} is ready and eligible, and drainproof opens none")
         return usable
 
+    def require_driver(self, driver: str) -> None:
+        if lacking := [node.name for node in self.usable_nodes() if driver not in node.drivers]:
+            raise BadInput(f"--driver {driver}: {', '.join(lacking)} cannot run such tasks")
+        if not Inventory(self.http).allowed_drivers([driver]):
+            raise BadInput(f"--driver {driver}: the namespace {self.endpoint.namespace} does not allow it")
+
     def refuse_held(self, nodes: Sequence[NodeFacts], run: str) -> None:
         held = Holds(self.http, run).by_others()
         for node in nodes:

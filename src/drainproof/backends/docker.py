@@ -17,7 +17,8 @@ from docker.types import IPAMConfig, IPAMPool
 from drainproof.backends import agent_config, docker_engine, ports
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
-from drainproof.backends.docker_engine import BINARY, FOLDER, LABEL, NOBODY, explained
+from drainproof.backends.docker_engine import BINARY, FOLDER, NOBODY, explained
+from drainproof.backends.ledger import LABEL
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Profile
 from drainproof.errors import Unsupported

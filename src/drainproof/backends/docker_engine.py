@@ -3,11 +3,12 @@
 import hashlib
 import io
 import logging
+import re
 import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,11 @@ from docker import errors
 from docker.credentials import StoreError
 from testcontainers.core.docker_client import DockerClient
 
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.errors import BadInput, Inconclusive
 from drainproof.nomad.build import Build
 from drainproof.support import places
 
-LABEL = "drainproof.cluster"
 NOBODY = 65534
 FOLDER = "/cluster"  # a volume that all of a cluster's containers share
 BINARY = "/usr/local/bin/nomad"
@@ -43,7 +43,7 @@ def connect() -> Any:
         return DockerClient(timeout=120)
     except _FAILURES as error:
         raise Inconclusive(
-            f"no Docker engine answers ({_cause(error)}): start one, set DOCKER_HOST, or use --backend local"
+            f"no Docker engine answers ({_cause(error)}): start one, set DOCKER_HOST, or do without Docker"
         ) from None
 
 
@@ -61,16 +61,27 @@ def _cause(error: BaseException) -> str:
     return str(getattr(error, "explanation", None) or error)
 
 
-def base_image(engine: Any, name: str) -> str:
+def base_image(client: Any, name: str) -> str:
     """Its id. It is pulled if the engine lacks it."""
     try:
         with suppress(errors.ImageNotFound):
-            return str(engine.client.images.get(name).id)
-        return str(engine.client.images.pull(name).id)
+            return str(client.images.get(name).id)
+        return str(client.images.pull(name).id)
     except _FAILURES as error:
         raise BadInput(
             f"cannot get the image {name!r} ({_cause(error)}): name another with --docker-base"
         ) from None
+
+
+def require_precise_clock(image: str) -> None:
+    """Tasks date their notes with `date`, and a note in whole seconds is of no use."""
+    with closing(connect().client) as client:
+        image_id = base_image(client, image)
+        with explained(f"run /bin/sh in {image}"):
+            script = ["/bin/sh", "-c", "date +%s.%N"]
+            said = client.containers.run(image_id, script, network_mode="none", remove=True)
+    if not re.fullmatch(rb"\d+\.\d+\s*", said):
+        raise BadInput(f"the `date` of {image} lacks %N, so tasks could leave no notes: see --docker-base")
 
 
 def image(engine: Any, build: Build, base: str) -> str:
@@ -78,7 +89,7 @@ def image(engine: Any, build: Build, base: str) -> str:
     with Path(build.path).open("rb") as program:
         if program.read(4) != b"\x7fELF":
             raise BadInput(f"{build.path} is not a Linux binary, so it cannot run in a container")
-    dockerfile = _DOCKERFILE.format(base=base_image(engine, base))
+    dockerfile = _DOCKERFILE.format(base=base_image(engine.client, base))
     tag = f"drainproof-nomad:{hashlib.sha256((dockerfile + build.sha256).encode()).hexdigest()[:24]}"
     lock = filelock.FileLock(places.cache_dir() / f"{tag.replace(':', '-')}.lock")
     with lock, explained(f"build an image on {base}"):

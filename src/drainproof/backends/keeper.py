@@ -86,10 +86,7 @@ def main(backend: str, path: str, ledgers: str, details: str) -> None:
                 os._exit(0)
             sweep.sweep(folder, sweep.descendants if host.LINUX else lambda: sweep.marked(folder))
             keeper.reap()
-    if backend == "docker":
-        from drainproof.backends import docker_engine  # slow to import
-
-        docker_engine.undo(ledger)
+    sweep.remove_containers(ledger)
     ledger.settle()
 
 

@@ -15,7 +15,8 @@ from typing import Any
 from drainproof.errors import BadInput
 from drainproof.support import places
 
-VERSION = 1
+VERSION = 2
+LABEL = "drainproof.cluster"  # on all that a cluster has in a Docker engine
 
 
 class Ledger:

@@ -2,16 +2,18 @@
 
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from drainproof.backends import agent_config, host, ports, sweep, task_drivers
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.consul import Consul
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
-from drainproof.backends.profile import Profile
+from drainproof.backends.profile import Config, Profile, merge
 from drainproof.nomad.build import Build
+from drainproof.nomad.jobspec import JobSpec
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42
@@ -34,11 +36,20 @@ class LocalBackend(OwnedBackend):
         folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(4).hex()}").resolve()
         if len(os.fsencode(folder / "client-10")) > MAX_DATA_DIR:
             folder = Path("/tmp", folder.name).resolve()
-        self._start_keeper(folder)
+        self._start_keeper(folder, **self._find_engine())
         (folder / "tmp").mkdir()
         if self._consul_build:
             self.consul = Consul(self._consul_build, folder, self._tell, lambda: ports.claim(self._held))
         return folder
+
+    def _find_engine(self) -> dict[str, str]:
+        """Containers outlive their client, so the keeper must know where they are."""
+        if "docker" not in self.profile.drivers:
+            return {}
+        from drainproof.backends import docker_engine  # slow to import
+
+        with closing(docker_engine.connect().client) as client, docker_engine.explained("say who it is"):
+            return {"engine": client.info()["ID"]}
 
     def _locate(self, name: str) -> Location:
         block = ports.claim(self._held)
@@ -64,18 +75,26 @@ class LocalBackend(OwnedBackend):
         environment = agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
         if "docker" in self.profile.drivers and "DOCKER_HOST" in os.environ:
             environment["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
+        if agent.is_client and (settings := self._driver_settings()):
+            (drivers := self._folder / f"{name}-drivers.hcl").write_text(
+                agent_config.render(settings), "utf-8"
+            )
+            arguments = [*arguments, f"-config={drivers}"]
         if agent.is_client and task_drivers.OWN in self.profile.drivers:
-            arguments = [*arguments, f"-config={self._driver_settings()}"]
             environment |= task_drivers.python_environment()
         command = [agent.build.path, "agent", *arguments, f"-config={config_file}"]
         self._tell("start", name, command, environment, str(self._folder / f"{name}.log"))
 
-    def _driver_settings(self) -> Path:
-        path = self._folder / "drivers.hcl"
-        if not path.exists():
-            settings = task_drivers.install_own(self._folder) | task_drivers.small_chroot()
-            path.write_text(agent_config.render(settings), encoding="utf-8")
-        return path
+    def _driver_settings(self) -> Config:
+        own = task_drivers.OWN in self.profile.drivers
+        return merge(
+            task_drivers.install_own(self._folder) if own else {},
+            task_drivers.small_chroot() if own or self.driver == "exec" else {},
+        )
+
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        super().admit(spec, bundled=bundled)
+        spec.label_containers({LABEL: self._folder.name})
 
     def _host_and_port(self, agent: Agent) -> str:
         return f"{agent.location.host}:{agent.location.http}"
@@ -99,4 +118,5 @@ def undo(ledger: Ledger) -> str:
     folder = ledger.cluster_folder()
     with host.sharing_cgroup_parents():
         sweep.sweep(folder, lambda: sweep.marked(folder))
+    sweep.remove_containers(ledger)
     return f"the local cluster in {folder}"

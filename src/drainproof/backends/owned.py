@@ -56,6 +56,8 @@ class Agent:
 
 
 class OwnedBackend(Backend):
+    driver = "raw_exec"  # a client is ready once this is
+
     def __init__(self, build: Build, profile: Profile) -> None:
         super().__init__(build, profile)
         self.agents: dict[str, Agent] = {}
@@ -232,7 +234,7 @@ class OwnedBackend(Backend):
             return bool(self._probe(agent).leader())
 
         def node_id() -> str | None:
-            return self._probe().ready_nodes("raw_exec").get(agent) if knows_leader() else None
+            return self._probe().ready_nodes(self.driver).get(agent) if knows_leader() else None
 
         if self.agents[agent].is_client:
             self.nodes[agent] = self._await(f"{agent} to be ready", node_id, timeout, agent)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from drainproof.backends import task_drivers
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend
+from drainproof.backends.isolated_tasks import IsolatedTasksBackend, require_driver
 from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Profile
 from drainproof.errors import BadInput, Unsupported, unknown
@@ -32,15 +34,26 @@ class Settings:
     attachment: Attachment | None = None  # with it, `backend` plays no part
     consul: str | None = None  # as --consul names it
     csi_plugin: Path | None = None  # describes a plugin to use in place of ours
+    driver: str | None = None  # that every task must run under
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
             raise BadInput(unknown("backend", self.backend, BACKENDS))
+        if self.driver and self.driver not in task_drivers.CHOICES:
+            raise BadInput(unknown("driver", self.driver, task_drivers.CHOICES))
+        if self.backend == "docker" and self.driver not in (None, "raw_exec"):
+            raise BadInput(
+                f"--driver {self.driver} needs --backend local: agents in containers have no rights"
+            )
 
     def check(self, builds: Iterable[Build]) -> None:
         """Raises if no scenario could run, so that it is said once and before anything is changed."""
         if self.consul:
             _ = self.consul_build
+        if self.driver and self.attachment:
+            self.attachment.require_driver(self.driver)
+        elif self.driver:
+            require_driver(self.driver, self.docker_base)
         if self.backend == "docker":
             from drainproof.backends import docker_engine
 
@@ -59,9 +72,12 @@ class Settings:
 
     def make_backend(self, build: Build, profile: Profile) -> Backend:
         if self.attachment:
-            return AttachedBackend(build, profile, self.attachment, self.docker_base)
+            return AttachedBackend(build, profile, self.attachment, self.docker_base, self.driver)
         if self.backend == "docker":
             from drainproof.backends.docker import DockerBackend
 
             return DockerBackend(build, profile, self.docker_base)
-        return LocalBackend(build, profile, self.consul_build if profile.consul else None)
+        consul = self.consul_build if profile.consul else None
+        if self.driver in (None, "raw_exec"):
+            return LocalBackend(build, profile, consul)
+        return IsolatedTasksBackend(build, profile, consul, self.driver, self.docker_base)

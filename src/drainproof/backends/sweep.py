@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from drainproof.backends import host
+from drainproof.backends.ledger import Ledger
 from drainproof.errors import Inconclusive
 
 # Set for every agent, and inherited by what it starts. It finds a cluster whose keeper is gone.
@@ -53,6 +54,13 @@ def sweep(folder: Path, find: Callable[[], list[psutil.Process]]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         _delete_read_only(folder)
+
+
+def remove_containers(ledger: Ledger) -> None:
+    if "engine" in ledger.read()[0]:
+        from drainproof.backends import docker_engine  # slow to import
+
+        docker_engine.undo(ledger)
 
 
 def _kill(find: Callable[[], list[psutil.Process]]) -> set[str]:

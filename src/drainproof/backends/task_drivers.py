@@ -1,4 +1,4 @@
-"""What a local client needs to run tasks that mount volumes: `exec` with root, and our own driver."""
+"""What a local client needs for drivers other than raw_exec: `exec` with root, and our own."""
 
 import os
 import re
@@ -13,8 +13,9 @@ from pathlib import Path
 from drainproof.backends.profile import Config
 
 OWN = "drainproof"
+CHOICES = ("raw_exec", "exec", "docker")  # those that can run the bundled jobs
 
-_CHROOT_PROGRAMS = ("sh", "date", "sleep")
+_CHROOT_PROGRAMS = ("sh", "date", "sleep", "head", "mkdir")
 
 
 def install_own(folder: Path) -> Config:

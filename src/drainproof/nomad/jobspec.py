@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from drainproof.errors import BadInput, unknown
+from drainproof.errors import BadInput, Unsupported, unknown
 from drainproof.nomad.cli import Command, CommandResult
 from drainproof.support import durations, userfiles
 
@@ -118,6 +118,32 @@ class JobSpec:
             if task["Driver"] == "raw_exec":
                 task["Driver"] = driver
                 task["Config"] |= {"image": image} if driver == "docker" else {}
+
+    def insist_on_driver(self, driver: str, image: str) -> None:
+        """As `switch_driver`, but no task may stay on another driver."""
+        for task in self.tasks():
+            is_script = task["Driver"] == "raw_exec" and (task["Config"] or {}).get("command") == "/bin/sh"
+            if task["Driver"] != driver and not is_script:
+                raise Unsupported(
+                    f"its task {task['Name']!r} cannot move to {driver}: run it without --driver"
+                )
+        self.switch_driver(driver, image)
+
+    def label_containers(self, labels: dict[str, str]) -> None:
+        for task in self.tasks():
+            if task["Driver"] == "docker":
+                theirs = task["Config"].get("labels") or []
+                task["Config"]["labels"] = [*(theirs if isinstance(theirs, list) else [theirs]), labels]
+
+    def mount_journal(self, host_volume: str) -> None:
+        """For tasks that cannot see the machine's files."""
+        mount = {"Volume": host_volume, "Destination": f"/{host_volume}"}
+        for group in self.data["TaskGroups"]:
+            volume = {"Name": host_volume, "Type": "host", "Source": host_volume}
+            group["Volumes"] = {**(group.get("Volumes") or {}), host_volume: volume}
+        for task in self.tasks():
+            task["VolumeMounts"] = [*(task.get("VolumeMounts") or ()), mount]
+        self.set_environment("DRAINPROOF_JOURNAL", mount["Destination"])
 
     def allows(self, node_id: str) -> bool:
         return all(node_id in node_ids for node_ids in self._confinements)

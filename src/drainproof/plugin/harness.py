@@ -69,6 +69,7 @@ class Harness:
             attachment=attaching.attachment(config),
             consul=options.get(config, "consul"),
             csi_plugin=places.expand(plugin).absolute() if plugin else None,
+            driver=options.get(config, "driver"),
         )
 
     @cached_property

@@ -41,8 +41,14 @@ def add(add_option: Callable[..., object]) -> None:
     option("--csi-plugin", "run the CSI scenarios on the plugin that this file describes", metavar="FILE")
     option("--backend", "where agents run. Default: local", metavar="local|docker", type=str.lower)
     option(
+        "--driver",
+        "run every task under this driver, and skip a scenario whose tasks cannot. Default: raw_exec",
+        metavar="raw_exec|exec|docker",
+        type=str.lower,
+    )
+    option(
         "--docker-base",
-        "the image that Nomad is added to. Default: $DRAINPROOF_DOCKER_BASE, else a slim Debian",
+        "the image of agents or tasks in Docker. Default: $DRAINPROOF_DOCKER_BASE, else a slim Debian",
         metavar="IMAGE",
     )
     option(

@@ -64,4 +64,7 @@ def _setup(config: pytest.Config) -> str:
         "attached" if getattr(config.option, "drainproof_attach", None) else options.get(config, "backend")
     )
     profile = Path(options.get(config, "cluster") or "default").stem.lower()
-    return ", ".join(word for word in (backend, profile) if word not in (None, "local", "default"))
+    driver = options.get(config, "driver")
+    # An attached cluster's usual driver is the first that its nodes have.
+    tasks = f"{driver} tasks" if driver and (driver != "raw_exec" or backend == "attached") else None
+    return ", ".join(word for word in (backend, profile, tasks) if word not in (None, "local", "default"))

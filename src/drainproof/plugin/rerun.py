@@ -55,4 +55,4 @@ class Commands:
 def _from_anywhere(option: str, value: str, folder: Path) -> str:
     path = folder / Path(value).expanduser()
     bundled = option == "cluster" and (places.FIXTURES / "profiles" / f"{value.lower()}.yaml").exists()
-    return str(path) if not bundled and option != "backend" and path.is_file() else value
+    return str(path) if not bundled and option not in ("backend", "driver") and path.is_file() else value
