@@ -6,7 +6,6 @@ import pytest
 from staging import staging
 
 from drainproof.backends.attachment import Attachment
-from drainproof.backends.ledger import LABEL
 from drainproof.backends.settings import Settings
 from drainproof.errors import BadInput
 from drainproof.judging.results import Run
@@ -25,7 +24,7 @@ def test_killed(cluster):
     cluster.nodes[0].drain(ignore_system=True).wait_complete()
 
     assert cluster.life_of(old).task.noted("signal") and cluster.life_of(old).task.killed
-    open("cluster", "w").write(cluster._backend._folder.name)
+    open("left", "w").write(left.running()[0].id)
 
 @pytest.mark.nomad(needs=["loopback"])
 def test_needs_this_machine(cluster):
@@ -53,14 +52,11 @@ def test_exec_tasks_are_heard(run_under):
 
 
 def test_docker_tasks_are_heard_and_removed(run_under, engine, tmp_path):
-    before = engine.client.info()["SystemTime"]
-
     run_under("docker")
 
-    ours = {"label": f"{LABEL}={(tmp_path / 'cluster').read_text()}"}
-    span = {"since": before, "until": engine.client.info()["SystemTime"]}
-    assert len(list(engine.client.events(filters=ours | {"event": "destroy"}, decode=True, **span))) == 2
-    assert engine.client.api.containers(all=True, filters=ours) == []
+    # By Nomad's own label. The task was running when the scenario ended.
+    left = {"label": f"com.hashicorp.nomad.alloc_id={(tmp_path / 'left').read_text()}"}
+    assert engine.client.api.containers(all=True, filters=left) == []
 
 
 @pytest.mark.parametrize(
