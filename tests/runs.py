@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 import shutil
+from calendar import timegm
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from story import EPOCH, Story
 from drainproof.history.records import AgentNote, CsiNote, Measurement, NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
-from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.findings import OUTCOMES, Finding, Judgement
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Result, Run
 from drainproof.nomad.build import Build
@@ -42,6 +43,20 @@ def result(
     return Result(
         scenario=scenario, build=build(version), judgement=judgement, started_at=next(_clock), **more
     )
+
+
+def nightly(story, versions=None, drains=None, **more):
+    """Results from 2026-03-01 on. `PF - K` is a pass and a failure, a night off, and then a known issue."""
+    outcomes = {outcome[0].upper(): outcome for outcome in OUTCOMES}
+    return [
+        replace(
+            result(outcome=outcomes[letter], version=versions[n] if versions else "1.11.3", **more),
+            started_at=timegm((2026, 3, 1, 3, attempt, 0)) + n * 86400,
+            figures=figures.Figures(drain=drains[n] if drains else None),
+        )
+        for n, night in enumerate(story.split())
+        for attempt, letter in enumerate(night.strip("-"))
+    ]
 
 
 def recorded(folder, story, name="story", until=8, **end):

@@ -22,20 +22,40 @@ permissions:
   contents: read
 
 jobs:
-  gate:
+  shards:
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
     steps:
       - uses: actions/checkout@v4
-      - uses: ./.github/actions/set-up
+      - uses: ./
         with:
-          cache: ${{ inputs.candidate }}-${{ inputs.baseline }}
-      - run: tox run -e gate -- --candidate="$CANDIDATE" ${BASELINE:+"--baseline=$BASELINE"} --artifacts=artifacts
-        env:
-          CANDIDATE: ${{ inputs.candidate }}
-          BASELINE: ${{ inputs.baseline }}
-      - uses: actions/upload-artifact@v4
-        if: always()
+          command: gate
+          candidate: ${{ inputs.candidate }}
+          baseline: ${{ inputs.baseline }}
+          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+          artifact-name: gate-shard-${{ matrix.shard }}
+          retention-days: 2
+
+  gate:
+    needs: shards
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
         with:
-          name: gate
-          path: artifacts
+          pattern: gate-shard-*
+          path: artifacts/shards
+      - uses: ./
+        with:
+          command: gate
+          candidate: ${{ inputs.candidate }}
+          baseline: ${{ inputs.baseline }}
+          arguments: --from artifacts/shards
+          artifacts: artifacts
+          artifact-name: gate

@@ -18,17 +18,11 @@ jobs:
         nomad: ["1.3.14", "1.4.9", "1.5.0", "1.5.6", "1.6.3", "1.7.7", "1.9.7", "1.11.2", "1.11.3"]
     steps:
       - uses: actions/checkout@v4
-      - uses: ./.github/actions/set-up
+      - uses: ./
         with:
-          cache: ${{ matrix.nomad }}
-      - run: tox run -e nightly -- --nomad="$NOMAD" --artifacts=artifacts
-        env:
-          NOMAD: ${{ matrix.nomad }}
-      - uses: actions/upload-artifact@v4
-        if: always()
-        with:
-          name: run-${{ matrix.nomad }}
-          path: artifacts
+          nomad: ${{ matrix.nomad }}
+          arguments: --repeat 3
+          artifact-name: run-${{ matrix.nomad }}
           retention-days: 2
 
   track-record:
@@ -53,17 +47,32 @@ jobs:
     timeout-minutes: 15
     steps:
       - uses: actions/checkout@v4
-      - uses: ./.github/actions/set-up
       - uses: actions/download-artifact@v4
         with:
           pattern: run-*
           path: artifacts/runs
-      - run: tox run -e report -- artifacts/runs --artifacts=artifacts
-      - uses: actions/upload-artifact@v4
-        if: always()
+      - uses: actions/cache/restore@v4
         with:
-          name: report
-          path: artifacts
+          path: nights
+          key: nights-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: nights-
+      - run: mkdir -p nights
+      - uses: ./
+        with:
+          command: report
+          arguments: artifacts/runs --earlier nights
+          artifacts: artifacts
+          artifact-name: report
+      - name: Keep the results of the last 14 nights
+        if: ${{ !cancelled() && hashFiles('artifacts/results.json') }}
+        run: |
+          install -D artifacts/results.json "nights/$(date -u +%FT%H%M%S)/results.json"
+          printf '%s\n' nights/* | head -n -14 | xargs -r rm -r
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() && hashFiles('artifacts/results.json') }}
+        with:
+          path: nights
+          key: nights-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Fail if any runner did, as it may have left no results
         if: needs.suites.result != 'success'
         run: exit 1

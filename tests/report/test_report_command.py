@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def test_exit_codes(tmp_path, report, outcomes, problems, code):
         (lambda text: "", "is empty"),
         (lambda text: text[: len(text) // 2].rstrip(), "is truncated"),
         (
-            lambda text: text.replace('"version": 1', '"version": 9').replace('"version":1', '"version":9'),
+            lambda text: re.sub(r'"version": ?\d', '"version": 9', text),
             "newer",
         ),
         (lambda text: "[1, 2]", "not"),

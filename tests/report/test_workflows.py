@@ -20,4 +20,4 @@ def test_the_workflows_use_environments_that_tox_has():
     tox.read(ROOT / "tox.ini")
     lists = [found for path in WORKFLOWS for found in re.findall(r"tox run -e (\S+)", path.read_text())]
     used = {f"testenv:{name}" for names in lists for name in names.split(",")}
-    assert {"testenv:gate", "testenv:nightly"} <= used <= set(tox.sections())
+    assert {"testenv:unit", "testenv:track-record"} <= used <= set(tox.sections())

@@ -1,6 +1,7 @@
 """Says whether a build may ship. Other arguments, such as -k and --backend, go to `drainproof run`."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -9,16 +10,17 @@ from msgspec.structs import replace
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
-from drainproof.gate import rates
+from drainproof.gate import rates, sharded
 from drainproof.gate.decision import Answer, Side, decide, undecided
 from drainproof.gate.policy import Policy
 from drainproof.judging.judge import Judge
+from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import GateVerdict, Run, judged
 from drainproof.nomad import build
 from drainproof.nomad.build import Build
 from drainproof.report import markdown
 from drainproof.report.matrix import Matrix
-from drainproof.report.merge import merge
+from drainproof.report.merge import load, merge
 from drainproof.report.page import Banner
 from drainproof.report.publish import publish
 from drainproof.running import suite
@@ -32,55 +34,97 @@ _MAX_LINES = 25
 class _Runs:
     """Every run of one side."""
 
-    def __init__(self, role: str, nomad: Build, folder: Path, arguments: list[str]) -> None:
-        self._role, self._nomad, self._folder = role, nomad, folder
+    def __init__(
+        self, role: str, nomad: Build, folder: Path, arguments: list[str], shard: str | None
+    ) -> None:
+        self._role, self.nomad, self._folder = role, nomad, folder
+        self._shard = [f"--shard={shard}"] * bool(shard)  # further attempts name their scenarios instead
         self._arguments = ["-p", "drainproof.plugin.gating", f"--nomad={nomad.spec}", *arguments]
         self.by_folder: dict[Path, Run] = {}
 
     def add(self, *more: str) -> Run:
-        print(f"Running the {self._role}{' again' * bool(more)}, Nomad {self._nomad.version}", flush=True)
+        print(f"Running the {self._role}{' again' * bool(more)}, Nomad {self.nomad.version}", flush=True)
         folder = self._folder / (self._role + f"-{len(self.by_folder) + 1}" * bool(more))
-        self.by_folder[folder] = suite.run(f"the {self._role}", folder, [*self._arguments, *more])
+        arguments = [*self._arguments, *(more or self._shard)]
+        self.by_folder[folder] = suite.run(f"the {self._role}", folder, arguments)
         return self.by_folder[folder]
 
     @property
     def side(self) -> Side:
-        return Side(self._nomad.version, merge(self.by_folder, self._folder))
+        return Side(self.nomad.version, merge(self.by_folder, self._folder))
 
 
 def main(arguments: list[str]) -> int:
     given, rest = _parse(arguments)
-    policy, issues = Policy.load(given.policy), Judge.load(given.rules, given.known_issues_file).known_issues
+    policy, judge = Policy.load(given.policy), Judge.load(given.rules, given.known_issues_file)
+    issues = judge.known_issues
     policy.check_names([issue.id for issue in issues])
     new, old = build.resolve(given.candidate), given.baseline and build.resolve(given.baseline)
-    folder = given.artifacts.absolute()
-    rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
-    rest += [f"--rules={path}" for path in given.rules]
-    rest += [f"--time-scale={given.time_scale}"] * bool(given.time_scale)
-
+    folder, time_scale = given.artifacts.absolute(), given.time_scale
     start = given.upgrade_from or (old.spec if old and old.release < new.release else None)
-    candidate = _Runs("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start))
-    first, baseline = candidate.add(), None
-    if old and old.sha256 == new.sha256:
-        print("The baseline is the same binary as the candidate, so one run serves both.")
-        baseline = candidate
-    elif old and judged(first.results) and not first.problems:
-        baseline = _Runs("baseline", old, folder, rest)
-        baseline.add()
-        for had, attempts in zip((1, *rates.ROUNDS), rates.ROUNDS, strict=False):
-            scenarios = undecided(candidate.side, baseline.side, policy, issues, attempts)
-            for runs in candidate, baseline:
-                if scenarios and not (candidate.side.run.problems or baseline.side.run.problems):
-                    runs.add(f"--repeat={attempts - had}", *(f"--only-again={name}" for name in scenarios))
 
-    decision = decide(candidate.side, baseline.side if baseline else None, policy, issues)
-    headline = _headline(decision.answer, new, old, first, given.time_scale)
+    if given.sources:
+        everything = merge(load(given.sources), folder)
+        candidate, baseline = sharded.sides(
+            everything, new, old, build.resolve(start) if start else None, judge, policy
+        )
+        everything = replace(everything, problems=candidate.run.problems)
+        time_scale = ", ".join({f"{s.time_scale:g}": s for s in everything.shards if s.time_scale != 1})
+    else:
+        rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
+        rest += [f"--rules={path}" for path in given.rules]
+        rest += [f"--time-scale={time_scale}"] * bool(time_scale)
+        ours = _Runs("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start), given.shard)
+        theirs = _Runs("baseline", old, folder, rest, given.shard) if old else None
+        candidate, baseline = _run_both(ours, theirs, policy, issues)
+        everything = merge(ours.by_folder | (theirs.by_folder if theirs else {}), folder)
+        if given.shard:
+            return _end_shard(given.shard, candidate, everything, folder)
+
+    decision = decide(candidate, baseline, policy, issues)
+    headline = _headline(decision.answer, new, old, candidate.run, time_scale)
     verdict = GateVerdict(answer=decision.answer, headline=headline, sections=decision.sections())
-    everything = merge(candidate.by_folder | (baseline.by_folder if baseline else {}), folder)
     matrix = Matrix(replace(everything, gate=verdict))
     page = publish(matrix, folder, Banner(_STATUSES[verdict.answer], headline, verdict.sections))
     _announce(verdict, matrix, page)
     return _EXITS[verdict.answer]
+
+
+def _run_both(
+    candidate: _Runs, baseline: _Runs | None, policy: Policy, issues: Sequence[KnownIssue]
+) -> tuple[Side, Side | None]:
+    first = candidate.add()
+    if baseline and baseline.nomad.sha256 == candidate.nomad.sha256:
+        print("The baseline is the same binary as the candidate, so one run serves both.")
+        return candidate.side, candidate.side
+    # A shard may well have nothing to judge. Its fellows need the baseline's part of it all the same.
+    if not baseline or first.problems or not (judged(first.results) or first.shards):
+        return candidate.side, None
+    baseline.add()
+    for had, attempts in zip((1, *rates.ROUNDS), rates.ROUNDS, strict=False):
+        scenarios = undecided(candidate.side, baseline.side, policy, issues, attempts)
+        for runs in candidate, baseline:
+            if scenarios and not (candidate.side.run.problems or baseline.side.run.problems):
+                runs.add(f"--repeat={attempts - had}", *(f"--only-again={name}" for name in scenarios))
+    return candidate.side, baseline.side
+
+
+def _end_shard(shard: str, candidate: Side, everything: Run, folder: Path) -> int:
+    """One shard cannot let a build ship. It can only fail it, or fail to do its part."""
+    failed = {result.scenario for result in candidate.run.results if result.judgement.outcome == "failed"}
+    if failed:
+        code, said = Exit.BROKEN, f"{len(failed)} scenario(s) failed on the candidate, which will block it"
+    elif everything.problems or not everything.shards:
+        code, said = Exit.INCONCLUSIVE, "; ".join(everything.problems) or "no scenario was collected"
+    else:
+        code, said = Exit.GOOD, "its part is done"
+    headline = f"NO VERDICT from shard {shard}: {said}. `drainproof gate --from` decides from all the shards."
+    matrix = Matrix(everything)
+    print(
+        redaction.scrub(f"\nReport: {publish(matrix, folder, Banner('skipped', headline, {}))}\n{headline}")
+    )
+    markdown.append(f"## {markdown.escape(headline)}\n\n{markdown.render(matrix)}")
+    return code
 
 
 def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -94,8 +138,21 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     add("--known-issues-file", action="append", default=[], type=_file, metavar="FILE", help="more issues")
     add("--rules", action="append", default=[], type=_file, metavar="FILE", help="more rules")
     add("--time-scale", type=_not_blank, metavar="X", help="stretch time-outs; the verdict says so")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--shard", type=_not_blank, metavar="I/N", help="run one part on both builds, and leave the verdict")
+    add(
+        "--from",
+        dest="sources",
+        action="extend",
+        nargs="+",
+        type=_file,
+        metavar="DIR",
+        help="run nothing, and decide from the shards in or below these folders",
+    )
     add_artifacts_option(parser)
     given, rest = parser.parse_known_args(arguments)
+    if given.sources and (idle := rest + ["--time-scale"] * bool(given.time_scale)):
+        raise BadInput(f"with --from the gate runs nothing, so give this to the shards: {' '.join(idle)}")
     options = {argument.partition("=")[0] for argument in rest}
     if "--nomad" in options:
         raise BadInput("the gate takes --candidate and --baseline in place of --nomad")

@@ -1,4 +1,4 @@
-"""Merges runs, from any machines, into one report."""
+"""Merges runs, from any machines and any nights, into one report."""
 
 import sys
 from pathlib import Path
@@ -10,10 +10,11 @@ from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.judging import results
-from drainproof.judging.results import Result, Run
-from drainproof.report import markdown, terminal
+from drainproof.judging.results import Result
+from drainproof.report import markdown, shards, terminal
 from drainproof.report.matrix import Matrix
-from drainproof.report.merge import merge
+from drainproof.report.merge import load, merge
+from drainproof.report.nights import Nights
 from drainproof.report.publish import publish
 
 
@@ -22,21 +23,28 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "folders", nargs="+", type=Path, metavar="DIR", help="a run's artifacts, or a folder of such folders"
     )
+    parser.add_argument(
+        "--earlier",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="earlier nights: they add to the trends, but not to the matrix or the exit code",
+    )
     add_artifacts_option(parser)
     given = parser.parse_args(arguments)
     target = given.artifacts
 
-    runs = {folder: Run.load(folder) for place in given.folders for folder in _runs_in(place)}
-    for folder, run in runs.items():
-        if not (run.results or run.problems):
-            raise BadInput(f"{folder / results.NAME} holds no results")
-    run = merge(runs, target)
+    runs = load(given.folders)
+    run = shards.checked(merge(runs, target))
     checked = [_with_history_checked(result, target) for result in run.results]
     matrix = Matrix(replace(run, results=checked))
+    earlier = load(place for place in given.earlier if not _is_empty(place))  # as it is on the first night
+    nights = Nights(merge(runs | earlier, target))
 
-    page = publish(matrix, target)
-    markdown.append(markdown.render(matrix))
-    print(*(line.text for line in terminal.summary(matrix)), sep="\n")
+    page = publish(matrix, target, nights=nights)
+    markdown.append("\n".join([markdown.render(matrix), *markdown.trends(nights)]))
+    print(*terminal.trends(nights), *(line.text for line in terminal.summary(matrix)), sep="\n")
     print(f"Report of {len(runs)} run(s): {page.absolute()}")
 
     outcomes = {result.judgement.outcome for result in checked}
@@ -49,14 +57,8 @@ def main(arguments: list[str]) -> int:
     return Exit.GOOD
 
 
-def _runs_in(place: Path) -> list[Path]:
-    if place.name == results.NAME and place.is_file():
-        return [place.parent]
-    if not place.is_dir():
-        raise BadInput(f"there is no folder at {place}")
-    if found := sorted(path.parent for path in place.rglob(results.NAME)):
-        return found
-    raise BadInput(f"there is no {results.NAME} in or below {place}")
+def _is_empty(place: Path) -> bool:
+    return place.is_dir() and not any(place.iterdir())
 
 
 def _with_history_checked(result: Result, target: Path) -> Result:

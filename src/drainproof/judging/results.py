@@ -16,7 +16,7 @@ from drainproof.nomad.build import Build
 from drainproof.nomad.coverage import Coverage
 from drainproof.support import files, redaction
 
-VERSION = 1
+VERSION = 2  # 2 added `shards`. An older reader would take a shard for a whole run
 NAME = "results.json"
 
 
@@ -63,6 +63,26 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
     sections: dict[str, list[str]]
 
 
+class Shard(Struct, frozen=True, kw_only=True):
+    """One part of a run that `--shard` has split, with all that its fellows must have in common."""
+
+    index: int
+    count: int
+    selection: str  # a digest of every selected test, and of the shard that it fell to
+    size: int  # how many scenarios fell to this one, counting each build and attempt
+    planned: dict[str, list[str]] = {}  # their ids, by the SHA-256 of the build
+    started_at: float = 0.0
+    builds: tuple[Build, ...] = ()
+    setup: str = ""
+    upgrade_from: str = ""  # that build's SHA-256
+    time_scale: float = 1.0
+    rules: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.index <= self.count:
+            raise ValueError(f"there is no shard {self.index} of {self.count}")
+
+
 class Run(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     started_at: float = 0.0
@@ -72,6 +92,7 @@ class Run(Struct, frozen=True, kw_only=True):
     known_issues: dict[str, Issue] = {}
     coverage: tuple[Coverage, ...] = ()
     gate: GateVerdict | None = None
+    shards: tuple[Shard, ...] = ()
     results: list[Result]
 
     def save(self, folder: Path) -> None:

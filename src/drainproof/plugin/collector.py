@@ -14,7 +14,7 @@ from drainproof.plugin import options
 from drainproof.support import places
 
 if TYPE_CHECKING:
-    from drainproof.judging.results import Result, Run
+    from drainproof.judging.results import Result, Run, Shard
     from drainproof.report.matrix import Matrix
 
 # Attributes of a test report. xdist carries them from the workers.
@@ -58,6 +58,10 @@ class Collector:
         self._receive_plan(node.workerinput)
 
     def _receive_plan(self, worker: dict[str, str]) -> None:
+        if options.get(self._config, "shard"):
+            from drainproof.plugin import sharding
+
+            sharding.receive(self._config, worker)
         if (path := plan_file(self._config, worker)).exists():
             from drainproof.plugin import plan
 
@@ -102,7 +106,10 @@ class Collector:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         for worker in self._workers:
             self._receive_plan(worker)
-        if not self._results:
+        if self._own_shard():
+            if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:  # the other shards have them all
+                session.exitstatus = exitstatus = pytest.ExitCode.OK
+        elif not self._results:
             return
         from msgspec.structs import replace
 
@@ -136,7 +143,34 @@ class Collector:
             narrowed_by=_narrowing(self._config),
             problems=tuple(dict.fromkeys([*self._problems, *problems])),
             known_issues=issues_in(results, issues),
+            shards=(self._described(shard, results),) if (shard := self._own_shard()) else (),
             results=results,
+        )
+
+    def _own_shard(self) -> "Shard | None":
+        if not options.get(self._config, "shard"):
+            return None
+        from drainproof.plugin import sharding
+
+        return self._config.stash.get(sharding.OWN, None)
+
+    def _described(self, shard: "Shard", results: "list[Result]") -> "Shard":
+        from msgspec.structs import replace
+
+        from drainproof.plugin import plan
+        from drainproof.plugin.harness import Harness
+
+        harness, start = Harness.of(self._config), options.get(self._config, "upgrade_from")
+        builds = tuple(harness.builds[spec] for spec in options.specs(self._config))
+        return replace(
+            shard,
+            planned={b.sha256: [r.scenario for r in results if r.build.sha256 == b.sha256] for b in builds},
+            started_at=self._started_at,
+            builds=builds,
+            setup=plan._setup(self._config),
+            upgrade_from=harness.builds[start].sha256 if start else "",
+            time_scale=harness.settings.time_scale,
+            rules=tuple(sorted(rule.name for rule in harness.judge.rules)),
         )
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -156,6 +190,11 @@ class Collector:
                 write(str(column.build))
         for scenario, remark in sorted(self._remarks.items()):
             write(f"{scenario} passed, but {remark}.", yellow=True)
+        for shard in self._matrix.run.shards:
+            part = (
+                f"had {shard.size} scenario(s)" if shard.size else "is empty: the others have every scenario"
+            )
+            write(f"Shard {shard.index} of {shard.count} {part}. `drainproof report` merges the shards.")
         for text, colour in terminal.summary(self._matrix):
             write(text, **({colour: True, "bold": True} if colour else {}))
         write(f"Artifacts: {options.artifacts(self._config)}")

@@ -6,7 +6,7 @@ import pytest
 
 from drainproof.gate.policy import CORE_SUITES
 from drainproof.judging.known_issues import covers
-from drainproof.plugin.selection import longest_first, scenario_id
+from drainproof.plugin.selection import keep_shard, longest_first, scenario_id
 from drainproof.support import places
 
 _ADDED = pytest.StashKey[set[str]]()
@@ -43,6 +43,7 @@ def pytest_collection_modifyitems(
         items[:0] = [item for item in core if item not in items]
         if again := config.option.only_again:
             items[:] = [item for item in items if scenario_id(item) in again]
+        keep_shard(config, items, scenario_id)  # one machine has all attempts, and can tell if it needs more
         if workers := getattr(config, "workerinput", {}).get("workercount"):
             items[:] = longest_first(items, workers)
 

@@ -1,6 +1,7 @@
 """Which scenarios run, under what ids, and in what order."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
@@ -11,7 +12,7 @@ import pytest
 from drainproof.errors import BadInput
 from drainproof.judging import known_issues
 from drainproof.nomad import build
-from drainproof.plugin import options
+from drainproof.plugin import options, sharding
 from drainproof.scenario.needs import Needs
 from drainproof.support import places, userfiles
 
@@ -97,9 +98,24 @@ def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pyt
     if unwanted := {item for item in scenarios if not _is_wanted(config, item)}:
         config.hook.pytest_deselected(items=list(unwanted))
         items[:] = [item for item in items if item not in unwanted]
+    if not config.pluginmanager.has_plugin("drainproof.plugin.gating"):  # which has more to add first
+        keep_shard(config, items, _full_name)
     workers = getattr(config, "workerinput", {}).get("workercount", 0)
-    if workers and len(scenarios) - len(unwanted) == len(items):
+    if workers and set(items) <= set(scenarios):
         items[:] = longest_first(items, workers)
+
+
+def keep_shard(
+    config: pytest.Config, items: list[pytest.Item], name_of: Callable[[pytest.Item], str]
+) -> None:
+    """With `--shard`, drops the other shards' tests. Those with one `name_of` stay together."""
+    if options.get(config, "shard"):
+        seconds = {item: seconds_of(item) for item in items if _FIXTURE in getattr(item, "fixturenames", ())}
+        sharding.keep_own(config, items, {item: name_of(item) for item in items}, seconds)
+
+
+def _full_name(item: pytest.Item) -> str:
+    return scenario_id(item) + variant_of(item).tag
 
 
 def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -> None:

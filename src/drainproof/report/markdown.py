@@ -10,12 +10,14 @@ from pathlib import Path
 from drainproof.judging.findings import OUTCOMES
 from drainproof.report import words
 from drainproof.report.matrix import Matrix, tally
+from drainproof.report.nights import Nights
 from drainproof.support import redaction
 
 VARIABLE = "GITHUB_STEP_SUMMARY"
 
 # GitHub drops a summary of more than 1 MiB.
 _MAX_ITEMS = 50
+_MAX_ROWS = 250
 _MAX_TEXT = 800
 
 
@@ -50,7 +52,26 @@ def render(matrix: Matrix) -> str:
         )
     lines += section("Skipped", [f"{count}: {reason}" for reason, count in matrix.skips().most_common()])
     lines += section("Narrowed by", list(matrix.run.narrowed_by))
+    if len(shards := matrix.run.shards) == 1:
+        lines += ["", f"This is shard {shards[0].index} of {shards[0].count}."]
     return "\n".join(lines)
+
+
+def trends(nights: Nights) -> Iterator[str]:
+    """The lines of a table with a row for each scenario, or none for a single night."""
+    if not nights.trends:
+        return
+    yield from ("", f"### {nights.headline}", "", "| Scenario | Nomad | Changed | Flakes | Drain time |")
+    yield "|---|---|---|---|---|"
+    for trend in nights.trends[:_MAX_ROWS]:
+        changed = ". Then ".join(trend.changes) or "no"
+        cells = [trend.scenario, trend.label, changed, trend.flake_rate, trend.drain_time]
+        yield f"| {' | '.join(map(escape, cells))} |"
+    if rest := nights.trends[_MAX_ROWS:]:
+        yield from (
+            "",
+            f"report.html has {len(rest)} more, {sum(t.is_quiet for t in rest)} of them uneventful.",
+        )
 
 
 def _table(matrix: Matrix) -> Iterator[str]:

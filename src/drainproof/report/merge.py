@@ -7,8 +7,29 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from drainproof.judging.results import Result, Run
+from drainproof.errors import BadInput
+from drainproof.judging.results import NAME, Result, Run
 from drainproof.report.matrix import column_key
+
+
+def load(places: Iterable[Path]) -> dict[Path, Run]:
+    """Every run in or below these folders, once and the earliest first, as in `load([Path("runs")])`."""
+    folders = {folder.resolve(): folder for place in places for folder in _runs_in(place)}
+    runs = {folder: Run.load(folder) for _, folder in sorted(folders.items())}
+    for folder, run in runs.items():
+        if not (run.results or run.problems or run.shards):
+            raise BadInput(f"{folder / NAME} holds no results")
+    return dict(sorted(runs.items(), key=lambda entry: entry[1].started_at))
+
+
+def _runs_in(place: Path) -> list[Path]:
+    if place.name == NAME and place.is_file():
+        return [place.parent]
+    if not place.is_dir():
+        raise BadInput(f"there is no folder at {place}")
+    if found := [path.parent for path in place.rglob(NAME)]:
+        return found
+    raise BadInput(f"there is no {NAME} in or below {place}")
 
 
 def merge(runs: dict[Path, Run], target: Path) -> Run:
@@ -28,6 +49,7 @@ def merge(runs: dict[Path, Run], target: Path) -> Run:
         problems=tuple(dict.fromkeys(problem for run in runs.values() for problem in run.problems)),
         known_issues={name: issue for run in runs.values() for name, issue in run.known_issues.items()},
         coverage=tuple({found.folder: found for run in runs.values() for found in run.coverage}.values()),
+        shards=tuple({repr(shard): shard for run in runs.values() for shard in run.shards}.values()),
         results=list(_renumbered(unique.values())),
     )
 

@@ -22,6 +22,7 @@ from drainproof.judging.findings import Finding
 from drainproof.judging.results import Result
 from drainproof.report import picture, terminal, words
 from drainproof.report.matrix import STATUSES, Cell, Matrix, column_key, tally
+from drainproof.report.nights import Nights
 
 NAME = "report.html"
 
@@ -77,7 +78,9 @@ def template(name: str = NAME) -> jinja2.Template:
     return templates.get_template(name)
 
 
-def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterator[str]:
+def render(
+    matrix: Matrix, folder: Path, banner: Banner | None = None, nights: Nights | None = None
+) -> Iterator[str]:
     cells = sorted(matrix.cells, key=_rank)
     entries = [(cell, result) for cell in cells for result in _worst_first(cell)]
     troubled = [result for _, result in entries if result.ran and result.judgement.outcome not in _QUIET]
@@ -86,6 +89,7 @@ def render(matrix: Matrix, folder: Path, banner: Banner | None = None) -> Iterat
         matrix=matrix,
         run=matrix.run,
         banner=banner,
+        nights=nights,
         tally=tally(matrix.run.results),
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(matrix.run.started_at)),
         counts={status: counts[status] for status in STATUSES},

@@ -9,6 +9,7 @@ from drainproof.judging.availability import Availability
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.report import words
 from drainproof.report.matrix import Matrix, tally
+from drainproof.report.nights import Nights
 
 SHOWN = 2  # findings with one signature
 MAX_EVENTS = 12
@@ -64,6 +65,21 @@ def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
             yield f"    and {len(more)} more event(s)"
     if len(group) > SHOWN:
         yield f"  and {len(group) - SHOWN} more like this"
+
+
+def trends(nights: Nights) -> Iterator[str]:
+    """A line for each uneventful scenario, and then the others in full. A single night has none."""
+    for trend in sorted(nights.trends, key=lambda trend: (bool(trend.changes), not trend.is_quiet)):
+        name = trend.scenario + f" on {trend.label}" * nights.has_several_lineages
+        if trend.is_quiet:
+            figures = f"flakes: {trend.flake_rate}; drain time: {trend.drain_time}"
+            yield f"{name}: always {trend.outcome}; {figures}"
+            continue
+        yield name
+        yield from (f"  changed: {change}" for change in trend.changes or ["no"])
+        yield from (f"  flakes: {trend.flake_rate}", f"  drain time: {trend.drain_time}")
+    if nights.trends:
+        yield f"{nights.headline}.\n"
 
 
 def summary(matrix: Matrix) -> Iterator[Line]:

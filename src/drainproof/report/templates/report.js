@@ -9,7 +9,7 @@ function filter() {
     entry.hidden = !(fits && entry.dataset.name.toLowerCase().includes(text));
   }
   for (const button of buttons) button.setAttribute("aria-pressed", button.dataset.status === status);
-  document.getElementById("nothing").hidden = !!document.querySelector("tr[data-name]:not([hidden])");
+  document.getElementById("nothing").hidden = !!document.querySelector("#matrix tr[data-name]:not([hidden])");
 }
 
 function fill(result) {
