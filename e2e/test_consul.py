@@ -74,13 +74,14 @@ def test_a_consul_agent_that_missed_the_drain_does_not_bring_its_services_back(c
         consistently(lambda: len(job.services()) == 1, duration=4)
 
 
-@pytest.mark.parametrize("level", ["group", "task"])
+@pytest.mark.parametrize("level", ["group", pytest.param("task", marks=pytest.mark.nomad(seconds=40))])
 def test_a_reboot_that_takes_consul_down_first_leaves_no_service(cluster, level):
     """The order in which a machine shuts down and starts, in Nomad's 16616 and 17079."""
     source, spare = cluster.nodes
     job = listed_service(cluster, source, level=level)
     source.consul.kill()
     source.drain().wait_complete()
+    job.wait_ended(on=source)
     source.agent.stop()
     source.agent.wait_exit()
 

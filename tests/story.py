@@ -121,12 +121,12 @@ class Story:
     def act(self, at, name, target):
         return self.add(Action(at=EPOCH + at, name=name, target=target))
 
-    def service(self, at, name, *, task=None, registered=True):
+    def service(self, at, name, *, task=None, registered=True, **more):
         allocation = self._latest[name]
         owner = task or "group-g"
         listing = {"name": "web", "job_id": allocation.job_id, "allocation_id": name, "address": ":80"}
         state = Service(
-            at=0, index=0, id=f"_nomad-task-{name}-{owner}-web-", registered=registered, **listing
+            at=0, index=0, id=f"_nomad-task-{name}-{owner}-web-", registered=registered, **listing, **more
         )
         return self._put(at, state)
 

@@ -216,6 +216,7 @@ NEAR_MISSES = {
     "shared-volume-detached-early": changed(CsiNote, shared=False),
     "second-kill-finds-no-cgroup": NOT_LOGGED,
     "self-drain-without-servers": NOT_LOGGED,
+    "task-service-outlives-reboot": without(Fault, lambda fault: fault.agent == "client-1"),
 }
 
 

@@ -1,6 +1,7 @@
 """`watch`, beside drains that it did not start."""
 
 import json
+import sys
 
 import pytest
 from staging import assert_nowhere
@@ -128,3 +129,22 @@ def test_seeing_no_drain_is_not_a_pass(start, drainproof, tmp_path):
 
     assert (done.returncode, "no drain was seen" in done.stdout) == (3, True)
     assert json.loads((tmp_path / "out" / "results.json").read_text())["results"]
+
+
+def test_a_probe_shows_what_the_drain_cost_its_callers(start, watch):
+    cluster = start(clients=2)
+    source, _ = cluster.nodes
+    job = cluster.run("web", on=source, count=1, shutdown_delay=0, python=sys.executable)
+    with job.traffic(warm_up=30):
+        url = f"http://{job.services()[0].address}/"
+    job.wait_healthy()
+    watcher = watch(source.name, "--probe", f"{url}?key=hunter2")
+
+    drain_with_the_cli(cluster, source)
+
+    assert watcher.finish() == 0
+    figures = {figure.name: figure.value for figure in only_result(watcher).figures.measured}
+    answered, failed = figures["answered requests"], figures["failed requests"]
+    assert min(answered, failed, figures["unanswered time"]) > 0
+    assert f"{url}: {answered:g} answered, {failed:g} failed, none answered for" in watcher.output
+    assert_nowhere("hunter2", watcher.artifacts, watcher.output)

@@ -112,13 +112,13 @@ def listed(task=None, **job):
     ("story", "verdict"),
     [
         (listed().end(2, "x").service(5.9, "x", registered=False), "held"),
-        (listed().end(2, "x").service(6.1, "x", registered=False), [{"level": "group"}]),
-        (listed().end(2, "x"), [{"level": "group"}]),
-        (listed("app").task(2, "x", state="dead", exited_at=2), [{"level": "task"}]),
+        (listed().end(2, "x").service(6.1, "x", registered=False), [{"level": "group", "provider": "nomad"}]),
+        (listed().end(2, "x"), [{"level": "group", "provider": "nomad"}]),
+        (listed("app").task(2, "x", state="dead", exited_at=2), [{"level": "task", "provider": "nomad"}]),
         (listed().fault(1.5, "kill", "server-1").end(2, "x"), "not exercised"),
         (
             listed().fault(1.5, "kill", "server-1").fault(9, "start", "server-1").end(12, "x"),
-            [{"level": "group"}],
+            [{"level": "group", "provider": "nomad"}],
         ),
         (listed().end(2, "x", "lost"), "not exercised"),
     ],
@@ -139,7 +139,7 @@ def test_a_service_leaves_as_the_delay_at_its_level_begins(level, left_at, held)
     )
     story = listed(task, **job).task(4.1, "x", killing_at=1.05 if task else 4.05)
     story.service(left_at, "x", task=task, registered=False).end(5, "x")
-    assert story.says("deregisters-first") == ("held" if held else [{"level": level}])
+    assert story.says("deregisters-first") == ("held" if held else [{"level": level, "provider": "nomad"}])
 
 
 def test_a_delay_at_the_other_level_promises_nothing():

@@ -62,11 +62,12 @@ def through_discovery(context: Context, job: JobKey, name: str | None, path: str
     if not (isinstance(path, str) and path.startswith("/")):
         raise BadInput(f"a path begins with a slash, as in '/health', not {path!r}")
     context.backend.reach_tasks()
+    names = name, f"{name}-{job[1].rpartition('-')[2]}"  # the second is its disguise on an attached cluster
 
     def route() -> list[Target]:
         then = time.time() - lag
         known = {s.id: s for s in context.recorder.all(Service) if s.at <= then}
-        ours = (s for s in known.values() if (s.namespace, s.job_id) == job and name in (None, s.name))
+        ours = (s for s in known.values() if (s.namespace, s.job_id) == job and (not name or s.name in names))
         return [Target.of(service, path) for service in ours if service.offered and not service.portless]
 
     return route
