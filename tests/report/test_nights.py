@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 from runs import nightly, result, saved
 
-from drainproof.cli import main
 from drainproof.judging.results import Run
 from drainproof.report.calendar import Calendar
 from drainproof.report.changes import stretches
@@ -20,16 +19,6 @@ MIDNIGHT, HOUR = timegm((2026, 3, 1, 0, 0, 0)), 3600
 
 def trends(*results):
     return Nights(Run(results=[one for group in results for one in group])).trends
-
-
-@pytest.fixture
-def report(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
-    return lambda *words: (
-        main(["report", *map(str, words), "--artifacts=out"]),
-        "".join(capsys.readouterr()),
-    )
 
 
 @pytest.mark.parametrize(

@@ -6,20 +6,9 @@ from pathlib import Path
 import pytest
 from runs import one_move, recorded, result, saved
 
-from drainproof.cli import main
 from drainproof.judging.results import Run
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "run-v1"
-
-
-@pytest.fixture
-def report(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
-    return lambda *folders: (
-        main(["report", *map(str, folders), "--artifacts=out"]),
-        "".join(capsys.readouterr()),
-    )
 
 
 def test_runs_merge_into_one_matrix_with_their_timelines(tmp_path, report):

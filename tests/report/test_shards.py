@@ -130,7 +130,7 @@ def test_a_second_run_of_a_shard_does_not_undo_a_failure(gate, shard):
         ({"size": 4}, "shard 3 of 3 was cut short"),
         ({"problems": ("the run did not finish",)}, "did not finish"),
         ({"version": "1.11.4"}, "neither the candidate nor the baseline"),
-        ({"selection": "other"}, "of different runs are mixed"),
+        ({"selection": "other"}, "others are here, but of another build, selection"),
         ({"count": 4}, "shards 1, 2, 4 of 4 are missing"),
         ({"count": 10**12}, "more of 1000000000000 are missing"),
         ({"setup": "docker"}, "of different runs are mixed"),

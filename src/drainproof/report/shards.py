@@ -32,6 +32,7 @@ def sets(shards: Iterable[Shard]) -> list[list[Shard]]:
 
 def _gaps(run: Run) -> Iterator[str]:
     calendar, groups = Calendar(shard.started_at for shard in run.shards), sets(run.shards)
+    strays = {shard.index for group in groups if _missing(group) for shard in group}
     for group in groups:
         nights = defaultdict(list)
         again = len({shard.index for shard in group}) < len(group)  # then one night does not mend another
@@ -42,8 +43,8 @@ def _gaps(run: Run) -> Iterator[str]:
             builds = ", ".join(f"{build.version} ({build.sha256[:8]})" for build in first.builds)
             where = f"for Nomad {builds}" + f" on {night}" * (len(nights) > 1)
             if missing := _missing(shards):
-                hint = ": the other shards differ in build, selection, N or settings" * (len(groups) > 1)
-                yield f"{missing} {where}{hint}"
+                hint = ": others are here, but of another build, selection, N or settings"
+                yield f"{missing} {where}" + hint * bool(strays - {shard.index for shard in group})
             for index in _cut_short(shards, run):
                 yield f"{PREFIX} {index} of {first.count} was cut short {where}"
 
