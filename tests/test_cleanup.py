@@ -3,18 +3,19 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
-from glob import glob
 from pathlib import Path
 
 import psutil
 import pytest
 
 from drainproof import eventually
+from drainproof.backends import isolation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere clean-up is a best effort")
 
@@ -62,12 +63,13 @@ class Run:
                 pytest.fail(self.output)
             return (self.folder / "up").exists() and (self.folder / "up").read_text()
 
-        self.allocation = json.loads(eventually(is_up, timeout=120))
+        eventually(is_up, timeout=120)
         self.family = psutil.Process(self.process.pid).children(recursive=True)
         (ledger,) = self.state_dir.glob("*.jsonl")
         self.cluster = Path(json.loads(ledger.read_text().splitlines()[0])["path"])
         assert len(self.named("agent")) == 2
         assert self.cluster.is_dir()
+        self.cgroups = isolation.places_for(self.cluster.name)
 
     @property
     def output(self):
@@ -86,12 +88,10 @@ class Run:
         return self.process.wait(120)
 
     def leftovers(self):
-        cgroups = ("nomad.slice/*/", "*/nomad/", "*/nomad/*/")
         return [
             *filter(lives, self.family),
             *(line for line in Path("/proc/mounts").read_text().splitlines() if str(self.cluster) in line),
-            *(p for parent in cgroups for p in glob(f"/sys/fs/cgroup/{parent}{self.allocation}*")),  # noqa: PTH207
-            *filter(Path.exists, [self.cluster]),
+            *filter(Path.exists, [self.cluster, *self.cgroups]),
             *self.state_dir.iterdir(),
         ]
 
@@ -217,23 +217,28 @@ def decoy():
 
 def test_doctor_tries_a_cluster_and_leaves_nothing(drainproof, nomad, state_dir, tmp_path):
     no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    (tmp_path / "df").symlink_to(shutil.which("df"))  # all that a client needs on PATH
+    no_consul = {"DRAINPROOF_CACHE_DIR": str(tmp_path / "cache"), "PATH": str(tmp_path)}
 
-    done = drainproof("doctor", "--nomad", nomad.path, env=no_engine)
+    done = drainproof("doctor", "--nomad", nomad.path, env=no_engine | no_consul)
 
     assert done.returncode == 0, done.output
     assert re.search(r"^local: +yes", done.stdout, re.M)
     assert nomad.sha256 in done.stdout
+    assert re.search(r"^drivers: +raw_exec", done.stdout, re.M)
+    assert re.search(r"^consul: +not tried, since that would download it", done.stdout, re.M)
+    assert list((tmp_path / "cache").iterdir()) == []
     assert list(state_dir.iterdir()) == []
 
 
 FIRST_SCAN_MISSES = """
-import pathlib, subprocess, psutil
+import subprocess, psutil
 from drainproof.backends import sweep
 
 task = psutil.Process(subprocess.Popen(["sleep", "20"]).pid)
 scans, usual = iter([[]]), psutil.Process.children
 psutil.Process.children = lambda *given, **named: next(scans, usual(*given, **named))
-sweep.sweep(pathlib.Path("cluster"), sweep.descendants)
+sweep.kill(sweep.descendants)
 print("left" if task.is_running() and task.status() != psutil.STATUS_ZOMBIE else "gone")
 """
 

@@ -234,7 +234,7 @@ def test_a_wrong_option_stops_the_run_before_it_starts(drainproof, nomad, argume
 
 
 def test_workers_follow_what_scenarios_cost_and_not_the_cores(monkeypatch):
-    monkeypatch.setattr(launch.host, "usable_cores", lambda: 2)
+    monkeypatch.setattr(launch.limits, "cores", lambda: 2)
     monkeypatch.setattr(launch, "BYTES_PER_SCENARIO", 1)
     assert launch.workers_for([]) == 1
     assert launch.workers_for([8] * 6) == 6

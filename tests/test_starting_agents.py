@@ -1,27 +1,23 @@
 """Starting real agents when something is in the way."""
 
-import os
 import socket
 from contextlib import ExitStack, closing
 
 import pytest
 
-from drainproof import Inconclusive, consistently
+from drainproof import Inconclusive
 from drainproof.backends import ports
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
-from drainproof.nomad import build
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 
 
 @pytest.fixture
 def trial(nomad, tmp_path):
-    def make(version=None, **profile):
+    def make(**profile):
         settings = Settings(profile=Profile(**{"clients": 1} | profile))
-        return closing(
-            Trial("test", settings, build.resolve(version) if version else nomad, Needs(), tmp_path)
-        )
+        return closing(Trial("test", settings, nomad, Needs(), tmp_path))
 
     return make
 
@@ -75,17 +71,3 @@ def test_a_dev_agent_is_joined_by_a_client_and_settings_stay_as_written(trial):
         for node in cluster.nodes:
             shown = cluster.cli("node", "status", "-t", "{{.Meta.odd}}", node.id).check()
             assert shown.strip() == odd
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root's clients make cgroups")
-def test_a_cluster_that_comes_and_goes_does_not_disturb_anothers_tasks(trial):
-    with trial() as resident:
-        cluster = resident.start()
-        job = cluster.run("service")
-        (before,) = job.wait_healthy()
-
-        with trial("1.5.6") as visitor:  # before 1.7, a client tidies the cgroups that all share
-            visitor.start().run("service").wait_healthy()
-
-        consistently(lambda: job.allocations() == [before], duration=0.5)
-        cluster.run("service").wait_healthy()

@@ -33,3 +33,16 @@ jobs:
         with:
           name: report
           path: artifacts
+
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/set-up
+      - run: tox run -e e2e -- -m core --nomad hashicorp:1.11.3 --artifacts=artifacts
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report-macos
+          path: artifacts

@@ -27,7 +27,7 @@ class Location:
     task_ports: range
     host: str = "127.0.0.1"  # what it advertises
     bind: str = "127.0.0.1"
-    interface: str = "lo"
+    interface: str
     consul: str = ""  # the address of its own Consul agent, if it has one
 
     @property

@@ -17,7 +17,8 @@ from docker.types import IPAMConfig, IPAMPool
 from drainproof.backends import agent_config, docker_engine, ports
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
-from drainproof.backends.docker_engine import BINARY, FOLDER, NOBODY, explained
+from drainproof.backends.docker_engine import BINARY, FOLDER, explained
+from drainproof.backends.host import NOBODY
 from drainproof.backends.ledger import LABEL
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Profile
@@ -119,7 +120,7 @@ class DockerBackend(OwnedBackend):
             binary = f"{FOLDER}/nomad-{agent.build.sha256[:12]}"
             if binary not in self._copied:
                 self._copied.add(binary)
-                files[Path(binary).name] = Path(agent.build.path)
+                files[Path(binary).name] = docker_engine.linux_binary(agent.build)
         environment = agent_config.environment(self.profile) | {"HOME": FOLDER}
         del environment["PATH"]  # the image's own
         command = [

@@ -18,12 +18,14 @@ from docker import errors
 from docker.credentials import StoreError
 from testcontainers.core.docker_client import DockerClient
 
+from drainproof.backends import host
+from drainproof.backends.host import NOBODY
 from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.errors import BadInput, Inconclusive
-from drainproof.nomad.build import Build
+from drainproof.nomad.build import Build, locate, nearest_to, version_in
 from drainproof.support import places
+from drainproof.support.versions import Release
 
-NOBODY = 65534
 FOLDER = "/cluster"  # a volume that all of a cluster's containers share
 BINARY = "/usr/local/bin/nomad"
 
@@ -84,18 +86,43 @@ def require_precise_clock(image: str) -> None:
         raise BadInput(f"the `date` of {image} lacks %N, so tasks could leave no notes: see --docker-base")
 
 
+def resolve(spec: str, base: str) -> Build:
+    """Where Linux binaries cannot run: a container reads the version, and a release is the command line."""
+    spec, path = locate(spec, linux=True)
+    try:
+        with path.open("rb") as program:
+            agent = Build(spec, "", str(path), hashlib.file_digest(program, "sha256").hexdigest())
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    engine = connect()
+    with closing(engine.client) as client, explained(f"run {path}"):
+        tag = image(engine, agent, base)
+        said = client.containers.run(
+            tag, ["version"], entrypoint=[BINARY], user=str(NOBODY), network_mode="none", remove=True
+        )
+    version = version_in(said.decode(errors="replace"), path)
+    _, command_line = locate(nearest_to(Release.of(version)) if spec == str(path) else spec)
+    return Build(spec, version, str(command_line), agent.sha256)
+
+
+def linux_binary(build: Build) -> Path:
+    path = Path(build.path) if host.LINUX else locate(build.spec, linux=True)[1]
+    with path.open("rb") as program:
+        if program.read(4) != b"\x7fELF":
+            raise BadInput(f"{path} cannot run in a container: give --nomad a version, or a Linux binary")
+    return path
+
+
 def image(engine: Any, build: Build, base: str) -> str:
     """The tag of `base` with this build in it. The same content gives the same tag, and is built once."""
-    with Path(build.path).open("rb") as program:
-        if program.read(4) != b"\x7fELF":
-            raise BadInput(f"{build.path} is not a Linux binary, so it cannot run in a container")
+    binary = linux_binary(build)
     dockerfile = _DOCKERFILE.format(base=base_image(engine.client, base))
     tag = f"drainproof-nomad:{hashlib.sha256((dockerfile + build.sha256).encode()).hexdigest()[:24]}"
     lock = filelock.FileLock(places.cache_dir() / f"{tag.replace(':', '-')}.lock")
     with lock, explained(f"build an image on {base}"):
         if not engine.client.images.list(tag):
             files = {"Dockerfile": dockerfile.encode(), "cluster/journal": b""}
-            with archive({**files, "nomad": Path(build.path)}) as context:
+            with archive({**files, "nomad": binary}) as context:
                 engine.client.images.build(fileobj=context, custom_context=True, tag=tag, forcerm=True)
     return tag
 

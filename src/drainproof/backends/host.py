@@ -1,122 +1,115 @@
-"""Every call that only Linux has. Elsewhere each does the little that can be done."""
+"""The calls that only Linux has. Elsewhere each does the little that can be done."""
 
 import ctypes
-import fcntl
 import os
 import re
 import signal
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 LINUX = sys.platform == "linux"
+NOBODY = 65534
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
+_CAPABILITIES_V3 = 0x20080522
+_CAP_DAC_OVERRIDE, _CAP_FOWNER = 1, 3
+_CLONE_NEWNS, _CLONE_NEWCGROUP = 0x20000, 0x2000000
+_MS_REC, _MS_PRIVATE = 0x4000, 0x40000
 _MNT_DETACH = 2
-_CGROUPS = Path("/sys/fs/cgroup")
-_CGROUP_CLAIM = Path("/run/drainproof-cgroups")
+
+
+class Mount(NamedTuple):
+    point: Path
+    root: str  # the folder of its file system that it shows
+    type: str
+    options: list[str]  # those of the file system
 
 
 def adopt_orphans() -> None:
     """Executors and tasks outlive a killed agent. This keeps them among our descendants."""
     if LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def end_with_parent() -> None:
     if LINUX:
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0)
+        _call("prctl", _PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+def mounts() -> list[Mount]:
+    def plain(field: str) -> str:
+        return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field)
+
+    lines = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines() if LINUX else []
+    rows = (line.split(" ") for line in lines)
+    return [Mount(Path(plain(row[4])), plain(row[3]), row[-3], row[-1].split(",")) for row in rows]
 
 
-def mounts_under(folder: Path) -> list[str]:
-    if not LINUX:
-        return []
-    fields = (
-        line.split()[4] for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
-    )
-    points = (re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), field) for field in fields)
-    return [point for point in points if point.startswith(f"{folder}/")]
+def mounts_under(folder: Path) -> list[Path]:
+    return [mount.point for mount in mounts() if folder in mount.point.parents]
 
 
 def unmount_under(folder: Path) -> None:
     for point in reversed(mounts_under(folder)):
-        ctypes.CDLL(None).umount2(os.fsencode(point), _MNT_DETACH)
+        with suppress(OSError):
+            _call("umount2", bytes(point), _MNT_DETACH)
 
 
-def nomad_cgroups_of(pid: int) -> set[str]:
-    """The names of the cgroups that a Nomad client made for this process."""
-    with suppress(OSError):
-        return set(
-            re.findall(r":/nomad[^/\n]*/(?:.*/)?([0-9a-f]{8}-.*)", Path(f"/proc/{pid}/cgroup").read_text())
-        )
-    return set()
-
-
-def remove_cgroups(prefixes: Iterable[str]) -> None:
-    """Removes the task cgroups whose names start with one of `prefixes`, such as an allocation id."""
-    if wanted := tuple(prefixes):
-        _remove([group for group in _nomad_cgroups() if group.name.startswith(wanted)])
+def mount_afresh(point: Path, kind: str, options: str) -> None:
+    _call("umount2", bytes(point), _MNT_DETACH)
+    _call("mount", kind.encode(), bytes(point), kind.encode(), 0, options.encode())
 
 
 @contextmanager
-def sharing_cgroup_parents() -> Iterator[None]:
-    """Root clients share the `nomad` cgroups. If we made them, our last cluster removes them."""
-    claim = _join_claim() if LINUX and os.geteuid() == 0 else None
+def own_view_of_cgroups() -> Iterator[None]:
+    """Namespaces in which our present cgroups are the roots, and mounts below /sys reach nobody else.
+
+    Other mounts spread as before, so a Docker engine still sees those in an allocation's folder.
+    """
+    with ExitStack() as held:
+        cgroup, mount, root = (
+            os.open(path, os.O_RDONLY) for path in ("/proc/self/ns/cgroup", "/proc/self/ns/mnt", "/")
+        )
+        for descriptor in cgroup, mount, root:
+            held.callback(os.close, descriptor)
+        _call("unshare", _CLONE_NEWCGROUP | _CLONE_NEWNS)
+        try:
+            _call("mount", None, b"/sys", None, _MS_REC | _MS_PRIVATE, None)
+            yield
+        finally:
+            _call("setns", cgroup, 0)
+            _call("setns", mount, 0)
+            os.fchdir(root)  # that has taken us out of any chroot
+            os.chroot(".")
+
+
+@contextmanager
+def as_nobody() -> Iterator[None]:
+    """For root. We keep our capabilities, and what we start keeps those that reach root's files.
+
+    Python and Nomad may well lie in root's private home.
+    """
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)()
+    _call("capget", header, sets)
+    permitted = sets[1]
+    handed_on = [number for number in (_CAP_DAC_OVERRIDE, _CAP_FOWNER) if permitted >> number & 1]
+    sets[2] = sum(1 << number for number in handed_on)
+    os.setresuid(NOBODY, NOBODY, 0)
     try:
+        _call("capset", header, sets)
+        for number in handed_on:
+            _call("prctl", _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, number, 0, 0)
         yield
     finally:
-        if claim is not None:
-            with suppress(BlockingIOError):
-                fcntl.flock(claim, fcntl.LOCK_UN)
-                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.fstat(claim).st_nlink:
-                    if os.fstat(claim).st_size:
-                        _remove(_nomad_cgroups(), patience=0.2)
-                    _CGROUP_CLAIM.unlink()
-            os.close(claim)
+        os.setresuid(0, 0, 0)
 
 
-def _join_claim() -> int | None:
-    """A shared lock on a file that is not empty if the cgroups are of our making."""
-    with suppress(OSError):
-        while True:
-            claim = os.open(_CGROUP_CLAIM, os.O_RDWR | os.O_CREAT, 0o600)
-            fcntl.flock(claim, fcntl.LOCK_SH)
-            if os.fstat(claim).st_nlink:
-                if not _nomad_cgroups():
-                    os.write(claim, b"ours")
-                os.set_inheritable(claim, True)  # so that the agents of a kept cluster go on holding it
-                return claim
-            os.close(claim)  # the last cluster out removed it while we waited
-    return None
-
-
-def _nomad_cgroups() -> list[Path]:
-    """Children before their parents."""
-    parents = [*_CGROUPS.glob("nomad.slice"), *_CGROUPS.glob("*/nomad"), *_CGROUPS.glob("*/nomad.slice")]
-    return [Path(folder) for parent in parents for folder, _, _ in os.walk(parent, topdown=False)]
-
-
-def _remove(groups: list[Path], patience: float = 2.0) -> None:
-    """The kernel refuses while a process is inside, and takes a moment to notice that one has died."""
-    give_up = time.monotonic() + patience
-    while groups:
-        for group in groups:
-            with suppress(OSError):
-                group.rmdir()
-        groups = [group for group in groups if group.exists() and time.monotonic() < give_up]
-        time.sleep(0.01)
-
-
-def thaw_cgroups(names: Iterable[str]) -> None:
-    """An executor freezes a task while it stops it, and under cgroups v1 a frozen process cannot die."""
-    for name in names:
-        with suppress(OSError), (_CGROUPS / "freezer/nomad" / name / "freezer.state").open("r+") as state:
-            state.write("THAWED")
+def _call(function: str, *arguments: object) -> None:
+    wide = (ctypes.c_ulong(argument) if isinstance(argument, int) else argument for argument in arguments)
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*wide):
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")

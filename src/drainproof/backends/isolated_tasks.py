@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from drainproof.backends import host
 from drainproof.backends.base import Capability
+from drainproof.backends.isolation import Isolation
 from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Config, Profile, merge
 from drainproof.errors import BadInput, DrainproofError, Unsupported
@@ -14,17 +14,36 @@ from drainproof.nomad.jobspec import JobSpec
 _JOURNAL = "drainproof-journal"  # a host volume
 
 
-def require_driver(driver: str, image: str) -> None:
+def require_driver(driver: str, build: Build, image: str) -> None:
     """Raises unless this machine can run tasks under the driver, and hear their notes."""
     try:
-        if driver == "exec" and not (host.LINUX and os.geteuid() == 0):
-            raise BadInput("it needs root on Linux")
+        if driver == "exec":
+            _try_exec(build)
         if driver == "docker":
             from drainproof.backends import docker_engine  # slow to import
 
             docker_engine.require_precise_clock(image)
     except DrainproofError as error:
         raise BadInput(f"this machine cannot run {driver} tasks: {error}") from None
+
+
+def why_no_exec(backend: LocalBackend) -> str:
+    """Of a running cluster whose profile allows the driver. Empty if it works."""
+    if backend.api.ready_nodes("exec"):
+        return ""
+    if backend.isolation == Isolation.CGROUPS:
+        return "Nomad wants the cgroup controllers cpuset, cpu, io, memory and pids"
+    return f"it needs root and cgroups on Linux, but {backend.isolation}"
+
+
+def _try_exec(build: Build) -> None:
+    backend = LocalBackend(build, Profile(clients=1, dev=True, drivers=("raw_exec", "exec")))
+    try:
+        backend.start(timeout=60)
+        if reason := why_no_exec(backend):
+            raise BadInput(reason)
+    finally:
+        backend.close(keep=False)
 
 
 class IsolatedTasksBackend(LocalBackend):

@@ -12,7 +12,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from drainproof.backends import host, sweep
+from drainproof.backends import host, isolation, sweep
+from drainproof.backends.isolation import Isolation
 from drainproof.backends.ledger import Ledger
 from drainproof.errors import DrainproofError
 
@@ -23,6 +24,7 @@ class Keeper:
         self.pids: dict[str, int] = {}
         self.statuses: dict[int, int] = {}
         self.kept = False
+        self.isolation = Isolation.NONE
 
     def start(self, name: str, command: list[str], environment: dict[str, str], log: str) -> None:
         self.pids[name] = os.posix_spawn(
@@ -45,6 +47,9 @@ class Keeper:
 
     def exit_codes(self) -> dict[str, int]:
         return {name: self.statuses[pid] for name, pid in self.pids.items() if pid in self.statuses}
+
+    def greet(self) -> Isolation:
+        return self.isolation
 
     def keep(self) -> None:
         self.kept = True
@@ -71,23 +76,25 @@ def main(backend: str, path: str, ledgers: str, details: str) -> None:
     signal.signal(signal.SIGCHLD, keeper.reap)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
-    ledger = Ledger.create(backend, Path(ledgers), path=path, **json.loads(details))
+    trees = isolation.places_for(folder.name) if backend == "local" else []
+    about = {"path": path, "cgroups": list(map(str, trees)), **json.loads(details)}
+    ledger = Ledger.create(backend, Path(ledgers), **about)
     try:
         folder.mkdir(mode=0o700)
     except OSError:
         ledger.settle()  # whatever is there is not ours to clean
         raise
-    with host.sharing_cgroup_parents() if backend == "local" else nullcontext():
-        try:
+    try:
+        with isolation.entered(folder.name) if trees else nullcontext(Isolation.NONE) as keeper.isolation:
             with suppress(BrokenPipeError):
                 keeper.serve()
-        finally:
             if keeper.kept:
                 os._exit(0)
-            sweep.sweep(folder, sweep.descendants if host.LINUX else lambda: sweep.marked(folder))
-            keeper.reap()
-    sweep.remove_containers(ledger)
-    ledger.settle()
+    finally:
+        sweep.kill(sweep.descendants if host.LINUX else lambda: sweep.marked(folder), trees)
+        keeper.reap()
+        sweep.remove(folder, trees, ledger if "engine" in about else None)
+        ledger.settle()
 
 
 if __name__ == "__main__":

@@ -76,6 +76,14 @@ class Ledger:
             raise BadInput(f"{self.path} names {folder}, which is not a cluster's folder")
         return folder
 
+    def cgroups(self) -> list[Path]:
+        """All in them is about to be killed, so they too must bear the cluster's name."""
+        groups = [Path(str(group)) for group in self.read()[0].get("cgroups") or ()]
+        for group in groups:
+            if group.name != self.cluster_folder().name:
+                raise BadInput(f"{self.path} names {group}, which is not a cluster's cgroup")
+        return groups
+
     def settle(self) -> None:
         """Everything in it has been undone."""
         self.path.unlink(missing_ok=True)

@@ -1,26 +1,34 @@
 """Agents as processes on this machine's loopback interface."""
 
 import os
+import re
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from drainproof.backends import agent_config, host, ports, sweep, task_drivers
+from drainproof.backends import agent_config, cgroups, host, ports, sweep, task_drivers
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.consul import Consul
+from drainproof.backends.isolation import Isolation
 from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Config, Profile, merge
+from drainproof.errors import Inconclusive
 from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
-MAX_DATA_DIR = 42
+MAX_DATA_DIR = 42 if host.LINUX else 38
+
+# Before 1.7, any client makes cgroups if it can, and our `nobody` has root's right to files.
+# No one can make this cgroup.
+_NO_CGROUPS = {"client": {"cgroup_parent": "/cgroup.procs/none"}}
 
 
 class LocalBackend(OwnedBackend):
     name = "local"
+    isolation = Isolation.NONE
 
     def __init__(self, build: Build, profile: Profile, consul: Build | None = None) -> None:
         super().__init__(build, profile)
@@ -35,8 +43,9 @@ class LocalBackend(OwnedBackend):
     def _open(self) -> Path:
         folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(4).hex()}").resolve()
         if len(os.fsencode(folder / "client-10")) > MAX_DATA_DIR:
-            folder = Path("/tmp", folder.name).resolve()
-        self._start_keeper(folder, **self._find_engine())
+            folder = Path("/tmp", folder.name)
+            folder = folder.resolve() if host.LINUX else folder  # /private/tmp would be too long again
+        self.isolation = Isolation(self._start_keeper(folder, **self._find_engine()))
         (folder / "tmp").mkdir()
         if self._consul_build:
             self.consul = Consul(self._consul_build, folder, self._tell, lambda: ports.claim(self._held))
@@ -61,6 +70,7 @@ class LocalBackend(OwnedBackend):
             rpc=rpc,
             serf=serf,
             task_ports=block[3:],
+            interface="lo" if host.LINUX else "lo0",
             consul=self.consul.add_agent(name) if self.consul and name.startswith("client") else "",
         )
 
@@ -90,7 +100,16 @@ class LocalBackend(OwnedBackend):
         return merge(
             task_drivers.install_own(self._folder) if own else {},
             task_drivers.small_chroot() if own or self.driver == "exec" else {},
+            _NO_CGROUPS if self.isolation == Isolation.NOBODY else {},
         )
+
+    def _refuse_dead_agents(self) -> None:
+        try:
+            super()._refuse_dead_agents()
+        except Inconclusive as error:
+            if self.isolation == Isolation.STUCK and "process manager" in str(error):
+                raise Inconclusive(f"{self.isolation}: run as another user, or allow CAP_SETUID") from None
+            raise
 
     def admit(self, spec: JobSpec, *, bundled: bool) -> None:
         super().admit(spec, bundled=bundled)
@@ -115,8 +134,22 @@ class LocalBackend(OwnedBackend):
 
 def undo(ledger: Ledger) -> str:
     """Removes the cluster of a run that was kept, or whose keeper was killed."""
-    folder = ledger.cluster_folder()
-    with host.sharing_cgroup_parents():
-        sweep.sweep(folder, lambda: sweep.marked(folder))
-    sweep.remove_containers(ledger)
+    folder, header = ledger.cluster_folder(), ledger.read()[0]
+    trees = ledger.cgroups() if int(header["version"]) > 1 else _cgroups_of_version_1(folder)
+    sweep.kill(lambda: sweep.marked(folder) + sweep.inside(trees), trees)
+    if host.LINUX and os.geteuid() == 0:
+        with suppress(OSError), host.as_nobody():  # in a container, root may not read another's environment
+            sweep.kill(lambda: sweep.marked(folder))
+    sweep.remove(folder, trees, ledger if "engine" in header else None)
     return f"the local cluster in {folder}"
+
+
+def _cgroups_of_version_1(folder: Path) -> list[Path]:
+    """Its tasks' cgroups lie in parents that all clients share. Those parents stay."""
+    ours = [allocation.name for allocation in folder.glob("*/alloc/*-*")]
+    for process in sweep.marked(folder):  # before Nomad 1.7, a raw_exec task's cgroup has a random name
+        with suppress(OSError):
+            listing = Path(f"/proc/{process.pid}/cgroup").read_text()
+            ours += re.findall(r":freezer:/nomad/([0-9a-f-]{36})$", listing, re.MULTILINE)
+    groups = [*cgroups.TOP.glob("nomad.slice/**"), *cgroups.TOP.glob("*/nomad/**")]
+    return [group for group in groups if group.name.startswith(tuple(ours))]

@@ -100,8 +100,8 @@ class OwnedBackend(Backend):
         """The path under which agents find a file from the cluster's folder."""
         return str(path)
 
-    def _start_keeper(self, folder: Path, **details: str) -> None:
-        """`details` go into the ledger."""
+    def _start_keeper(self, folder: Path, **details: str) -> str:
+        """`details` go into the ledger. Returns how it isolates the agents that it starts."""
         arguments = [self.name, str(folder), str(places.state_dir()), json.dumps(details)]
         self._keeper = Popen(
             [sys.executable, "-P", "-m", "drainproof.backends.keeper", *arguments],
@@ -112,7 +112,7 @@ class OwnedBackend(Backend):
             text=True,
             start_new_session=True,  # out of reach of Ctrl-C
         )
-        self._tell("exit_codes")  # it has made the folder once it answers
+        return str(self._tell("greet"))  # it has made the folder once it answers
 
     def _tell(self, order: str, *arguments: object) -> Any:
         assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr

@@ -1,12 +1,12 @@
 """The choices that hold for a whole run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from drainproof.backends import task_drivers
+from drainproof.backends import host, task_drivers
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.base import Backend
@@ -46,19 +46,27 @@ class Settings:
                 f"--driver {self.driver} needs --backend local: agents in containers have no rights"
             )
 
-    def check(self, builds: Iterable[Build]) -> None:
+    def check(self, builds: Sequence[Build]) -> None:
         """Raises if no scenario could run, so that it is said once and before anything is changed."""
         if self.consul:
             _ = self.consul_build
         if self.driver and self.attachment:
             self.attachment.require_driver(self.driver)
         elif self.driver:
-            require_driver(self.driver, self.docker_base)
+            require_driver(self.driver, builds[0], self.docker_base)
         if self.backend == "docker":
             from drainproof.backends import docker_engine
 
             for build in builds:
                 docker_engine.image(docker_engine.connect(), build, self.docker_base)
+
+    def resolve(self, spec: str) -> Build:
+        """The build that `--nomad` names."""
+        if self.backend == "docker" and not host.LINUX:
+            from drainproof.backends import docker_engine
+
+            return docker_engine.resolve(spec, self.docker_base)
+        return resolve(spec)
 
     @cached_property
     def consul_build(self) -> Build:

@@ -1,15 +1,15 @@
-"""Removes all that a local cluster left: processes, mounts, cgroups and its folder."""
+"""Removes all that a cluster left: processes, mounts, containers, cgroups and its folder."""
 
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from drainproof.backends import host
+from drainproof.backends import cgroups, host
 from drainproof.backends.ledger import Ledger
 from drainproof.errors import Inconclusive
 
@@ -43,40 +43,42 @@ def marked(folder: Path) -> list[psutil.Process]:
     return list(filter(_lives, found))
 
 
-def sweep(folder: Path, find: Callable[[], list[psutil.Process]]) -> None:
-    cgroups = {allocation.name for allocation in folder.glob("*/alloc/*")} | _kill(find)
-    if os.geteuid() == 0:
-        host.unmount_under(folder)
-        host.remove_cgroups(cgroups)
-    if mounts := host.mounts_under(folder):
-        # Deleting through a mount could reach files that are not ours.
-        raise Inconclusive(f"cannot unmount {mounts[0]}, so {folder} stays")
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        _delete_read_only(folder)
+def inside(trees: Sequence[Path]) -> list[psutil.Process]:
+    found = []
+    for pid in cgroups.members(trees):
+        with suppress(psutil.Error):
+            found.append(psutil.Process(pid))
+    return list(filter(_lives, found))
 
 
-def remove_containers(ledger: Ledger) -> None:
-    if "engine" in ledger.read()[0]:
-        from drainproof.backends import docker_engine  # slow to import
-
-        docker_engine.undo(ledger)
-
-
-def _kill(find: Callable[[], list[psutil.Process]]) -> set[str]:
-    """Goes on until none is left, since they may fork meanwhile. Returns the cgroups they were in."""
-    cgroups: set[str] = set()
+def kill(find: Callable[[], list[psutil.Process]], trees: Sequence[Path] = ()) -> None:
+    """Goes on until none is left, since they may fork meanwhile. `trees` are their cgroups."""
     give_up = time.monotonic() + 20
     while living := find():
         if time.monotonic() > give_up:
             raise Inconclusive(f"cannot end the processes {[process.pid for process in living]}")
         for process in living:
-            cgroups |= host.nomad_cgroups_of(process.pid)
             with suppress(psutil.Error):
                 process.kill()
-        host.thaw_cgroups(cgroups)
+        cgroups.thaw(trees)
         time.sleep(0.03)
-    return cgroups
+
+
+def remove(folder: Path, trees: Sequence[Path], containers: Ledger | None) -> None:
+    """All that the cluster's processes have left. `containers` is its ledger, if it has used Docker."""
+    host.unmount_under(folder)
+    if mounts := host.mounts_under(folder):
+        # Deleting through a mount could reach files that are not ours.
+        raise Inconclusive(f"cannot unmount {mounts[0]}, so {folder} stays")
+    if containers:
+        from drainproof.backends import docker_engine  # slow to import
+
+        docker_engine.undo(containers)
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        _delete_read_only(folder)
+    if left := cgroups.remove(trees):
+        raise Inconclusive(f"cannot remove the cgroup {left[0]}")
 
 
 def _lives(process: psutil.Process) -> bool:

@@ -2,14 +2,20 @@
 
 import os
 import platform
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import psutil
 
-from drainproof.backends import host
+from drainproof.backends import cgroups, host, limits, task_drivers
 from drainproof.backends.attachment import Attachment
+from drainproof.backends.base import Backend
+from drainproof.backends.isolated_tasks import why_no_exec
 from drainproof.backends.ledger import Ledger
+from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import BACKENDS, Settings, default_docker_base
 from drainproof.commands import Exit, parser_for
@@ -23,6 +29,8 @@ from drainproof.support import places, redaction
 def main(arguments: list[str]) -> int:
     parser = parser_for("doctor", __doc__)
     parser.add_argument("--nomad", metavar="VERSION|PATH", help="the build to try (default: as for `run`)")
+    parser.add_argument("--consul", metavar="VERSION|PATH", help="fetch and try this Consul too")
+    parser.add_argument("--driver", choices=task_drivers.CHOICES, type=str.lower, help="one that must work")
     parser.add_argument("--backend", choices=BACKENDS, type=str.lower, help="default: local")
     parser.add_argument("--docker-base", metavar="IMAGE", default=default_docker_base(), help="as for `run`")
     parser.add_argument("--attach", metavar="URL", help="check that cluster instead, and change nothing")
@@ -32,19 +40,28 @@ def main(arguments: list[str]) -> int:
     attachment = Attachment.of(given.attach, given.drain_nodes, given.evict_others)
     if attachment and given.backend:
         parser.error("--backend is for clusters that drainproof starts, not for --attach")
-    settings = Settings(backend=given.backend or "local", docker_base=given.docker_base)
-    nomad = build.resolve(given.nomad or build.default_spec())
+    settings = Settings(
+        backend=given.backend or "local",
+        docker_base=given.docker_base,
+        attachment=attachment,
+        consul=given.consul,
+        driver=given.driver,
+    )
+    nomad = settings.resolve(given.nomad or build.default_spec())
 
     print(f"machine:  {_machine()}")
+    print(f"limits:   {_limits()}")
     print(f"build:    {nomad}")
     print(f"cache:    {places.cache_dir()} holds {', '.join(build.cached_releases()) or 'no release'}")
     print(f"files:    {places.BUNDLE} holds e2e/, jobs/ and fixtures/")
     if attachment:
-        works = _try("attached", lambda: _attached(attachment))
+        works = _try("attached", lambda: _attached(attachment, given.driver))
     else:
-        works = _try(settings.backend, lambda: _start(settings, nomad))
-        if settings.backend != "docker":
-            print("docker:   not tried, since it may pull an image; give --backend docker")
+        works = _try_cluster(settings, nomad)
+        if settings.backend == "local":
+            works = works and _try_consul(replace(settings, driver=None), nomad)
+        if settings.backend == "local" and settings.driver != "docker":
+            _say("docker", "not tried, since it may pull an image; give --backend docker or --driver docker")
     if left := sum(1 for _ in Ledger.abandoned()):
         print(f"left:     {left} kept or killed cluster(s); `drainproof clean` removes them")
     return Exit.GOOD if works else Exit.INCONCLUSIVE
@@ -52,33 +69,92 @@ def main(arguments: list[str]) -> int:
 
 def _try(name: str, attempt: Callable[[], str]) -> bool:
     try:
-        print(f"{name + ':':<9} yes, {attempt()}", flush=True)
+        _say(name, f"yes, {attempt()}")
     except DrainproofError as error:
-        print(f"{name + ':':<9} no, {redaction.scrub(str(error))}", flush=True)
+        _say(name, f"no, {redaction.scrub(str(error))}")
         return False
     return True
+
+
+def _say(name: str, text: str) -> None:
+    print(f"{name + ':':<9} {text}", flush=True)
 
 
 def _machine() -> str:
     return (
         f"{platform.system()}{'' if host.LINUX else ' (best effort; Linux is tested)'}, "
-        f"{host.usable_cores()} cores, {psutil.virtual_memory().available / 2**30:.1f} GiB free, "
-        f"{'root' if os.geteuid() == 0 else 'unprivileged'}; "
+        f"{os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.1f} GiB, "
+        f"{'root' if os.geteuid() == 0 else 'unprivileged'}"
+    )
+
+
+def _limits() -> str:
+    return (
+        f"{limits.cores():g} core(s) and {limits.free_memory() / 2**30:.1f} GiB are ours to use; "
         f"up to {launch.workers_for([1] * 1000)} scenarios at once"
     )
 
 
-def _attached(attachment: Attachment) -> str:
-    version, names = attachment.check(), [node.name for node in attachment.usable_nodes()]
-    too_few = ", but most scenarios need two ready, eligible nodes" * (len(names) < 2)
-    return f"Nomad {version}; a run may drain {', '.join(names)}{too_few}"
+def _cgroups(backend: LocalBackend) -> str:
+    found = cgroups.hierarchies()
+    version = "v1" if any(hierarchy.controllers for hierarchy in found) else "v2" if found else "none"
+    return f"{version}; {backend.isolation}"
 
 
-def _start(settings: Settings, nomad: Build) -> str:
-    settings.check([nomad])
-    backend, began = settings.make_backend(nomad, Profile(clients=1)), time.monotonic()
+def _attached(attachment: Attachment, driver: str | None) -> str:
+    version, nodes = attachment.check(), attachment.usable_nodes()
+    if driver:
+        attachment.require_driver(driver)
+    drivers = [name for name in task_drivers.CHOICES if all(name in node.drivers for node in nodes)]
+    too_few = ", but most scenarios need two ready, eligible nodes" * (len(nodes) < 2)
+    return (
+        f"Nomad {version}; a run may drain {', '.join(node.name for node in nodes)}{too_few}\n"
+        f"drivers:  {', '.join(drivers) or 'none that the bundled jobs can use'} on all of those nodes"
+    )
+
+
+def _try_cluster(settings: Settings, nomad: Build) -> bool:
+    facts = {}
+
+    def start() -> str:
+        settings.check([nomad])
+        drivers = ("raw_exec", "exec") if settings.backend == "local" else ("raw_exec",)
+        began = time.monotonic()
+        with _running(settings, nomad, Profile(clients=1, drivers=drivers)) as backend:
+            took = time.monotonic() - began
+            if isinstance(backend, LocalBackend):
+                why = why_no_exec(backend)
+                working = ["raw_exec", *["exec"] * (not why), *["docker"] * (settings.driver == "docker")]
+                facts["cgroups"] = _cgroups(backend)
+                facts["drivers"] = ", ".join(working) + f"; not exec: {why}" * bool(why)
+        return f"a server and a client were ready in {took:.1f} s"
+
+    works = _try(settings.backend, start)
+    for name, text in facts.items():
+        _say(name, text)
+    return works
+
+
+def _try_consul(settings: Settings, nomad: Build) -> bool:
+    """Only one that was asked for must work, as without Consul its scenarios are skipped."""
+    cached = f"conda-forge-{build.PINNED_CONSUL}" in build.cached_releases("Consul")
+    if not (settings.consul or shutil.which("consul") or cached):
+        _say("consul", f"not tried, since that would download it; give --consul {build.PINNED_CONSUL}")
+        return True
+
+    def start() -> str:
+        consul = settings.consul_build
+        with _running(settings, nomad, Profile(clients=1, consul=True)):
+            return f"Consul {consul.version} at {consul.path} started beside a cluster"
+
+    return _try("consul", start) or not settings.consul
+
+
+@contextmanager
+def _running(settings: Settings, nomad: Build, profile: Profile) -> Iterator[Backend]:
+    backend = settings.make_backend(nomad, profile)
     try:
         backend.start(timeout=30)
-        return f"a server and a client were ready in {time.monotonic() - began:.1f} s"
+        yield backend
     finally:
         backend.close(keep=False)

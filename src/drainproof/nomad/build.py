@@ -27,7 +27,7 @@ _PATIENCE = 10.0
 class Build(Struct, frozen=True):
     spec: str  # what `--nomad` takes to get this build again
     version: str
-    path: str
+    path: str  # runs on this machine; where agents cannot run it, it is only their command line
     sha256: str
     covered: bool = False  # built with `go build -cover`
 
@@ -49,17 +49,23 @@ def _pinned(product: Product) -> str:
 
 def resolve(spec: str, product: Product = "Nomad") -> Build:
     """Finds or fetches what `--nomad` or `--consul` names: a path, a version, or `hashicorp:VERSION`."""
+    spec, path = locate(spec, product)
+    return _inspect(spec, path, product)
+
+
+def locate(spec: str, product: Product = "Nomad", *, linux: bool = False) -> tuple[str, Path]:
+    """A spec that holds in any folder, and its file. With `linux`, a release is that for Linux."""
     spec = spec.strip()
     if spec.lower().startswith("hashicorp:"):
         version = spec.partition(":")[2].strip()
         versions.Release.of(version)
-        return _inspect(spec, _cached("hashicorp", version.lstrip("vV"), product), product)
+        return spec, _cached("hashicorp", version.lstrip("vV"), product, linux)
     path = places.expand(spec)
     if re.fullmatch(r"[vV]?\d+(\.\d+)*([-+][\w.+-]+)?", spec) and not path.is_file():
-        return _inspect(spec, _cached("conda-forge", spec.lstrip("vV"), product), product)
+        return spec, _cached("conda-forge", spec.lstrip("vV"), product, linux)
     if os.sep not in spec and not path.is_file() and (found := shutil.which(spec)):
         path = Path(found)
-    return _inspect(str(path.absolute()), path.absolute(), product)
+    return str(path.absolute()), path.absolute()
 
 
 def nearest_to(release: versions.Release) -> str:
@@ -70,13 +76,13 @@ def nearest_to(release: versions.Release) -> str:
     return next((version for version in offered if versions.Release.of(version) >= release), offered[-1])
 
 
-def cached_releases() -> list[str]:
-    return sorted(binary.parent.name for binary in places.cache_dir().glob("nomad/*/nomad"))
+def cached_releases(product: Product = "Nomad") -> list[str]:
+    return sorted(binary.parent.name for binary in places.cache_dir().glob(f"{product}/*/{product}".lower()))
 
 
-def _cached(source: str, version: str, product: Product) -> Path:
+def _cached(source: str, version: str, product: Product, linux: bool) -> Path:
     """One process downloads while the others wait, and the binary appears whole or not at all."""
-    folder = places.cache_dir() / product.lower() / f"{source}-{version}"
+    folder = places.cache_dir() / product.lower() / f"{source}-{version}{'-linux' * linux}"
     binary, scratch = folder / product.lower(), folder / "partial"
     if binary.exists():
         return binary
@@ -91,7 +97,7 @@ def _cached(source: str, version: str, product: Product) -> Path:
                 if not binary.exists():
                     shutil.rmtree(scratch, ignore_errors=True)  # of a download that was killed
                     scratch.mkdir(parents=True)
-                    fetched = download(version, scratch, product)
+                    fetched = download(version, scratch, product, linux)
                     fetched.chmod(0o755)
                     fetched.replace(binary)
             finally:
@@ -123,11 +129,16 @@ def _identify(path: Path, product: Product) -> tuple[str, str]:
         said = _ask_for_version(path)
     except OSError as error:
         raise BadInput(f"{path} is not {product}: it cannot be run ({error.strerror})") from None
+    return version_in(said, path, product), said
+
+
+def version_in(said: str, path: Path, product: Product = "Nomad") -> str:
+    """`said` is what the program at `path` printed for `version`."""
     if not (match := re.search(rf"^{product} v({versions.PATTERN})", said, re.MULTILINE)):
         first_line = said.strip().partition("\n")[0][:200]
         what = repr(first_line) if first_line else f"nothing within {_PATIENCE:g} s"
         raise BadInput(f"{path} is not {product}: `version` printed {what}")
-    return match[1], said
+    return match[1]
 
 
 def _ask_for_version(path: Path) -> str:

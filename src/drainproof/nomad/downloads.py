@@ -21,8 +21,8 @@ from drainproof.support import versions
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
 
 
-def from_conda_forge(version: str, scratch: Path, product: str) -> Path:
-    packages = _conda_packages(scratch, product)
+def from_conda_forge(version: str, scratch: Path, product: str, linux: bool = False) -> Path:
+    packages = _conda_packages(scratch, product, linux)
     if version not in packages:
         have = ", ".join(sorted(packages, key=rattler.Version)) or "none for this platform"
         raise BadInput(
@@ -33,15 +33,13 @@ def from_conda_forge(version: str, scratch: Path, product: str) -> Path:
     return scratch / "package" / "bin" / product.lower()
 
 
-def from_hashicorp(version: str, scratch: Path, product: str) -> Path:
+def from_hashicorp(version: str, scratch: Path, product: str, linux: bool = False) -> Path:
     program = product.lower()
     mirror = os.environ.get("DRAINPROOF_HASHICORP_MIRROR", HASHICORP_MIRROR).rstrip("/")
     if program != "nomad":  # its releases lie beside Nomad's
         mirror = f"{mirror.removesuffix('/nomad')}/{program}"
-    machine = platform.machine().lower()
-    arch = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
     folder = f"{mirror}/{quote(version, safe='+')}"
-    name = f"{program}_{version}_{platform.system().lower()}_{arch}.zip"
+    name = f"{program}_{version}_{'linux' if linux else platform.system().lower()}_{_architecture()}.zip"
     sums = _download(f"{folder}/{program}_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
     expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
     if not expected:
@@ -59,15 +57,20 @@ def conda_versions() -> list[str]:
     return [version for version in offered if re.fullmatch(versions.PATTERN, version)]
 
 
-def _conda_packages(scratch: Path, product: str) -> dict[str, tuple[str, str | None]]:
+def _architecture() -> str:
+    machine = platform.machine().lower()
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+
+
+def _conda_packages(scratch: Path, product: str, linux: bool = False) -> dict[str, tuple[str, str | None]]:
     """The address and checksum of each version's newest build."""
     channel = os.environ.get("DRAINPROOF_CONDA_CHANNEL", "conda-forge")
     print(f"Looking up the releases of {product} on conda-forge", file=sys.stderr, flush=True)
     gateway = rattler.Gateway(cache_dir=scratch / "index")
+    for_linux = rattler.Subdir("linux-aarch64" if _architecture() == "arm64" else "linux-64")
+    subdirs = [for_linux if linux else rattler.Subdir.current()]
     try:
-        found = asyncio.run(
-            gateway.query([channel], [rattler.Subdir.current()], [product.lower()], recursive=False)
-        )
+        found = asyncio.run(gateway.query([channel], subdirs, [product.lower()], recursive=False))
     except Exception as error:  # rattler's exceptions share no base class
         raise BadInput(f"cannot reach {channel}, and this version is not in the cache: {error}") from None
     records = sorted((record for subdir in found for record in subdir), key=lambda r: r.build_number)

@@ -19,7 +19,10 @@ MAX_BYTES = 1024 * 1024
 # What `note() { eval "$DRAINPROOF_NOTE"; }` does in a task's script: it adds a line to the journal.
 _NOTE = (
     '[ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal; '
-    'echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"'
+    # The `date` of macOS may lack %N. Its Perl stands in.
+    "noted_at=$(date +%s.%N); case $noted_at in *N) "
+    """noted_at=$(perl -MTime::HiRes=time -e 'printf "%.6f", time') ;; esac; """
+    'echo "$noted_at $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"'
 )
 
 # Nomad has no command that lists a file's variables, but it quotes each text that `parseint` refuses.

@@ -19,7 +19,7 @@ from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build, coverage
+from drainproof.nomad import coverage
 from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
@@ -52,7 +52,7 @@ class Harness:
                 _ = self.builds
                 _check_writable(options.artifacts(self._config))
                 if not options.is_worker(self._config):
-                    self.settings.check(self.builds.values())
+                    self.settings.check(list(self.builds.values()))
         except DrainproofError as error:
             raise pytest.UsageError(str(error)) from None
 
@@ -87,7 +87,7 @@ class Harness:
         if shared := getattr(self._config, "workerinput", {}).get(options.BUILDS):
             return msgspec.json.decode(shared, type=dict[str, Build])
         specs = [*options.specs(self._config), options.get(self._config, "upgrade_from")]
-        builds = {spec: build.resolve(spec) for spec in specs if spec}
+        builds = {spec: self.settings.resolve(spec) for spec in specs if spec}
         if attachment := self.settings.attachment:
             # The binary is only our command line. What is under test is the cluster.
             version = attachment.check()

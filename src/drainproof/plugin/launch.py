@@ -8,10 +8,9 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 
 import msgspec
-import psutil
 import pytest
 
-from drainproof.backends import host
+from drainproof.backends import host, limits
 from drainproof.judging import known_issues
 from drainproof.plugin import selection
 from drainproof.support import places
@@ -57,9 +56,9 @@ def run(arguments: Sequence[str]) -> int:
 
 def workers_for(seconds: Sequence[float]) -> int:
     """As many as the machine can carry, but no more than can shorten the run."""
-    by_memory = psutil.virtual_memory().available // BYTES_PER_SCENARIO
+    by_memory = limits.free_memory() // BYTES_PER_SCENARIO
     useful = min(len(seconds), 2 * round(sum(seconds) / max([*seconds, 1])))
-    return max(1, min(useful, SCENARIOS_PER_CORE * host.usable_cores(), by_memory))
+    return max(1, min(useful, int(SCENARIOS_PER_CORE * limits.cores()), by_memory))
 
 
 def _make_plan(arguments: list[str]) -> _Plan:
