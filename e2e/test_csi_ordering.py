@@ -10,9 +10,6 @@ from drainproof import consistently, csi, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], exercises="csi-order", seconds=18)
 
-MOUNT = ["ControllerPublishVolume", "NodeStageVolume", "NodePublishVolume"]
-RELEASE = ["NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume"]
-
 
 def start_writer(plugin, volumes, on, **variables):
     job = plugin.run_writer(*volumes, on=on, **variables)
@@ -22,7 +19,7 @@ def start_writer(plugin, volumes, on, **variables):
     return job, old
 
 
-def check_volumes_move(job, old, volumes, to, timeout=30):
+def check_volumes_move(cluster, plugin, job, old, volumes, to, timeout=30):
     with promise("volume-moves"):
         (new,) = job.wait_healthy(on=to, timeout=timeout)
         for volume in volumes:
@@ -30,9 +27,18 @@ def check_volumes_move(job, old, volumes, to, timeout=30):
             assert volume.attached_to() == to
     with promise("data-follows"):
         eventually(lambda: all(f"{new.id} opened" in volume.read("data") for volume in volumes))
-        for volume in volumes:
+    exited_at = cluster.life_of(old).task.noted("exit")
+    for volume in volumes:
+        # Once Nomad has let the old task finish in peace, keeping its data is the storage's work.
+        moves = [n for n in plugin.notes() if n.volume == volume.external_id and is_a_move(n, old)]
+        in_peace = exited_at and all(note.at > exited_at for note in moves)
+        with premise("the CSI plugin keeps the data") if in_peace else promise("data-follows"):
             assert volume.read(f"read-by-{new.id}") == f"{old.id} opened\n{old.id} closed\n"
     return new
+
+
+def is_a_move(note, old):
+    return "Unpublish" in note.call or note.allocation_id not in ("", old.id)
 
 
 def check_plugin_stops_last(plugin, volumes, node):
@@ -42,7 +48,7 @@ def check_plugin_stops_last(plugin, volumes, node):
     # Named after the rule, which says the same with the calls as evidence if the plugin stopped first.
     with promise("csi-order"):
         for volume in volumes:
-            assert volume.steps(on=node) == MOUNT + RELEASE
+            assert volume.steps(on=node) == plugin.mount_steps + plugin.release_steps
 
 
 def drain_once(cluster, plugin, volume_count=1, **variables):
@@ -52,7 +58,7 @@ def drain_once(cluster, plugin, volume_count=1, **variables):
 
     source.drain().wait_complete()
 
-    check_volumes_move(job, old, volumes, spare)
+    check_volumes_move(cluster, plugin, job, old, volumes, spare)
     check_plugin_stops_last(plugin, volumes, source)
 
 
@@ -79,7 +85,8 @@ def test_the_release_of_one_volume_leaves_a_stopping_task_another(cluster):
 def test_every_kind_of_claim_is_released(cluster):
     source, spare = cluster.nodes
     plugin = csi.run_plugin(cluster)
-    kinds = {"read_only": True}, {"per_alloc": True}, {"namespace": "payments"}
+    kinds = [{"read_only": True}] if plugin.offers("single-node-reader-only") else []
+    kinds += {"per_alloc": True}, {"namespace": "payments"}
     volumes = [plugin.create_volume(**kind) for kind in kinds]
     jobs = [plugin.run_writer(volume, on=source) for volume in volumes]
     for job in jobs:
@@ -92,7 +99,7 @@ def test_every_kind_of_claim_is_released(cluster):
             (new,) = job.wait_healthy(on=spare, timeout=30)
             eventually(lambda: volume.claims() == {new.id}, what="the old claim to be released")  # noqa: B023
         with promise("volume-is-released"):
-            assert volume.steps(on=source) == MOUNT + RELEASE
+            assert volume.steps(on=source) == plugin.mount_steps + plugin.release_steps
     # The servers release a claim that its client could not, but only while the plugin is still there.
     with promise("client-releases-its-claims"):
         assert [line for line in source.agent.log().splitlines() if "postrun failed" in line] == []
@@ -131,7 +138,7 @@ def test_the_two_step_drain_still_works(cluster):
 
     source.drain(ignore_system=True).wait_complete()
 
-    check_volumes_move(job, old, volumes, spare)
+    check_volumes_move(cluster, plugin, job, old, volumes, spare)
     with promise("system-jobs-stay"):
         consistently(lambda: plugin.node_job.running(on=source) and not plugin.notes("Stop"), duration=1.5)
 
@@ -154,7 +161,7 @@ def test_a_volume_is_usable_elsewhere_after_a_drain_that_cannot_wait(cluster, te
     with premise("the drain was cut short"):
         assert drain.deadline_reached or not cluster.since("1.3.14", "1.4.9", "1.5.4")
     job.wait_ended(on=source)
-    new = check_volumes_move(job, old, [volume], spare, timeout=20)
+    new = check_volumes_move(cluster, plugin, job, old, [volume], spare, timeout=20)
     before, after = cluster.lives_of([old, new])
     cluster.measure("volume unusable", after.task.started_at - before.task.exited_at)
     cluster.measure("unmounts skipped", int("NodeUnpublishVolume" not in volume.steps(on=source)), unit="")
@@ -173,7 +180,7 @@ def test_the_controllers_own_node_is_drained(cluster):
     check_plugin_stops_last(plugin, volumes, source)
     plugin.controller_job.wait_healthy(on=spare)
     # A replacement that starts while no controller is healthy fails, and is rescheduled after 30 s.
-    check_volumes_move(job, old, volumes, spare, timeout=60)
+    check_volumes_move(cluster, plugin, job, old, volumes, spare, timeout=60)
 
 
 @pytest.mark.nomad(clients=3)
@@ -187,7 +194,7 @@ def test_a_controller_on_an_ineligible_node_still_serves(cluster):
 
     source.drain().wait_complete()
 
-    check_volumes_move(job, old, volumes, spare)
+    check_volumes_move(cluster, plugin, job, old, volumes, spare)
     check_plugin_stops_last(plugin, volumes, source)
 
 
@@ -211,7 +218,7 @@ def test_garbage_collection_leaves_a_stopping_task_its_volume(cluster, slow):
     exited_at = eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
     with promise("csi-order"):
         assert [note for note in plugin.notes("NodeUnpublishVolume") if note.at < exited_at] == []
-    check_volumes_move(job, old, volumes, spare)
+    check_volumes_move(cluster, plugin, job, old, volumes, spare)
     drain.wait_complete()
 
 
@@ -222,16 +229,16 @@ def test_each_step_of_a_release_is_tried_until_it_succeeds_and_the_replacement_w
     plugin = csi.run_plugin(cluster)
     volumes = [plugin.create_volume()]
     job, old = start_writer(plugin, volumes, source)
-    plugin.slow_down("NodeUnstageVolume", 2)
-    for call in RELEASE:
+    plugin.slow_down("NodeUnstageVolume" if plugin.offers("NodeUnstageVolume") else "NodeUnpublishVolume", 2)
+    for call in plugin.release_steps:
         plugin.fail(call)
 
     source.drain(ignore_system=True).wait_complete()
 
-    new = check_volumes_move(job, old, volumes, spare, timeout=25)
+    new = check_volumes_move(cluster, plugin, job, old, volumes, spare, timeout=25)
     with promise("release-is-retried"):
         assert new.previous_id == old.id
-        eventually(lambda: set(RELEASE) <= set(volumes[0].steps(on=source)), timeout=15)
+        eventually(lambda: set(plugin.release_steps) <= set(volumes[0].steps(on=source)), timeout=15)
 
 
 @pytest.mark.nomad(seconds=24)
@@ -256,5 +263,38 @@ def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on
         running = {job.wait_healthy(on=spare)[0].id for job in jobs}
         eventually(lambda: volume.claims() == running, timeout=10)
     with promise("shared-volume-is-released"):
-        eventually(lambda: set(volume.steps(on=source)) == set(MOUNT + RELEASE), timeout=10)
-        assert volume.steps(on=spare) == MOUNT
+        eventually(
+            lambda: set(volume.steps(on=source)) == {*plugin.mount_steps, *plugin.release_steps}, timeout=10
+        )
+        assert volume.steps(on=spare) == plugin.mount_steps
+
+
+@pytest.mark.nomad(seconds=20)
+def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_there_leaves(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    plugin.require("NodeStageVolume")
+    volume = plugin.create_volume(shared=True)
+    arriving, leaving = plugin.run_writer(volume, on=source), plugin.run_writer(volume, on=spare)
+    arriving.wait_healthy(on=source)
+    leaving.wait_healthy(on=spare)
+    plugin.slow_down("NodePublishVolume", 4)
+    source.drain(ignore_system=True)
+    with promise("shared-volume-moves"):
+        eventually(lambda: len(plugin.notes("NodePublishVolume", on=spare)) > 2, what="a second publish")
+
+    leaving.stop()
+
+    with promise("shared-volume-is-released"):
+        eventually(lambda: "NodeUnpublishVolume" in volume.steps(on=spare))
+    eventually(lambda: len(plugin.notes("NodePublishVolume", on=spare)) > 3, what="that publish to end")
+    with premise("one user left while the volume was being published for the other"):
+        assert (
+            plugin.notes("NodeUnpublishVolume", on=spare)[1].at
+            < plugin.notes("NodePublishVolume", on=spare)[3].at
+        )
+    with promise("csi-order"):
+        assert plugin.notes("NodeUnstageVolume", on=spare) == []
+    with promise("shared-volume-moves"):
+        (new,) = arriving.wait_healthy(on=spare)
+        eventually(lambda: f"{new.id} opened" in volume.read("data"))

@@ -90,6 +90,7 @@ def change_role(job, role):
 @pytest.mark.nomad(seconds=8)
 def test_a_change_of_plugin_type_replaces_the_allocations(cluster):
     plugin = csi.Plugin(cluster)
+    plugin.require("controller")
     job = plugin.run("node")
 
     for role, first_call in ("controller", "ControllerGetCapabilities"), ("node", "NodeGetInfo"):
@@ -105,6 +106,7 @@ def test_a_change_of_plugin_type_replaces_the_allocations(cluster):
 @pytest.mark.nomad(clients=3, seconds=45)
 def test_the_expected_counts_return_after_a_change_of_type_is_undone(cluster):
     plugin = csi.run_plugin(cluster)
+    plugin.require("controller")
     with premise("the counts start out true"):
         wait_counts(plugin, nodes=3, controllers=1)
 
@@ -121,15 +123,16 @@ def test_the_expected_counts_return_after_a_change_of_type_is_undone(cluster):
 def test_the_counts_follow_a_drain(cluster):
     source, _ = cluster.nodes
     plugin = csi.run_plugin(cluster)
+    controllers = int(plugin.offers("controller"))
 
     source.drain().wait_complete()
 
     with promise("counts-follow-a-drain"):
-        wait_counts(plugin, nodes=1, controllers=1)
+        wait_counts(plugin, nodes=1, controllers=controllers)
 
     source.set_eligible(True)
 
     with promise("system-job-returns"):
         plugin.node_job.wait_running(on=source, timeout=10)
     with promise("counts-follow-a-drain"):
-        wait_counts(plugin, nodes=2, controllers=1)
+        wait_counts(plugin, nodes=2, controllers=controllers)

@@ -81,27 +81,15 @@ def test_a_claim_is_released_if_its_node_is_purged_without_a_drain(cluster):
         eventually(lambda: old.id not in volume.claims(), timeout=3)
 
 
-def test_work_that_waits_for_a_volume_starts_once_it_is_registered(cluster, tmp_path):
+def test_work_that_waits_for_a_volume_starts_once_it_is_registered(cluster):
     plugin = csi.run_plugin(cluster, "monolith")
     volume = plugin.create_volume()
     cluster.cli("volume", "deregister", volume.id).check()
     job = plugin.run_writer(volume)
     with premise("the job waits for its volume"):
         eventually(job.blocked)
-    spec = tmp_path / "volume.hcl"
-    spec.write_text(f"""
-        type        = "csi"
-        id          = "{volume.id}"
-        name        = "{volume.id}"
-        external_id = "{volume.id}"
-        plugin_id   = "{plugin.id}"
-        capability {{
-          access_mode     = "single-node-writer"
-          attachment_mode = "file-system"
-        }}
-    """)
 
-    cluster.cli("volume", "register", str(spec)).check()
+    volume.register()
 
     def placed():
         assert job.allocations(), job.blocked()

@@ -1,4 +1,4 @@
-# The test CSI plugin, in one role. `drainproof.csi.Plugin.run` fills in the variables.
+# The test CSI plugin, or the proxy with someone else's, in one role. `drainproof.csi.Plugin.run` fills in the variables.
 
 variable "plugin_id" { default = "drainproof" }
 variable "role" { default = "monolith" }
@@ -6,7 +6,11 @@ variable "job_type" { default = "system" }
 variable "count" { default = 1 }
 variable "python" { default = "python3" }
 variable "storage" { default = "/srv/drainproof" }
-variable "mounting" { default = "link" }
+variable "program" { default = "csi_plugin" }
+variable "arguments" {
+  type    = list(string)
+  default = ["link"]
+}
 
 locals {
   if_service = var.job_type == "service" ? [true] : []
@@ -44,7 +48,7 @@ job "csi-plugin" {
 
       config {
         command = var.python
-        args    = ["-P", "-m", "drainproof.programs.csi_plugin", var.role, var.storage, var.mounting]
+        args    = concat(["-P", "-m", "drainproof.programs.${var.program}", var.role, var.storage], var.arguments)
       }
 
       env {
@@ -55,6 +59,16 @@ job "csi-plugin" {
         id        = var.plugin_id
         type      = var.role
         mount_dir = "/csi"
+
+        # The plugin has no root of its own, and this path must be the same on every node.
+        stage_publish_base_dir = "/proc/self/cwd/local/csi"
+      }
+
+      dynamic "logs" {
+        for_each = var.program == "csi_proxy" ? [true] : []
+        content {
+          max_files = 1
+        }
       }
 
       resources {

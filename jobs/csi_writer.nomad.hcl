@@ -12,6 +12,7 @@ variable "driver" { default = "exec" }
 variable "stop_seconds" { default = 0 }
 variable "shutdown_delay" { default = "0s" }
 variable "kill_timeout" { default = "20s" }
+variable "journal" { default = "0/journal" } # on the first volume
 
 variable "prefers" {
   description = "The ids of the nodes on which it would rather run"
@@ -72,14 +73,18 @@ job "csi-writer" {
         }
       }
 
+      env {
+        JOURNAL = var.journal
+      }
+
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
           PATH=$PATH:/bin
           cd "$NOMAD_TASK_DIR/../volumes" || exit 1
           if ${local.reader}; then trap 'exit 0' TERM INT; sleep 3600 >&- 2>&- & wait $!; exit; fi
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>0/journal; }
-          write() { for volume in *; do echo "$NOMAD_ALLOC_ID $1" >>"$volume/data" || exit 1; done; }
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$JOURNAL"; }
+          write() { for volume in *; do echo "$NOMAD_ALLOC_ID $1" >>"$volume/data" || { note exit; exit 1; }; done; }
           trap 'note signal; sleep ${var.stop_seconds}; write closed; note exit; exit 0' TERM INT
           note start
           for volume in *; do

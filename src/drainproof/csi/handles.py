@@ -3,16 +3,17 @@
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, get_args
-
-import msgspec
 
 from drainproof.backends import task_drivers
 from drainproof.backends.base import Capability
-from drainproof.errors import BadInput, unknown
-from drainproof.history import journal
-from drainproof.history.records import CsiNote, Record
-from drainproof.nomad.csi_api import Counts, CsiApi
+from drainproof.csi import providers
+from drainproof.csi.blame import MOUNT, RELEASE
+from drainproof.csi.third_party import AccessMode, Role
+from drainproof.errors import BadInput, Unsupported, unknown
+from drainproof.history.records import CsiNote
+from drainproof.nomad.csi_api import Counts, CsiApi, Spec, volume_spec
 from drainproof.programs.storage import Storage
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
@@ -23,11 +24,10 @@ from drainproof.support.durations import Duration
 from drainproof.support.durations import seconds as to_seconds
 
 Layout = Literal["system", "service", "monolith"]
-Role = Literal["node", "controller", "monolith"]
 
 CALLS = (
     "GetPluginInfo", "GetPluginCapabilities", "Probe",
-    "ControllerGetCapabilities", "ValidateVolumeCapabilities",
+    "ControllerGetCapabilities", "CreateVolume", "DeleteVolume", "ValidateVolumeCapabilities",
     "ControllerPublishVolume", "ControllerUnpublishVolume",
     "NodeGetInfo", "NodeGetCapabilities",
     "NodeStageVolume", "NodeUnstageVolume", "NodePublishVolume", "NodeUnpublishVolume",
@@ -40,7 +40,7 @@ def run_plugin(cluster: Cluster, layout: Layout = "system", *, controller_on: No
     Args:
         layout: "system" or "service" is the type of the node plugin's job, which has one controller
             beside it. A "monolith" is one system job.
-        controller_on: The controller's node. By default the last.
+        controller_on: The controller's node. By default the last. A plugin that has no controller gets none.
 
     Example: `plugin = csi.run_plugin(cluster); volume = plugin.create_volume()`
     """
@@ -51,16 +51,24 @@ def run_plugin(cluster: Cluster, layout: Layout = "system", *, controller_on: No
             raise BadInput("a monolith has a controller on every node: leave `controller_on` out")
         plugin.node_job = plugin.controller_job = plugin.run("monolith")
     else:
-        plugin.controller_job = plugin.run("controller", job_type="service", on=controller_on or nodes[-1])
+        if controller_on or plugin.offers("controller"):
+            plugin.controller_job = plugin.run(
+                "controller", job_type="service", on=controller_on or nodes[-1]
+            )
         plugin.node_job = plugin.run("node", job_type=layout, on=nodes if layout == "service" else None)
-    plugin.wait_healthy(nodes=len(nodes), controllers=len(nodes) if layout == "monolith" else 1)
-    plugin.controller_job.wait_healthy()
+    controllers = len(nodes) if layout == "monolith" else int(plugin.offers("controller"))
+    plugin.wait_healthy(nodes=len(nodes), controllers=controllers)
+    if controllers:
+        plugin.controller_job.wait_healthy()
     plugin.node_job.wait_healthy()
     return plugin
 
 
 class Plugin:
-    """One plugin id, with its storage. `run_plugin` makes one that is ready; a new one runs nothing yet."""
+    """One plugin id, with its storage. `run_plugin` makes one that is ready; a new one runs nothing yet.
+
+    It is the test plugin, or the one that `--csi-plugin` describes.
+    """
 
     node_job: Job
     controller_job: Job
@@ -76,12 +84,38 @@ class Plugin:
         self._storage = Storage(context.backend.shared_folder() / self.id)
         self._storage.folder.mkdir()
         self._volumes: list[Volume] = []
-        has_exec = {node.name for node in cluster.nodes} <= set(context.api.ready_nodes("exec"))
-        self.driver = "exec" if has_exec else task_drivers.OWN  # for tasks that mount its volumes
-        context.sources.append(self._records)
+        if described := context.settings.csi_plugin:
+            self._provider: providers.Own = providers.ThirdParty(context, self._storage, described)
+        else:
+            self._provider = providers.Own(context, self._storage)
+        self.driver = self._provider.driver  # for tasks that mount its volumes
+        context.sources.append(self._provider.records)
 
     def __repr__(self) -> str:
         return f"<CSI plugin {self.id}>"
+
+    def offers(self, what: str) -> bool:
+        """Whether it has that role, access mode or call. It declares its calls as it becomes healthy.
+
+        Example: `if plugin.offers("NodeStageVolume"): ...`
+        """
+        _choose("role, access mode or CSI call", what, (*get_args(Role), *get_args(AccessMode), *CALLS))
+        return self._provider.offers(what)
+
+    def require(self, what: str) -> None:
+        """Skips the scenario unless the plugin `offers` that, as in `plugin.require("controller")`."""
+        if not self.offers(what):
+            raise Unsupported(f"needs a CSI plugin that offers {what}")
+
+    @property
+    def mount_steps(self) -> list[str]:
+        """The calls that bring a volume to a task, in order, as far as the plugin declares them."""
+        return list(filter(self.offers, MOUNT))
+
+    @property
+    def release_steps(self) -> list[str]:
+        """The calls that undo `mount_steps`, in order."""
+        return list(filter(self.offers, RELEASE))
 
     def run(
         self, role: Role, *, job_type: Literal["system", "service"] = "system", on: Nodes | None = None
@@ -92,6 +126,7 @@ class Plugin:
         """
         _choose("role", role, get_args(Role))
         _choose("job type", job_type, ("system", "service"))
+        self.require(role)
         return self._cluster.run(
             "csi_plugin",
             on=on,
@@ -101,7 +136,7 @@ class Plugin:
             count=len(listed(on)) if on and job_type == "service" else 1,
             python=sys.executable,
             storage=str(self._storage.folder),
-            mounting="bind" if self.driver == "exec" else "link",
+            **self._provider.plugin_variables,
         )
 
     def counts(self) -> Counts | None:
@@ -142,14 +177,14 @@ class Plugin:
         """
         if shared and read_only:
             raise BadInput("a volume is either `shared` or `read_only`")
-        volume = Volume(self, f"{self.id}-volume-{len(self._volumes) + 1}")
         mode = "single-node-reader-only" if read_only else "single-node-writer"
-        volume.access_mode = "multi-node-multi-writer" if shared else mode
-        volume.namespace, volume.per_alloc = namespace, per_alloc
+        self.require(mode := "multi-node-multi-writer" if shared else mode)
+        name = f"{self.id}-volume-{len(self._volumes) + 1}"
         self._context.ensure_namespace(namespace)
-        self._context.act("create-volume", volume.id)
-        self._storage.create(volume.id)
-        self._api.register_volume(volume._registered_as, volume.id, namespace, self.id, volume.access_mode)
+        self._context.act("create-volume", name)
+        spec = volume_spec(name + "[0]" * per_alloc, name, namespace, self.id, mode)
+        volume = Volume(self, self._provider.create(spec))
+        volume.access_mode, volume.namespace, volume.per_alloc = mode, namespace, per_alloc
         self._volumes.append(volume)
         return volume
 
@@ -168,11 +203,12 @@ class Plugin:
         # Not `on`, which closes the other nodes for a moment: before 1.6.1 that silences a controller.
         variables = {n: getattr(volumes[0], n) for n in ("access_mode", "per_alloc", "namespace")} | variables
         variables |= {"volumes": ids, "driver": self.driver, "prefers": [node.id for node in listed(on)]}
-        return self._cluster.run("csi_writer", on=None, **variables)
+        return self._cluster.run("csi_writer", on=None, **self._provider.writer_variables | variables)
 
     def slow_down(self, call: str, seconds: Duration) -> None:
         """From now on, that call waits before it acts, as in `plugin.slow_down("NodeUnstageVolume", 2)`."""
         _choose("CSI call", call, CALLS)
+        self.require(call)
         self._storage.set_fault(call, delay=to_seconds(seconds))
         self._context.act("slow-down", call, seconds=seconds)
 
@@ -181,6 +217,7 @@ class Plugin:
         _choose("CSI call", call, CALLS)
         if not isinstance(times, int) or times < 0:
             raise BadInput(f"`times` must be a whole number, 0 or more, not {times!r}")
+        self.require(call)
         self._storage.set_fault(call, failures=times)
         self._context.act("fail", call, times=times)
 
@@ -191,15 +228,8 @@ class Plugin:
         """
         if call is not None:
             _choose("CSI call", call, (*CALLS, "Start", "Stop"))
-        text = self._storage.notes.read_bytes() if self._storage.notes.exists() else b""
-        notes = msgspec.json.Decoder(CsiNote).decode_lines(text.rpartition(b"\n")[0])
-        chosen = (n for n in notes if call in (None, n.call) and (on is None or n.node_id == on.id))
-        return sorted(chosen, key=lambda note: note.at)
-
-    def _records(self) -> Sequence[Record]:
-        # A task in a chroot cannot reach the cluster's journal, so it keeps one on a volume.
-        journals = (volume.read("journal") for volume in self._volumes)
-        return [*self.notes(), *(note for text in journals for note in journal.notes(text))]
+        notes = self._provider.notes()
+        return [note for note in notes if call in (None, note.call) and (on is None or note.node_id == on.id)]
 
 
 class Volume:
@@ -209,35 +239,44 @@ class Volume:
     namespace: str
     per_alloc: bool
 
-    def __init__(self, plugin: Plugin, volume_id: str) -> None:
+    def __init__(self, plugin: Plugin, spec: Spec) -> None:
         self._plugin = plugin
-        self.id = volume_id
-        self.path = plugin._storage.path_of(volume_id)
+        self._spec = spec
+        self.id: str = spec["Name"]
+        self.external_id: str = spec["ExternalID"]  # the plugin's name for it, as in its notes
 
     def __repr__(self) -> str:
         return f"<volume {self.id}>"
 
     @property
-    def _registered_as(self) -> str:
-        return self.id + "[0]" * self.per_alloc
+    def path(self) -> Path:
+        """Its folder. A third-party plugin's volume has one only while it is mounted."""
+        if folder := self._plugin._provider.folder_of(self.external_id):
+            return folder
+        raise Unsupported("looks into a volume that is not mounted, which only the test CSI plugin allows")
 
     def read(self, name: str) -> str:
-        """Returns the text of its file `name`, straight from the storage. Empty if there is none."""
-        path = self.path / name
-        return path.read_text(errors="replace") if path.exists() else ""
+        """Returns the text of the file `name` in its `path`. Empty if there is none."""
+        folder = self._plugin._provider.folder_of(self.external_id)
+        return providers.read(folder / name) if folder else ""
+
+    def register(self) -> None:
+        """Registers it again, as after `cluster.cli("volume", "deregister", volume.id)`."""
+        self._plugin._context.act("register-volume", self.id)
+        self._plugin._api.register_volume(self._spec)
 
     def claims(self) -> set[str]:
         """The ids of the allocations that hold it, by the servers' account."""
-        return self._plugin._api.claims(self._registered_as, self.namespace)
+        return self._plugin._api.claims(self._spec["ID"], self.namespace)
 
     def attached_to(self) -> Node | None:
         """Returns the node that it is attached to, by the storage's account, or None."""
-        node_id = self._plugin._storage.attached_to(self.id)
+        node_id = self._plugin._provider.attached_to(self.external_id)
         return next((node for node in self._plugin._cluster.nodes if node.id == node_id), None)
 
     def steps(self, on: Node) -> list[str]:
         """The calls that have succeeded for it on that node, each once, in the order of their first end."""
-        ends = (n for n in self._plugin.notes(on=on) if n.volume == self.id and n.phase == "end")
+        ends = (n for n in self._plugin.notes(on=on) if n.volume == self.external_id and n.phase == "end")
         return list(dict.fromkeys(n.call for n in ends if not n.error and "Validate" not in n.call))
 
 

@@ -1,8 +1,10 @@
 """The calls to Nomad's HTTP API that CSI plugins and volumes need."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from drainproof.nomad.transport import Transport
+
+Spec = dict[str, Any]
 
 
 class Counts(NamedTuple):
@@ -12,6 +14,16 @@ class Counts(NamedTuple):
     nodes_expected: int
     controllers: int
     controllers_expected: int
+
+
+def volume_spec(volume_id: str, name: str, namespace: str, plugin_id: str, access_mode: str) -> Spec:
+    return {
+        "ID": volume_id,
+        "Name": name,
+        "Namespace": namespace,
+        "PluginID": plugin_id,
+        "RequestedCapabilities": [{"AccessMode": access_mode, "AttachmentMode": "file-system"}],
+    }
 
 
 class CsiApi:
@@ -28,18 +40,23 @@ class CsiApi:
         node = self._http.get("node", node_id)
         return {*(node.get("CSINodePlugins") or ()), *(node.get("CSIControllerPlugins") or ())}
 
-    def register_volume(
-        self, volume_id: str, external_id: str, namespace: str, plugin_id: str, access_mode: str
-    ) -> None:
-        volume = {
-            "ID": volume_id,
-            "Name": volume_id,
-            "Namespace": namespace,
-            "ExternalID": external_id,
-            "PluginID": plugin_id,
-            "RequestedCapabilities": [{"AccessMode": access_mode, "AttachmentMode": "file-system"}],
-        }
-        self._http.put("volume", "csi", volume_id, body={"Volumes": [volume]}, namespace=namespace)
+    def register_volume(self, volume: Spec) -> None:
+        self._http.put(
+            "volume", "csi", volume["ID"], body={"Volumes": [volume]}, namespace=volume["Namespace"]
+        )
+
+    def create_volume(self, volume: Spec) -> Spec:
+        """Has the plugin make it. Returns the spec with what the plugin has added."""
+        path, body = ("volume", "csi", volume["ID"], "create"), {"Volumes": [volume]}
+        (made,) = self._http.put(*path, body=body, namespace=volume["Namespace"])["Volumes"]
+        return volume | {key: made.get(key) for key in ("ExternalID", "Context")}
+
+    def delete_volume(self, volume_id: str, namespace: str) -> None:
+        self._http.delete("volume", "csi", volume_id, "delete", namespace=namespace)
+
+    def jobs_using(self, volume_id: str, namespace: str) -> set[str]:
+        volume = self._http.find("volume", "csi", volume_id, namespace=namespace) or {}
+        return {allocation["JobID"] for allocation in volume.get("Allocations") or ()}
 
     def claims(self, volume_id: str, namespace: str) -> set[str]:
         volume = self._http.get("volume", "csi", volume_id, namespace=namespace)

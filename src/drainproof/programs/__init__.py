@@ -1,1 +1,1 @@
-"""What Nomad runs for us: the test CSI plugin, and a task driver that needs no root."""
+"""What Nomad runs for us: the test CSI plugin, a proxy for other plugins, and a task driver."""

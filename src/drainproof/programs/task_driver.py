@@ -7,7 +7,6 @@ reports a CSI plugin as started only once that listens, which saves 10 s of Noma
 import os
 import select
 import signal
-import socket
 import subprocess
 import tempfile
 import threading
@@ -37,6 +36,8 @@ _HOST_NETWORK = 0
 _LISTEN_POLLS, _LISTEN_POLL = 1500, 0.02
 # Nomad unmounts these in a task's folder when it cleans up, and would follow a link to the host's.
 _NEVER_LINKED = ("dev", "proc")
+# An absolute path that leads each task into its own folder, as a container's paths would.
+_TASK_FOLDER = "/proc/self/cwd/"
 
 
 class Process:
@@ -108,7 +109,7 @@ class Driver:
         process = self._tasks[task.id] = Process(child.pid, child)
         if path := task.env.get("CSI_ENDPOINT", "").removeprefix("unix://"):
             for _ in range(_LISTEN_POLLS):
-                if _listens(path) or process.ended.wait(_LISTEN_POLL):
+                if wire.listens(path) or process.ended.wait(_LISTEN_POLL):
                     break
         return {"handle": {"version": 1, "task": task, "state": _RUNNING, "driver_state": b"%d" % child.pid}}
 
@@ -148,7 +149,7 @@ def _then_silence(first: list[Any], context: grpc.ServicerContext) -> Iterator[F
 def _spawn(task: Any) -> subprocess.Popen[bytes]:
     config, folder = msgpack.decode(task.msgpack_config), Path(task.alloc_dir, task.name)
     for mount in task.mounts:
-        inside = os.path.normpath(f"/{mount.task_path}").lstrip("/")
+        inside = os.path.normpath(f"/{mount.task_path.removeprefix(_TASK_FOLDER)}").lstrip("/")
         if inside not in _NEVER_LINKED:
             link = folder / inside
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -164,11 +165,6 @@ def _spawn(task: Any) -> subprocess.Popen[bytes]:
             stderr=stderr,
             start_new_session=True,
         )
-
-
-def _listens(path: str) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(path) == 0
 
 
 def main() -> None:

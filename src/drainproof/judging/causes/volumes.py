@@ -144,3 +144,15 @@ def detached_for_another_user(case: Case) -> bool:
             if released and any(detaches):
                 return True
     return False
+
+
+@cause
+def publish_under_way(case: Case) -> bool:
+    """The unstage followed one user's unpublish, while a publish for another had begun and not ended."""
+    unstage = next((note for note in case.finding.evidence if isinstance(note, CsiNote)), None)
+    if unstage is None or unstage.call != "NodeUnstageVolume":
+        return False
+    calls = _calls(case, case.timeline.header.at, unstage.at, "NodePublishVolume", "NodeUnpublishVolume")
+    here = [note for note in calls if (note.volume, note.node_id) == (unstage.volume, unstage.node_id)]
+    latest = {note.allocation_id: (note.call, note.phase, note.error) for note in here}
+    return set(latest.values()) == {("NodePublishVolume", "begin", ""), ("NodeUnpublishVolume", "end", "")}

@@ -24,6 +24,7 @@ class _Hold:
     attached: CsiNote | None = None
     staged: CsiNote | None = None
     published: dict[str, CsiNote] = field(default_factory=dict)  # by allocation
+    publishing: dict[str, CsiNote] = field(default_factory=dict)  # calls under way, by allocation
     users: list[Life] = field(default_factory=list)  # the latest, and any that still ran then
     served_by: set[str] = field(default_factory=set)  # the node plugins that have been called for it
     abandoned: bool = False  # its plugin has stopped, so nobody is left to unmount it
@@ -39,7 +40,7 @@ class _Hold:
             case "NodeStageVolume":
                 self.staged, self.abandoned = done, False
             case "NodePublishVolume":
-                self.published[done.allocation_id] = done
+                self.published[done.allocation_id], self.abandoned = done, False
                 self.users = [life for life in self.users if _task_running(timeline, life, done.at)]
                 self.users += filter(None, [timeline.lives.get(done.allocation_id)])
             case "NodeUnpublishVolume":
@@ -71,6 +72,8 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
 
     A call may not begin until the one before it has succeeded, and may be repeated. A drain may not stop
     a node plugin that still has mounts, nor the only controller while the node still has a volume.
+    Steps that the plugin does not declare are not asked for. Without a controller publish, a volume is
+    taken from one node when it is mounted on the next.
 
     Except at a deadline or with force, when the unmount may be skipped, though the volume is still not
     taken from a running task; and on a node that Nomad has lost.
@@ -81,6 +84,7 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
     node_plugins = {
         note.plugin_allocation_id for note in timeline.all(CsiNote) if note.call.startswith("Node")
     }
+    attaching = {note.volume for note in timeline.all(CsiNote) if note.call == "ControllerPublishVolume"}
     controllers: set[str] = set()
     by_volume: dict[str, dict[str, _Hold]] = defaultdict(dict)  # of which a node still has something
     by_node: dict[str, dict[str, _Hold]] = defaultdict(dict)
@@ -102,14 +106,26 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
             if note.phase == "begin":
                 if note.call == "ControllerPublishVolume" and note.volume in used and not holds:
                     yield HELD
+                for other in list(holds.values()) if _takes_over(note, hold, attaching) else ():
+                    if other is not hold:
+                        yield _judge_taking(timeline, note, other)
+                        del holds[other.node_id], by_node[other.node_id][note.volume]
                 yield from _judge_call(timeline, note, hold, list(holds.values()))
             elif not note.error:
                 hold.apply(timeline, note)
+            if note.call == "NodePublishVolume":
+                hold.publishing.pop(note.allocation_id, None)
+                hold.publishing |= {note.allocation_id: note} if note.phase == "begin" else {}
             holds[note.node_id] = by_node[note.node_id][note.volume] = hold
             if hold.attached or hold.mount:
                 used |= {note.volume, note.node_id}
             else:
                 del holds[note.node_id], by_node[note.node_id][note.volume]
+
+
+def _takes_over(call: CsiNote, hold: _Hold, attaching: set[str]) -> bool:
+    mounts = call.call in ("NodeStageVolume", "NodePublishVolume")
+    return mounts and not (call.shared or hold.mount or call.volume in attaching)
 
 
 def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hold]) -> Iterator[Observation]:
@@ -124,21 +140,29 @@ def _judge_call(timeline: Timeline, call: CsiNote, hold: _Hold, holds: list[_Hol
         users = [life for life in hold.users if life.placed.id == call.allocation_id]
         yield _taken_in_use(timeline, call, hold, users) or HELD
     elif call.call == "NodeUnstageVolume" and hold.staged:
-        problem = "it was still published"
-        yield _too_soon(timeline, call, hold, problem, "unstaged-early") if hold.published else HELD
+        problem = "it was still published" if hold.published else "it was being published"
+        in_use = hold.published or hold.publishing
+        yield _too_soon(timeline, call, hold, problem, "unstaged-early") if in_use else HELD
     elif call.call == "ControllerUnpublishVolume" and hold.attached:
-        if violation := _taken_in_use(timeline, call, hold, hold.users):
-            yield violation
-        elif hold.mount is None or hold.abandoned:
-            yield HELD
-        elif _was_told_to_stop(timeline.lives.get(hold.mount.plugin_allocation_id), call.at):
-            # Nomad stops calling a plugin as soon as it is to stop, a moment before the plugin knows.
-            yield _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
-        else:
-            since = within(hold.calls, hold.mount.at, call.at)
-            failed = any(note.error and note.call.startswith("NodeUn") for note in since)
-            problem = "it was still mounted there"
-            yield _too_soon(timeline, call, hold, problem, "unmount-skipped", after_failed_unmount=failed)
+        yield _judge_taking(timeline, call, hold)
+
+
+def _judge_taking(timeline: Timeline, call: CsiNote, hold: _Hold) -> Observation:
+    """The call takes the volume from the node of `hold`."""
+    if _is_lost(timeline, hold.node_id, call.at):
+        return HELD
+    if violation := _taken_in_use(timeline, call, hold, hold.users):
+        return violation
+    if hold.mount is None or hold.abandoned:
+        return HELD
+    if _was_told_to_stop(timeline.lives.get(hold.mount.plugin_allocation_id), call.at):
+        # Nomad stops calling a plugin as soon as it is to stop, a moment before the plugin knows.
+        return _stopped_first(timeline, hold.mount.plugin_allocation_id, call, hold, "mounted")
+    since = within(hold.calls, hold.mount.at, call.at)
+    failed = any(note.error and note.call.startswith("NodeUn") for note in since)
+    where = "there" if call.node_id == hold.node_id else f"on {timeline.node_name(hold.node_id)}"
+    problem = f"it was still mounted {where}"
+    return _too_soon(timeline, call, hold, problem, "unmount-skipped", after_failed_unmount=failed)
 
 
 def _judge_stop(
@@ -148,7 +172,7 @@ def _judge_stop(
     yield HELD  # for whatever the node has released
     for hold in holds:
         if plugin_id in hold.served_by:
-            hold.abandoned = hold.mount is not None
+            hold.abandoned, hold.publishing = hold.mount is not None, {}
             if hold.mount:
                 yield _stopped_first(timeline, plugin_id, stop, hold, "mounted")
         elif only_controller and hold.attached:

@@ -3,6 +3,7 @@
 They are compiled to descriptors. Generated modules would refuse any protobuf older than their compiler.
 """
 
+import socket
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -18,7 +19,7 @@ from google.protobuf.message_factory import GetMessageClass
 DESCRIPTORS = Path(__file__).with_name("descriptors.binpb")
 
 # Threads start on demand, and each waiting call holds one.
-_THREADS = 1024
+THREADS = 1024
 
 Fields = Mapping[str, Any]
 Answer = Callable[[str, Any, grpc.ServicerContext], Any]
@@ -36,13 +37,18 @@ def methods(service: str) -> list[MethodDescriptor]:
     return list(_pool().FindServiceByName(service).methods)
 
 
-def serve(socket: str, services: list[str], answer: Answer) -> grpc.Server:
+def listens(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
+
+
+def serve(path: str, services: list[str], answer: Answer) -> grpc.Server:
     """`answer(method, request, context)` gives the fields of the response, or an iterator of them."""
-    server = grpc.server(ThreadPoolExecutor(_THREADS))
+    server = grpc.server(ThreadPoolExecutor(THREADS))
     for service in services:
         handlers = {method.name: _handler(method, answer) for method in methods(service)}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
-    server.add_insecure_port(f"unix:{socket}")
+    server.add_insecure_port(f"unix:{path}")
     server.start()
     return server
 
