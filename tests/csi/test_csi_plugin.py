@@ -26,12 +26,21 @@ STAGING = "/local/csi/staging"
 
 
 class Instance:
-    def __init__(self, undo, storage, folder, node, role="monolith", mounting="link"):
+    def __init__(self, undo, storage, folder, node, role="monolith", lacks=()):
         self.storage, self.node, self.root = storage, node, folder / node
         self.root.mkdir()
         socket = self.root / "csi.sock"
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "drainproof.programs.csi_plugin", role, storage.folder, mounting],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "drainproof.programs.csi_plugin",
+                role,
+                storage.folder,
+                "link",
+                *lacks,
+            ],
             cwd=self.root,
             env=os.environ | {"NODE_ID": node, "NOMAD_ALLOC_ID": node, "CSI_ENDPOINT": "unix://csi.sock"},
         )
@@ -45,7 +54,7 @@ class Instance:
             time.sleep(0.01)
         self.channel = undo.enter_context(grpc.insecure_channel(f"unix:/proc/self/fd/{descriptor}/csi.sock"))
 
-    def call(self, name, **fields):
+    def call(self, name, /, **fields):
         method = METHODS[name]
         send = self.channel.unary_unary(f"/{method.containing_service.full_name}/{name}")
         request = GetMessageClass(method.input_type)(**fields).SerializeToString()
@@ -56,22 +65,22 @@ class Instance:
             step(*arguments, **fields)
         return refused.value.code().name
 
-    def target(self, volume):
-        return self.root / "per-alloc/user" / volume
+    def target(self, volume, user="user"):
+        return self.root / "per-alloc" / user / volume
 
     def attach(self, volume):
         self.call("ControllerPublishVolume", volume_id=volume, node_id=self.node, usage=WRITER)
 
     def stage(self, volume):
-        self.call("NodeStageVolume", volume_id=volume, staging_path=STAGING)
+        self.call("NodeStageVolume", volume_id=volume, staging_path=STAGING, usage=WRITER)
 
-    def publish(self, volume):
-        self.target(volume).parent.mkdir(parents=True, exist_ok=True)
-        path = f"/per-alloc/user/{volume}"
-        self.call("NodePublishVolume", volume_id=volume, staging_path=STAGING, target_path=path)
+    def publish(self, volume, user="user", **fields):
+        self.target(volume, user).parent.mkdir(parents=True, exist_ok=True)
+        request = {"staging_path": STAGING, "target_path": str(self.target(volume, user)), "usage": WRITER}
+        self.call("NodePublishVolume", volume_id=volume, **request | fields)
 
     def unpublish(self, volume):
-        self.call("NodeUnpublishVolume", volume_id=volume, target_path=f"/per-alloc/user/{volume}")
+        self.call("NodeUnpublishVolume", volume_id=volume, target_path=str(self.target(volume)))
 
     def unstage(self, volume):
         self.call("NodeUnstageVolume", volume_id=volume, staging_path=STAGING)
@@ -172,6 +181,71 @@ def test_only_file_systems_for_one_node_or_for_many_writers_are_offered(a, volum
     assert not confirms({"block": {}, "access_mode": {"mode": 1}})
     request = {"volume_id": volume, "node_id": "a", "usage": one_writer_of_many}
     assert a.refusal(a.call, "ControllerPublishVolume", **request) == "INVALID_ARGUMENT"
+
+
+def test_a_second_target_is_for_shared_volumes_alone(a, volume):
+    a.mount(volume)
+    assert a.refusal(a.publish, volume, "second") == "FAILED_PRECONDITION"
+    assert not a.target(volume, "second").exists()
+    a.unpublish(volume)
+    for user in "second", "third":
+        a.publish(volume, user, usage=WRITER | {"access_mode": {"mode": 5}})
+        assert mounts.resolve(a.target(volume, user)) == a.storage.path_of(volume)
+
+
+def test_a_repeated_publish_may_not_change_its_terms(a, volume):
+    a.mount(volume)
+    assert a.refusal(a.publish, volume, read_only=True) == "ALREADY_EXISTS"
+
+
+def test_a_publish_that_cannot_mount_does_not_keep_the_next_out(a, volume):
+    a.attach(volume)
+    a.stage(volume)
+    assert a.refusal(a.publish, volume, target_path=str(a.root / "no/such/folder")) == "INTERNAL"
+    a.publish(volume)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("NodeStageVolume", {"staging_path": STAGING}),
+        ("NodePublishVolume", {"target_path": "/target"}),
+        ("NodeUnpublishVolume", {}),
+        ("ValidateVolumeCapabilities", {}),
+    ],
+)
+def test_a_missing_field_is_named_before_a_missing_volume(a, name, fields):
+    assert a.refusal(a.call, name, volume_id="missing", **fields) == "INVALID_ARGUMENT"
+
+
+def test_a_volume_cannot_be_attached_to_an_unknown_node(a, volume):
+    request = {"volume_id": volume, "node_id": "nowhere", "usage": WRITER}
+    assert a.refusal(a.call, "ControllerPublishVolume", **request) == "NOT_FOUND"
+
+
+def test_a_volume_is_made_once_and_deleted_once_it_is_free(a):
+    def create(size):
+        return a.call("CreateVolume", name="../any text", capacity={"at_least": size}, usages=[WRITER]).volume
+
+    made = create(10)
+    assert made.capacity == 10 and create(10) == made
+    assert a.refusal(create, 20) == "ALREADY_EXISTS"
+    a.attach(made.id)
+    assert a.refusal(a.call, "DeleteVolume", volume_id=made.id) == "FAILED_PRECONDITION"
+    a.detach(made.id)
+    for name in made.id, made.id, "..":
+        a.call("DeleteVolume", volume_id=name)
+    assert a.refusal(a.attach, made.id) == "NOT_FOUND"
+
+
+def test_it_can_do_without_attaching_and_staging(start, volume):
+    node = start("plain", lacks=["attach", "stage"])
+    assert not node.call("NodeGetCapabilities").capabilities
+    assert [c.kind.type for c in node.call("ControllerGetCapabilities").capabilities] == [1]
+    node.publish(volume, staging_path="")
+    assert node.storage.attached_to(volume) == "plain"
+    node.unpublish(volume)
+    assert node.storage.attached_to(volume) is None
 
 
 def test_a_published_target_cannot_be_deleted_as_nomad_tries_to(a, volume):

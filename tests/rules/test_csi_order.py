@@ -80,7 +80,7 @@ def test_a_doctored_drain_breaks_only_this_rule(calls, before, fault):
 # Made-up histories
 
 
-def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error=""):
+def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error="", shared=False):
     note = CsiNote(
         at=EPOCH + at,
         call=name,
@@ -88,6 +88,7 @@ def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error=""):
         plugin_allocation_id=f"plugin-{node}" if name.startswith("Node") else "controller",
         node_id=node,
         volume=volume,
+        shared=shared,
         allocation_id=user if name in (PUBLISH, UNPUBLISH) else "",
     )
     story.add(note).add(replace(note, at=note.at + lasts, phase="end", error=error))
@@ -99,10 +100,10 @@ def stop_plugin(story, at, node="a"):
     return story.end(at + 0.1, plugin)
 
 
-def mounted(volumes=("v",)):
+def mounted(volumes=("v",), steps=MOUNT):
     story = Story().job("plugin", "system", plugin=True).running("plugin-a", "plugin", "a").job("app")
     for volume in volumes:
-        for step, name in enumerate(MOUNT):
+        for step, name in enumerate(steps):
             call(story, -9.9 + step / 10, name, "a", user="old", volume=volume)
     return story.running("old", "app", "a", slot=0).note(-9, "old", "start")
 
@@ -304,3 +305,36 @@ def test_one_running_user_of_a_volume_is_enough_to_say_that_a_task_still_ran():
     assert stop_plugin(story, 3.2).note(9, "other", "alive").says(RULE) == [
         {"fault": "plugin-stopped-first", "left": "mounted", "task": "running"}
     ]
+
+
+def test_a_volume_is_not_unstaged_under_a_publish():
+    def story(lasts):
+        story = mounted().stop(0, "old").end(1, "old")
+        call(story, 1.5, PUBLISH, "a", user="new", lasts=lasts, error="FAILED_PRECONDITION")
+        call(story, 2, UNPUBLISH, "a", user="old")
+        call(story, 3, UNSTAGE, "a")
+        return story
+
+    assert story(lasts=2).says(RULE) == [{"fault": "unstaged-early"}]
+    assert story(lasts=1).says(RULE) == "held"
+
+
+@pytest.mark.parametrize("steps", [(STAGE, PUBLISH), (PUBLISH,)], ids=["staging", "no-staging"])
+def test_without_a_controller_publish_the_next_mount_takes_the_volume(steps):
+    def verdict(story, **fields):
+        for step, name in enumerate(steps):
+            call(story, 5 + step, name, "b", user="new", **fields)
+        return story.says(RULE)
+
+    def ended():
+        return mounted(steps=steps).stop(0, "old").end(1, "old")
+
+    released = ended()
+    for step, name in enumerate(RELEASE[: len(steps)]):
+        call(released, 2 + step, name, "a", user="old")
+    running = mounted(steps=steps).note(9, "old", "alive")
+    assert verdict(released) == "held"
+    assert verdict(running) == [{"fault": "taken-in-use", "task": "not-signalled", "after_gc": False}]
+    assert verdict(ended()) == [{"fault": "unmount-skipped", "after_failed_unmount": False}]
+    assert verdict(mounted(steps=steps), shared=True) == "not exercised"
+    assert verdict(mounted(steps=steps).change(1, "a", status="down")) == "held"
