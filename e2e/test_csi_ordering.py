@@ -248,6 +248,8 @@ def test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on
 ):
     source, spare = cluster.nodes
     plugin = csi.run_plugin(cluster)
+    if users_stop == "together":
+        plugin.require("ControllerUnpublishVolume")  # whose time is all that sets this case apart
     volume = plugin.create_volume(shared=True)
     users = [(source, 0), (source, 2), (spare, 0)]
     jobs = [plugin.run_writer(volume, on=node, stop_seconds=seconds) for node, seconds in users]
@@ -277,8 +279,8 @@ def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_the
     volume = plugin.create_volume(shared=True)
     arriving, leaving = plugin.run_writer(volume, on=source), plugin.run_writer(volume, on=spare)
     arriving.wait_healthy(on=source)
-    leaving.wait_healthy(on=spare)
-    plugin.slow_down("NodePublishVolume", 4)
+    (left,) = leaving.wait_healthy(on=spare)
+    plugin.slow_down("NodePublishVolume", 100)
     source.drain(ignore_system=True)
     with promise("shared-volume-moves"):
         eventually(lambda: len(plugin.notes("NodePublishVolume", on=spare)) > 2, what="a second publish")
@@ -286,15 +288,12 @@ def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_the
     leaving.stop()
 
     with promise("shared-volume-is-released"):
-        eventually(lambda: "NodeUnpublishVolume" in volume.steps(on=spare))
-    eventually(lambda: len(plugin.notes("NodePublishVolume", on=spare)) > 3, what="that publish to end")
-    with premise("one user left while the volume was being published for the other"):
-        assert (
-            plugin.notes("NodeUnpublishVolume", on=spare)[1].at
-            < plugin.notes("NodePublishVolume", on=spare)[3].at
-        )
+        eventually(lambda: "NodeUnpublishVolume" in volume.steps(on=spare) and left.id not in volume.claims())
+    with premise("the volume is still being published for the other"):
+        assert plugin.notes("NodePublishVolume", on=spare)[-1].phase == "begin"
     with promise("csi-order"):
         assert plugin.notes("NodeUnstageVolume", on=spare) == []
+    plugin.slow_down("NodePublishVolume", 0)
     with promise("shared-volume-moves"):
         (new,) = arriving.wait_healthy(on=spare)
         eventually(lambda: f"{new.id} opened" in volume.read("data"))

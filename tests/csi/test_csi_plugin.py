@@ -270,6 +270,20 @@ def test_a_call_that_is_made_to_fail_does_nothing_and_is_noted(a, volume):
     assert {(note.node_id, note.allocation_id) for note in notes} == {("a", "user")}
 
 
+def test_a_slow_call_goes_on_once_its_delay_is_lifted(tmp_path):
+    storage, naps = Storage(tmp_path), []
+    storage.set_fault("Probe", delay=600)
+
+    def nap(seconds):
+        naps.append(seconds)
+        if len(naps) == 3:
+            storage.set_fault("Probe", delay=0)
+        return len(naps) > 9
+
+    assert not storage.hold_up("Probe", nap)
+    assert len(naps) == 3
+
+
 def test_a_stop_cuts_a_slow_call_short(start):
     node = start("stopped", role="node")
     assert node.call("NodeGetInfo").node_id == "stopped"

@@ -206,20 +206,25 @@ class Plugin:
         return self._cluster.run("csi_writer", on=None, **self._provider.writer_variables | variables)
 
     def slow_down(self, call: str, seconds: Duration) -> None:
-        """From now on, that call waits before it acts, as in `plugin.slow_down("NodeUnstageVolume", 2)`."""
-        _choose("CSI call", call, CALLS)
-        self.require(call)
-        self._storage.set_fault(call, delay=to_seconds(seconds))
+        """From now on, that call waits before it acts, as in `plugin.slow_down("NodeUnstageVolume", 2)`.
+
+        A shorter time also holds for the calls that are waiting, so 0 lets them go.
+        """
+        self._set_fault(call, delay=to_seconds(seconds))
         self._context.act("slow-down", call, seconds=seconds)
 
     def fail(self, call: str, times: int = 1) -> None:
         """The next `times` calls of that name, to any instance, do nothing and answer INTERNAL."""
-        _choose("CSI call", call, CALLS)
         if not isinstance(times, int) or times < 0:
             raise BadInput(f"`times` must be a whole number, 0 or more, not {times!r}")
-        self.require(call)
-        self._storage.set_fault(call, failures=times)
+        self._set_fault(call, failures=times)
         self._context.act("fail", call, times=times)
+
+    def _set_fault(self, call: str, **fault: float) -> None:
+        _choose("CSI call", call, CALLS)
+        if self.counts():  # before that, it has declared nothing
+            self.require(call)
+        self._storage.set_fault(call, **fault)
 
     def notes(self, call: str | None = None, *, on: Node | None = None) -> list[CsiNote]:
         """Returns the beginning and the end of each call so far, and each instance's `Start` and `Stop`.

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
@@ -18,6 +19,7 @@ from drainproof.nomad.csi_api import CsiApi, Spec
 from drainproof.programs import call_log, launch, mounts
 from drainproof.programs.storage import Storage
 from drainproof.scenario.context import Context
+from drainproof.support import redaction
 
 # The calls that a plugin gets only if it declares them: where it does so, and with which number.
 _OPTIONAL = {
@@ -110,7 +112,9 @@ class ThirdParty(Own):
         if what in _OPTIONAL:
             call, number = _OPTIONAL[what]
             return number in self._storage.read("declared").get(call, ())
-        return what in (*self._programs, *self._described.volume.access_modes) or what[0].isupper()
+        if what in (*get_args(third_party.Role), *get_args(third_party.AccessMode)):
+            return what in (*self._programs, *self._described.volume.access_modes)
+        return True  # a call that every plugin must answer
 
     def create(self, spec: Spec) -> Spec:
         names = self._storage.read("node_names")
@@ -151,7 +155,7 @@ class ThirdParty(Own):
         return holders[-1] if holders else None
 
     def records(self) -> Sequence[Record]:
-        delays = {call: fault.get("delay", 0) for call, fault in self._storage.read("faults").items()}
+        delays = {call: fault["longest_delay"] for call, fault in self._storage.read("faults").items()}
         nodes = {node_id: name for name, node_id in self._context.backend.nodes.items()}
         for note, words in blame.faults(self.notes(), self._steps(), delays, time.time()):
             reason = (
@@ -182,7 +186,8 @@ class ThirdParty(Own):
                 else:
                     self._api.delete_volume(volume["ID"], volume["Namespace"])
             except DrainproofError as error:
-                warnings.warn(f"the CSI volume {volume['ExternalID']} is left behind: {error}", stacklevel=1)
+                words = f"the CSI volume {volume['ExternalID']} is left behind: {error}"
+                warnings.warn(redaction.scrub(words), stacklevel=1)
 
     def _release(self, volume: Spec, give_up: float) -> None:
         key = volume["ID"], volume["Namespace"]

@@ -4,7 +4,6 @@ import hashlib
 import os
 import signal
 import sys
-import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -164,9 +163,7 @@ class Instance:
         return response
 
     def _perform(self, call: str, request: Any) -> Any:
-        delay, fails = self._storage.take_fault(call)
-        time.sleep(delay)
-        if fails:
+        if self._storage.hold_up(call):
             raise Refusal("INTERNAL", call_log.MADE_TO_FAIL)
         if hasattr(request, "volume_id"):
             _given(request, "volume_id")

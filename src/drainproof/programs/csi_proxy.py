@@ -53,8 +53,9 @@ class Proxy(grpc.GenericRpcHandler):
             requests, request = itertools.chain(first, requests), _decode(method.input_type, b"".join(first))
         subject = self._log.begin(call, self._subject(request))
         error, answer = "CANCELLED: the caller hung up", b""
+        hung_up = threading.Event()
         try:
-            if not self._hold_up(call, context):
+            if context.add_callback(hung_up.set) and self._storage.hold_up(call, hung_up.wait):
                 code, details = grpc.StatusCode.INTERNAL, call_log.MADE_TO_FAIL
             elif not context.is_active():
                 return
@@ -77,14 +78,6 @@ class Proxy(grpc.GenericRpcHandler):
                 error = ""
         finally:
             self._log.end(call, subject, error)
-
-    def _hold_up(self, call: str, context: Any) -> bool:
-        """Waits as the scenario has asked. Returns False if the call is to fail."""
-        delay, fails = self._storage.take_fault(call)
-        hung_up = threading.Event()
-        if context.add_callback(hung_up.set):
-            hung_up.wait(delay)
-        return not fails
 
     def _forward(self, path: str, requests: Iterator[bytes], context: Any) -> Any:
         remaining = context.time_remaining()

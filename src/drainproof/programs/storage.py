@@ -7,12 +7,14 @@ import fcntl
 import json
 import re
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 _VOLUME_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+_FAULT_POLL = 0.2
 
 
 class Refusal(Exception):
@@ -117,15 +119,19 @@ class Storage:
     def set_fault(self, call: str, **fault: float) -> None:
         """`delay` is in seconds, and `failures` is how many of the next calls fail."""
         with self.table("faults") as faults:
-            faults.setdefault(call, {}).update(fault)
+            entry = faults.setdefault(call, {})
+            entry.update(fault, longest_delay=max(entry.get("longest_delay", 0), fault.get("delay", 0)))
 
-    def take_fault(self, call: str) -> tuple[float, bool]:
-        """For how long this call is to hang, and whether it is then to fail."""
+    def hold_up(self, call: str, sleep: Callable[[float], object] = time.sleep) -> bool:
+        """Waits out the call's delay, or until `sleep` gives True. Returns whether the call is to fail."""
         with self.table("faults") as faults:
             fault = faults.get(call, {})
             if fails := fault.get("failures", 0) > 0:
                 fault["failures"] -= 1
-            return fault.get("delay", 0.0), fails
+        began, delay = time.monotonic(), fault.get("delay", 0)
+        while (left := began + delay - time.monotonic()) > 0 and not sleep(min(left, _FAULT_POLL)):
+            delay = min(delay, self.read("faults")[call]["delay"])
+        return bool(fails)
 
     def read(self, name: str) -> dict[str, Any]:
         with self.table(name) as table:

@@ -149,8 +149,8 @@ def detached_for_another_user(case: Case) -> bool:
 @cause
 def publish_under_way(case: Case) -> bool:
     """The unstage followed one user's unpublish, while a publish for another had begun and not ended."""
-    unstage = next((note for note in case.finding.evidence if isinstance(note, CsiNote)), None)
-    if unstage is None or unstage.call != "NodeUnstageVolume":
+    notes = (note for note in case.finding.evidence if isinstance(note, CsiNote))
+    if not (unstage := next((note for note in notes if note.call == "NodeUnstageVolume"), None)):
         return False
     calls = _calls(case, case.timeline.header.at, unstage.at, "NodePublishVolume", "NodeUnpublishVolume")
     here = [note for note in calls if (note.volume, note.node_id) == (unstage.volume, unstage.node_id)]
