@@ -1,6 +1,7 @@
 """The file that describes a plugin, and a whole drain with the test plugin standing in for a vendor's."""
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -102,8 +103,13 @@ def test_a_job_that_runs_an_image_is_refused(tmp_path, nomad):
         load(tmp_path, "job: node.hcl", node=job('image = "vendor"')).programs(nomad.path)
 
 
+def can_mount():
+    return subprocess.run(["unshare", "--mount", "true"], capture_output=True, check=False).returncode == 0
+
+
 def test_a_drain_is_judged_through_the_proxy(tmp_path, drainproof, nomad):
-    words = ["-P", "-m", "drainproof.programs.csi_plugin", "monolith", str(tmp_path / "storage"), "link"]
+    mounting = "bind" if can_mount() else "link"
+    words = ["-P", "-m", "drainproof.programs.csi_plugin", "monolith", str(tmp_path / "storage"), mounting]
     (tmp_path / "storage").mkdir()
     config = f"command = {json.dumps(sys.executable)}\nargs = {json.dumps(words)}"
     own_names = 'env { NODE_ID = "vendor-${attr.unique.hostname}" }'

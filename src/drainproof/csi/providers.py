@@ -140,8 +140,12 @@ class ThirdParty(Own):
 
     def folder_of(self, volume: str) -> Path | None:
         """Where it was last mounted, if it still is."""
-        targets = list(self._storage.read("mounts").get(volume, {}).values())
-        return mounts.resolve(Path(targets[-1])) if targets else None
+        if not (targets := list(self._storage.read("mounts").get(volume, {}).values())):
+            return None
+        proxy, target = targets[-1]
+        # Root's agents have a mount namespace of their own, which we see only through one of its processes.
+        inside = Path(f"/proc/{proxy}/root{target}")
+        return mounts.resolve(inside if os.access(inside, os.R_OK) else Path(target))
 
     def attached_to(self, volume: str) -> str | None:
         """The node that got it last, and has not given it back."""

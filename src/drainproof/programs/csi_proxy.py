@@ -110,7 +110,7 @@ class Proxy(grpc.GenericRpcHandler):
                 if call == "NodeUnpublishVolume":
                     targets.pop(request.target_path, None)
                     return call_log.missed(request, targets)
-                targets[request.target_path] = os.path.realpath(request.target_path)
+                targets[request.target_path] = os.getpid(), os.path.realpath(request.target_path)
         return ""
 
 
