@@ -60,6 +60,15 @@ def test_root_needs_no_flag_where_cgroups_are_read_only(own_cgroups, nomad):
     )
 
 
+def test_root_that_cannot_hide_writable_cgroups_starts_no_agent(own_cgroups, nomad, state_dir):
+    command = ["setpriv", "--bounding-set=-sys_admin", sys.executable, "-P", "-m", "drainproof", "doctor"]
+
+    done = subprocess.run([*command, "--nomad", nomad.path], capture_output=True, text=True)
+
+    assert (done.returncode, "would change this machine's cgroups" in done.stdout) == (3, True), done.stdout
+    assert list(state_dir.iterdir()) == []
+
+
 IN_A_CONTAINER = """
 python=$1; cd /root
 $python -m drainproof doctor --nomad ./nomad

@@ -64,6 +64,16 @@ def private(name: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def read_only() -> Iterator[None]:
+    """For this process and what it starts."""
+    with host.own_view_of_cgroups():
+        for mount in host.mounts():
+            if mount.point.is_relative_to(TOP):
+                host.make_read_only(mount.point)
+        yield
+
+
 def _make(group: Path) -> None:
     group.mkdir()
     if group.parent == TOP:

@@ -19,7 +19,8 @@ _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
 _CAPABILITIES_V3 = 0x20080522
 _CAP_DAC_OVERRIDE, _CAP_FOWNER = 1, 3
 _CLONE_NEWNS, _CLONE_NEWCGROUP = 0x20000, 0x2000000
-_MS_REC, _MS_PRIVATE = 0x4000, 0x40000
+_MS_REMOUNT, _MS_BIND, _MS_REC, _MS_PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
+_MS_INERT = 0xF  # ro, nosuid, nodev and noexec
 _MNT_DETACH = 2
 
 
@@ -63,6 +64,10 @@ def unmount_under(folder: Path) -> None:
 def mount_afresh(point: Path, kind: str, options: str) -> None:
     _call("umount2", bytes(point), _MNT_DETACH)
     _call("mount", kind.encode(), bytes(point), kind.encode(), 0, options.encode())
+
+
+def make_read_only(point: Path) -> None:
+    _call("mount", None, bytes(point), None, _MS_REMOUNT | _MS_BIND | _MS_INERT, None)
 
 
 @contextmanager

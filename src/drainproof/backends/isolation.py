@@ -37,12 +37,15 @@ def _enter(name: str, stack: ExitStack) -> Isolation:
     with suppress(OSError):
         stack.enter_context(cgroups.private(name))
         return Isolation.CGROUPS
+    # Any client makes cgroups where it can, and our `nobody` has root's right to files.
+    with suppress(OSError):
+        stack.enter_context(cgroups.read_only())
+    if any(os.access(hierarchy.top, os.W_OK) for hierarchy in cgroups.hierarchies()):
+        raise Inconclusive(
+            "root's agents would change this machine's cgroups, and without CAP_SYS_ADMIN "
+            "we cannot hide those: run as another user"
+        )
     with suppress(OSError):
         stack.enter_context(host.as_nobody())
         return Isolation.NOBODY
-    if any(os.access(hierarchy.top, os.W_OK) for hierarchy in cgroups.hierarchies()):
-        raise Inconclusive(
-            "root's agents would change this machine's cgroups, and we can neither hide those "
-            "nor become another user: run as another user"
-        )
     return Isolation.STUCK

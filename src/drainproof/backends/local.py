@@ -21,10 +21,6 @@ from drainproof.nomad.jobspec import JobSpec
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42 if host.LINUX else 38
 
-# Before 1.7, any client makes cgroups if it can, and our `nobody` has root's right to files.
-# No one can make this cgroup.
-_NO_CGROUPS = {"client": {"cgroup_parent": "/cgroup.procs/none"}}
-
 
 class LocalBackend(OwnedBackend):
     name = "local"
@@ -100,7 +96,6 @@ class LocalBackend(OwnedBackend):
         return merge(
             task_drivers.install_own(self._folder) if own else {},
             task_drivers.small_chroot() if own or self.driver == "exec" else {},
-            _NO_CGROUPS if self.isolation == Isolation.NOBODY else {},
         )
 
     def _refuse_dead_agents(self) -> None:

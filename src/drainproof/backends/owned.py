@@ -112,7 +112,12 @@ class OwnedBackend(Backend):
             text=True,
             start_new_session=True,  # out of reach of Ctrl-C
         )
-        return str(self._tell("greet"))  # it has made the folder once it answers
+        try:
+            return str(self._tell("greet"))  # it has made the folder once it answers
+        except Inconclusive:
+            if self._keeper.wait() > 0:  # it has said why, and left nothing
+                self._keeper = None
+            raise
 
     def _tell(self, order: str, *arguments: object) -> Any:
         assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
