@@ -287,13 +287,15 @@ def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_the
 
     leaving.stop()
 
-    with promise("shared-volume-is-released"):
-        eventually(lambda: "NodeUnpublishVolume" in volume.steps(on=spare) and left.id not in volume.claims())
-    with premise("the volume is still being published for the other"):
+    with premise("one user exits while the volume is being published for the other"):
+        eventually(lambda: cluster.life_of(left).task.exited_at)
         assert plugin.notes("NodePublishVolume", on=spare)[-1].phase == "begin"
+    # Nomad may release it now, or make that wait for the publish.
     with promise("csi-order"):
-        assert plugin.notes("NodeUnstageVolume", on=spare) == []
+        consistently(lambda: not plugin.notes("NodeUnstageVolume", on=spare), duration=3)
     plugin.slow_down("NodePublishVolume", 0)
     with promise("shared-volume-moves"):
         (new,) = arriving.wait_healthy(on=spare)
-        eventually(lambda: f"{new.id} opened" in volume.read("data"))
+        eventually(lambda: volume.claims() == {new.id} and f"{new.id} opened" in volume.read("data"))
+    with promise("csi-order"):
+        assert volume.steps(on=spare) == [*plugin.mount_steps, "NodeUnpublishVolume"]
