@@ -144,6 +144,17 @@ def test_a_deadline_and_a_cancellation_reach_the_plugin(rig, timeout):
     assert rig.ending(f"hung-{timeout}").error.startswith("CANCELLED")
 
 
+def test_a_hang_up_in_mid_request_is_not_noted_as_the_plugins_error(rig):
+    reached, more = threading.Event(), queue.Queue()
+    more.put(field(1, "half-sent"))
+    rig.behave = lambda requests, _: reached.set() or iter(list(requests))
+    call = rig.channel.stream_unary(UNSTAGE).future(iter(more.get, None))
+    assert reached.wait(30)
+    call.cancel()
+    more.put(None)
+    assert rig.ending("half-sent").error == "CANCELLED: the caller hung up"
+
+
 def test_a_call_that_is_made_to_fail_or_to_wait_does_not_reach_the_plugin(rig):
     reached, path = [], "/csi.v1.Node/NodeStageVolume"
     rig.behave = lambda requests, _: reached.extend(requests) or iter([b""])
@@ -160,7 +171,7 @@ def test_a_call_that_is_made_to_fail_or_to_wait_does_not_reach_the_plugin(rig):
 def test_a_stop_is_the_plugins_to_handle(undo):
     rig = Rig(undo)
     rig.behave = echo
-    rig.call(UNSTAGE).result()
+    rig.call(UNSTAGE, timeout=30).result()
     rig.process.send_signal(signal.SIGINT)
     assert rig.process.wait(30) == 7
     assert [note.error for note in rig.notes() if note.call == "Stop"] == [""]

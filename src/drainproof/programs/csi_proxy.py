@@ -67,6 +67,8 @@ class Proxy(grpc.GenericRpcHandler):
                     for answer in forwarded:
                         yield answer
                 code, details = forwarded.code(), forwarded.details() or ""
+                if code != grpc.StatusCode.OK and not context.is_active():
+                    return  # that status is gRPC's word for the hang-up, and not the plugin's answer
                 context.set_trailing_metadata(forwarded.trailing_metadata() or ())
             context.set_code(code)
             context.set_details(details)
