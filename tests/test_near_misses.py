@@ -105,9 +105,16 @@ def with_room_all_along(history):
     return changed(NodeState, lambda node: node.id != drain.node_id, eligible=True)(history)
 
 
-def never_reopened(history):
-    drain = Timeline(history).drains[0]
-    return without(NodeState, lambda node: node.open and node.at > drain.start.at)(history)
+def linked_to_the_drained(history):
+    (old,) = (life.placed.id for life in Timeline(history).lives.values() if life.drained)
+    return changed(Allocation, lambda allocation: allocation.id != old, previous_id=old)(history)
+
+
+def placed_in_good_time(history):
+    timeline = Timeline(history)
+    began = timeline.drains[-1].start.at
+    late = [life.placed for life in timeline.lives.values() if life.placed.at > began]
+    return changed(Allocation, lambda allocation: allocation in late, at=began - 0.01)(history)
 
 
 def alone(history):
@@ -180,7 +187,7 @@ NEAR_MISSES = {
     "27571": changed(AgentNote, text=lambda note: note.text.replace("nil pointer dereference", "bad index")),
     "23304": NOT_LOGGED,
     "16117": with_room_all_along,
-    "28018": never_reopened,
+    "28018": linked_to_the_drained,
     "overlapping-drains": alone,
     "force-beside-long-drain": changed(NodeState, lambda n: n.drain and not n.drain.force, drain=DrainSpec()),
     "sysbatch-ends-mid-drain": changed(Allocation, lambda a: a.ended, marked=True, desired="stop"),
@@ -216,6 +223,7 @@ NEAR_MISSES = {
     "shared-volume-detached-early": changed(CsiNote, shared=False),
     "second-kill-finds-no-cgroup": NOT_LOGGED,
     "self-drain-without-servers": NOT_LOGGED,
+    "placed-behind-the-drainer": placed_in_good_time,
     "task-service-outlives-reboot": without(Fault, lambda fault: fault.agent == "client-1"),
 }
 

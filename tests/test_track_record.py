@@ -48,10 +48,13 @@ def test_a_scenario_that_did_not_run_is_no_proof():
     assert report([BUG], [result("1.5.0", "known", "it")]) == 3
 
 
-def test_it_proves_a_real_bug(drainproof):
-    done = drainproof("track-record", "14348")
+def test_it_proves_a_real_bug_and_writes_its_report(drainproof, tmp_path):
+    done = drainproof("track-record", "14348", "--reports", "reports")
     assert done.returncode == 0, done.output
     assert "14348  red on 1.5.0; green on 1.5.6" in done.stdout
+    text = (tmp_path / "reports" / "14348.md").read_text()
+    assert text.startswith("# A drain completes") and "Seen on Nomad 1.5.0" in text
+    assert text.index("cat >job-1.json") < text.index("-json job-1.json") < text.rindex("nomad node drain")
 
 
 def test_an_unknown_id_is_bad_usage(drainproof):

@@ -44,11 +44,12 @@ def test_what_a_restart_must_not_do(story, fault):
         restarted().note(4, "x", "exit").task(4, "x", failure="Not Restarting").end(5, "x", "failed"),
         restarted().stop(4, "x").note(4.1, "x", "signal").end(5, "x"),
         restarted().note(40, "x", "signal"),
+        restarted().end(3.5, "x", "removed").note(4, "x", "signal"),
         restarted(stopping()).end(22, "x"),
         restarted(draining()).act(3.5, "cancel-drain", "a").cancel(4, "a"),
         restarted(draining()).end(4, "x").complete(4.1, "a"),
     ],
-    ids=["nothing", "crash", "stop", "long-after", "stop-goes-on", "cancelled", "completed"],
+    ids=["nothing", "crash", "stop", "long-after", "purged", "stop-goes-on", "cancelled", "completed"],
 )
 def test_what_may_happen_meanwhile(story):
     assert story.says("survives-restart") == "held"

@@ -1,12 +1,10 @@
-"""Runs random drain schedules under the same rules as the suites, and shrinks what they find."""
+"""Searches for drain schedules that break the suites' rules, and shrinks what it finds."""
 
 import argparse
-import itertools
 import math
 import shlex
 import signal
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,16 +13,17 @@ from textwrap import indent
 from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
+from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries, Discovery
-from drainproof.explore.generate import generate
-from drainproof.explore.runner import Runner
+from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
-from drainproof.explore.shrink import shrink
+from drainproof.explore.search import Search
+from drainproof.explore.shrinking import shrink_all
 from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 from drainproof.plugin import launch
 from drainproof.report import terminal
-from drainproof.support import durations
+from drainproof.support import durations, places
 
 _PROGRESS_EVERY = 15.0
 _say = partial(print, flush=True)
@@ -35,6 +34,8 @@ def main(arguments: list[str]) -> int:
     duration, shrink_time = durations.seconds(given.duration), durations.seconds(given.shrink_time)
     if not all(0 < number < math.inf for number in (given.workers, given.repeat, given.time_scale)):
         raise BadInput("--workers, --repeat and --time-scale must be above zero")
+    if given.replay and (given.corpus or given.blind):
+        raise BadInput("--replay runs one schedule, so it takes neither --corpus nor --blind")
     schedule = Schedule.load(given.replay) if given.replay else None
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
     nomad = build.resolve(given.nomad or build.default_spec())
@@ -47,9 +48,15 @@ def main(arguments: list[str]) -> int:
         if schedule:
             _replay(runner, found, schedule, given.repeat)
         else:
-            _explore(runner, found, given.seed, duration, given.faults)
-            for discovery in found.new if shrink_time else ():
-                _shrink(runner, discovery, shrink_time, given.repeat)
+            corpus = Corpus(_make(given.corpus or found.folder / "corpus"))
+            search = Search(corpus, given.seed, faults=given.faults, blind=given.blind)
+            known = f", from {len(corpus.seen)} behaviours" * bool(corpus.seen)
+            _say(
+                f"Exploring seed {given.seed} for {duration:g} s on {runner.workers} clusters at once{known}"
+            )
+            _explore(runner, found, search, corpus, duration)
+            if shrink_time and found.new:
+                _shrink(runner, found, shrink_time, given.repeat)
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
     _summarize(found, nomad.spec)
@@ -63,10 +70,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = parser_for("explore", __doc__)
     add = parser.add_argument
     add("--nomad", metavar="VERSION|PATH", help="the build under test (default: as for `run`)")
-    add("--seed", type=int, default=int(time.time()), help="the same seed gives the same schedules")
+    add("--seed", type=int, default=int(time.time()), help="of its random choices (default: the time)")
     add("--duration", default="10m", help="for how long to start new schedules (default: 10m)")
-    add("--shrink-time", default="2m", help="the budget for shrinking each new finding (default: 2m)")
-    add("--faults", action="store_true", help="also restart and freeze agents, and pause the scheduler")
+    add("--shrink-time", default="2m", help="the budget for shrinking all new findings (default: 2m)")
+    add("--corpus", type=places.expand, metavar="DIR", help="go on from these schedules, and add to them")
+    add("--blind", action="store_true", help="learn nothing: then the same seed gives the same schedules")
+    add("--faults", action="store_true", help="also disturb clients and leaders, and pause the scheduler")
     add("--replay", type=Path, metavar="FILE", help="run this schedule instead")
     add(
         "--repeat",
@@ -86,59 +95,52 @@ def _make(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise BadInput(f"cannot write artifacts to {folder}: {error.strerror}") from None
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
     return folder
 
 
-def _explore(runner: Runner, found: Discoveries, seed: int, duration: float, faults: bool) -> None:
-    _say(f"Exploring seed {seed} for {duration:g} s on {runner.workers} clusters at once")
+def _explore(runner: Runner, found: Discoveries, search: Search, corpus: Corpus, duration: float) -> None:
     began = reported = time.monotonic()
-    numbers = itertools.takewhile(lambda _: time.monotonic() - began < duration, itertools.count())
-    with closing(runner.run(generate(seed, number, faults=faults) for number in numbers)) as attempts:
+    with closing(runner.run(lambda: search() if time.monotonic() - began < duration else None)) as attempts:
         for attempt in attempts:
             now = time.monotonic()
+            corpus.add(attempt)
             for discovery in found.add(attempt):
-                _say(f"[{now - began:4.0f} s] {_title(discovery)}")
+                if discovery.sightings == 1:
+                    _say(f"[{now - began:4.0f} s] {_title(discovery)}")
             if now - reported > _PROGRESS_EVERY:
                 reported = now
-                _say(f"[{now - began:4.0f} s] {_counts(found)}")
+                _say(f"[{now - began:4.0f} s] {len(corpus.seen)} behaviours; {_counts(found)}")
+    _say(f"{len(corpus.seen)} behaviours, and {len(corpus.entries)} schedules in {corpus.folder}")
 
 
-def _shrink(runner: Runner, discovery: Discovery, budget: float, tries: int) -> None:
-    signature = discovery.finding.signature
-
-    def reproduce(schedules: Iterable[Schedule]) -> Iterator[Schedule]:
-        with closing(runner.run(schedules)) as attempts:
-            for attempt in attempts:
-                if attempt.shows(signature):
-                    if len(attempt.schedule.steps) < len(discovery.schedule.steps):
-                        discovery.keep(attempt)
-                    yield attempt.schedule
-
-    _say(f"Shrinking {signature} from {len(discovery.schedule.steps)} steps")
-    for shorter in shrink(discovery.schedule, reproduce, budget):
-        _say(f"  {len(shorter.steps)} steps")
-    discovery.note_rate(len(list(reproduce([discovery.schedule] * tries))), tries)
+def _shrink(runner: Runner, found: Discoveries, budget: float, tries: int) -> None:
+    _say(f"Shrinking {len(found.new)} finding(s) for at most {budget:g} s")
+    for discovery in shrink_all(runner, found, budget, tries):
+        if discovery.is_new or discovery.sightings == 1:
+            _say(f"  {len(discovery.schedule.steps)} steps, {_title(discovery)}")
 
 
 def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) -> None:
-    with closing(runner.run([schedule] * tries)) as attempts:
+    shown = 0
+    with closing(runner.run(each_of([schedule] * tries))) as attempts:
         for attempt in attempts:
+            shown += schedule.finding in {finding.signature for finding in attempt.judgement.findings}
             if found.add(attempt):
                 _say(indent(terminal.explain(attempt.judgement, attempt.timeline), "  "))
     if schedule.finding:
-        discovery = found.by_signature.get(schedule.finding)
-        _say(f"{schedule.finding} reproduced in {discovery.sightings if discovery else 0} of {tries} runs")
+        _say(f"{schedule.finding} reproduced in {shown} of {tries} runs")
 
 
 def _summarize(found: Discoveries, spec: str) -> None:
     _say(f"\n{_counts(found)}")
-    for discovery in sorted(found.by_signature.values(), key=lambda discovery: discovery.is_new):
-        schedule = discovery.schedule
-        rate = f", reproduced {schedule.reproduced}" if schedule.reproduced else ""
+    for discovery in sorted(found.by_key.values(), key=lambda discovery: discovery.is_new):
+        rate = f", reproduced {discovery.reproduced}" if discovery.reproduced else ""
         _say(f"{_title(discovery)}\n  {discovery.finding.message}")
-        _say(f"  seen in {discovery.sightings} run(s); {len(schedule.steps)} steps{rate}")
+        _say(f"  seen in {discovery.sightings} run(s); {len(discovery.schedule.steps)} steps{rate}")
         _say(f"  {shlex.join(['drainproof', 'explore', '--nomad', spec, '--replay', str(discovery.path)])}")
+        if discovery.is_new:
+            _say(f"  as a scenario: {discovery.scenario_path}\n  as a report: {discovery.report_path}")
     for kind, path in found.inconclusive.items():
         _say(f"inconclusive: {kind}\n  {path}")
 
@@ -150,5 +152,5 @@ def _title(discovery: Discovery) -> str:
 
 def _counts(found: Discoveries) -> str:
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(found.outcomes.items()))
-    new, known = len(found.new), len(found.by_signature) - len(found.new)
+    new, known = len(found.new), len(found.by_key) - len(found.new)
     return f"{found.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"

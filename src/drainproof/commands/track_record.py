@@ -2,14 +2,21 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, unknown
+from drainproof.explore import bug_report
+from drainproof.explore.ingredients import Ingredients
+from drainproof.history import file
+from drainproof.history.file import History
+from drainproof.history.timeline import Timeline
 from drainproof.judging import known_issues, rules
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import Result, Run
 from drainproof.nomad import build
 from drainproof.plugin import launch
+from drainproof.support import files, places
 
 
 class Proof(NamedTuple):
@@ -31,8 +38,16 @@ def main(arguments: list[str]) -> int:
         metavar="PATH",
         help="a build of a release that conda-forge does not have; may be repeated",
     )
+    parser.add_argument(
+        "--reports",
+        type=places.expand,
+        metavar="DIR",
+        help="write a report for Nomad's maintainers of each bug named, or else of each that is still open",
+    )
     given = parser.parse_args(arguments)
     issues = _chosen(known_issues.load(given.known_issues_file, rules.load(given.rules)), given.ids)
+    if given.reports and not given.ids:
+        issues = [issue for issue in issues if not issue.fixed]
     folder = given.artifacts
     specs = {found.version: found.spec for found in map(build.resolve, given.nomad)}
     specs |= {
@@ -50,6 +65,7 @@ def main(arguments: list[str]) -> int:
     status = launch.run(
         [
             *("-q", "--tb=no", f"--artifacts={folder}", f"--time-scale={given.time_scale}"),
+            *("-p", "drainproof.plugin.ingredients") * bool(given.reports),
             *(f"--known-issues-file={path}" for path in given.known_issues_file),
             *(f"--rules={path}" for path in given.rules),
             *dict.fromkeys(f"--nomad={version}" for _, version in runs),
@@ -58,7 +74,22 @@ def main(arguments: list[str]) -> int:
     )
     if status not in (launch.Status.OK, launch.Status.TESTS_FAILED):  # it has said why
         return Exit.USAGE if status == launch.Status.USAGE_ERROR else Exit.INCONCLUSIVE
-    return report(issues, Run.load(folder).results)
+    results = Run.load(folder).results
+    outcome = report(issues, results)
+    for issue in issues if given.reports else ():
+        print(_write_report(issue, _runs(issue, issue.red, results), folder, given.reports))
+    return outcome
+
+
+def _write_report(issue: KnownIssue, runs: list[Result], artifacts: Path, reports: Path) -> str:
+    for run in runs:
+        for finding in run.judgement.findings:
+            if finding.known_issue == issue.id and run.folder:
+                folder, path = artifacts / run.folder, reports / f"{quote(issue.id, safe='')}.md"
+                timeline, noted = Timeline(History.load(folder / file.NAME)), Ingredients.load(folder)
+                files.write(path, [bug_report.write(finding, timeline, noted, issue.summary)])
+                return f"wrote {path}"
+    return f"no report of {issue.id}, since no run showed it"
 
 
 def report(issues: list[KnownIssue], results: list[Result]) -> Exit:

@@ -1,1 +1,1 @@
-"""Random drain schedules, judged by the same rules as the suites, and shrunk when they find something."""
+"""A search for schedules that make Nomad behave in new ways, judged by the same rules as the suites."""

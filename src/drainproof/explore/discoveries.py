@@ -8,67 +8,113 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from drainproof.explore import bug_report, scenario_file
 from drainproof.explore.runner import Attempt
 from drainproof.explore.schedule import Schedule
+from drainproof.explore.shrink import size
+from drainproof.history.records import Allocation
 from drainproof.judging.findings import Finding
+from drainproof.support import files
+
+Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
+
+
+def _key(finding: Finding) -> Key:
+    return finding.signature, finding.known_issue
 
 
 @dataclass
 class Discovery:
     finding: Finding
     is_new: bool
-    schedule: Schedule
+    schedule: Schedule  # the simplest that has shown it
     path: Path  # of the schedule; the folder of the same name has the history and the logs
     sightings: int = 0
+    nomad: str = ""
+    reproduced: str | None = None
+    hints: list[set[int]] = field(default_factory=list)  # steps that it probably does not need
 
-    def keep(self, attempt: Attempt) -> None:
+    @property
+    def report_path(self) -> Path:
+        return self.path.with_suffix(".md")
+
+    @property
+    def scenario_path(self) -> Path:
+        return self.path.with_name(f"test_{self.path.stem.replace('-', '_')}.py")
+
+    def is_in(self, attempt: Attempt) -> bool:
+        return _key(self.finding) in map(_key, attempt.judgement.findings)
+
+    def keep(self, attempt: Attempt, finding: Finding) -> None:
         """Makes this attempt the example of the finding."""
-        version = attempt.timeline.header.nomad_version
-        self.schedule = replace(attempt.schedule, finding=self.finding.signature, nomad=version)
-        shutil.copytree(attempt.folder, self.path.with_suffix(""), dirs_exist_ok=True)
-        self.schedule.save(self.path)
+        self.finding, self.schedule, self.hints = finding, attempt.schedule, _unneeded(attempt, finding)
+        self.nomad, self.reproduced = attempt.timeline.header.nomad_version, None
+        _copy(attempt, self.path)
+        self._save()
+        files.write(self.scenario_path, [scenario_file.write(attempt, finding)])
+        files.write(self.report_path, [bug_report.write(finding, attempt.timeline, attempt.ingredients)])
 
     def note_rate(self, shown: int, tries: int) -> None:
-        self.schedule = replace(self.schedule, reproduced=f"{shown} of {tries}")
-        self.schedule.save(self.path)
+        self.reproduced = f"{shown} of {tries}"
+        self._save()
+
+    def _save(self) -> None:
+        noted = replace(self.schedule, finding=self.finding.signature, nomad=self.nomad)
+        replace(noted, reproduced=self.reproduced).save(self.path)
+
+
+def _unneeded(attempt: Attempt, finding: Finding) -> list[set[int]]:
+    """Steps that did nothing or came after its evidence, and with them the jobs that it does not name."""
+    steps, trace = attempt.schedule.steps, attempt.trace
+    until = max((record.at for record in finding.evidence), default=attempt.timeline.end.at)
+    idle = {n for n in range(len(steps)) if trace.taken_at.get(n, float("inf")) > until}
+    named = {record.job_id for record in finding.evidence if isinstance(record, Allocation)}
+    others = {n for n, job_id in trace.job_ids.items() if job_id not in named}
+    nodes = {n for n, step in enumerate(steps) if step.job is None and step.do != "drain"}
+    return [idle | others | nodes, idle | others, idle]
+
+
+def _copy(attempt: Attempt, path: Path) -> None:
+    shutil.rmtree(path.with_suffix(""), ignore_errors=True)
+    shutil.copytree(attempt.folder, path.with_suffix(""))
 
 
 @dataclass
 class Discoveries:
     folder: Path
     excuse_known: bool
-    by_signature: dict[str, Discovery] = field(default_factory=dict)
+    by_key: dict[Key, Discovery] = field(default_factory=dict)
     outcomes: Counter[str] = field(default_factory=Counter)
     inconclusive: dict[str, Path] = field(default_factory=dict)  # an example of each kind of inconclusive run
 
     @property
     def new(self) -> list[Discovery]:
-        return [discovery for discovery in self.by_signature.values() if discovery.is_new]
+        return [discovery for discovery in self.by_key.values() if discovery.is_new]
 
     def add(self, attempt: Attempt) -> list[Discovery]:
-        """Returns what this attempt is the first to show."""
+        """Returns what this attempt is the first to show, or the simplest."""
         self.outcomes[attempt.judgement.outcome] += 1
         if attempt.judgement.reason:
             self._add_inconclusive(attempt)
-        firsts = []
-        for signature, finding in {f.signature: f for f in attempt.judgement.findings}.items():
-            if signature not in self.by_signature:
+        changed = []
+        for key, finding in {_key(finding): finding for finding in attempt.judgement.findings}.items():
+            if key not in self.by_key:
                 is_new = not (finding.known_issue and self.excuse_known)
-                path = self._path("new" if is_new else "known", signature)
-                self.by_signature[signature] = Discovery(finding, is_new, attempt.schedule, path)
-                firsts.append(self.by_signature[signature])
-            discovery = self.by_signature[signature]
+                path = self._path("new" if is_new else "known", f"{key[1] or ''} {key[0]}")
+                self.by_key[key] = Discovery(finding, is_new, attempt.schedule, path)
+            discovery = self.by_key[key]
             discovery.sightings += 1
-            if discovery in firsts or len(attempt.schedule.steps) < len(discovery.schedule.steps):
-                discovery.keep(attempt)
-        return firsts
+            if discovery.sightings == 1 or size(attempt.schedule) < size(discovery.schedule):
+                discovery.keep(attempt, finding)
+                changed.append(discovery)
+        return changed
 
     def _add_inconclusive(self, attempt: Attempt) -> None:
         kind = re.sub(r"\S*\d\S*", "_", attempt.judgement.reason.partition("\n")[0])[:100]
         if kind not in self.inconclusive:
             self.inconclusive[kind] = path = self._path("inconclusive", kind)
-            shutil.copytree(attempt.folder, path.with_suffix(""), dirs_exist_ok=True)
+            _copy(attempt, path)
             attempt.schedule.save(path)
 
     def _path(self, group: str, title: str) -> Path:
-        return self.folder / group / f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:120]}.yaml"
+        return self.folder / group / f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:140]}.yaml"

@@ -1,92 +1,249 @@
-"""Makes schedules from a seed. It knows the drainer's timers, and none of its bugs."""
+"""Draws schedules, and the parts of schedules, blindly. It knows Nomad's timers, and none of its bugs."""
 
+from collections.abc import Mapping, Sequence
 from random import Random
+from typing import Any, TypeVar, get_args
 
-from drainproof.explore.schedule import JobType, Schedule, Step, Verb
+from msgspec.structs import replace
+
+from drainproof.explore.schedule import (
+    DRAINS,
+    ON_A_JOB,
+    ON_A_NODE,
+    Call,
+    Event,
+    Helper,
+    JobType,
+    Schedule,
+    Signal,
+    Step,
+    Verb,
+)
+
+MOST_JOBS = 5
+MOST_ACTIONS = 9
 
 # Around a client's update batch (0.2 s), the drainer's batch (1 s) and a whole wave (2.2 s).
-_GAPS = (0, 0, 0.1, 0.3, 0.6, 0.9, 1.1, 1.2, 1.4, 1.8, 2.1, 2.4, 3.3)
+_GAPS = (0, 0, 0, 0.1, 0.3, 0.3, 0.6, 0.9, 1.1, 1.4, 2.1)
+_AFTER_EVENT = (0, 0, 0, 0.1, 0.3, 0.6, 0.9)
 # Around the batch, and the 5 s within which deadlines are merged.
 _DEADLINES = (0.5, 1, 2, 3, 4.5, 6.5)
-_STOP_SECONDS = (0, 0, 0.3, 0.6, 1.5, 3, 30)  # the last one outlasts its kill_timeout
+_STOP_SECONDS = (0, 0, 0.3, 0.6, 1.5, 2.5, 2.5, 30)  # the last one outlasts its kill_timeout
 
-_TYPES: dict[JobType, int] = {"service": 6, "batch": 2, "sysbatch": 1, "system": 2}
-_ACTIONS: dict[Verb, int] = {
-    "drain": 8, "cancel": 2, "eligible": 3, "ineligible": 1,
-    "run": 1, "update": 2, "scale": 2, "stop": 2, "purge": 2, "gc": 1,
+_TYPES: dict[JobType, float] = {
+    "service": 7, "batch": 3, "sysbatch": 2, "system": 2, "periodic": 0.2, "parameterized": 0.2,
 }  # fmt: skip
-_FAULTS: dict[Verb, int] = {
-    "restart-client": 2,
-    "freeze-client": 2,
-    "restart-server": 2,
-    "pause-scheduler": 2,
-}
+_ACTIONS: dict[Verb, float] = {
+    "drain": 8, "cancel": 3, "eligible": 4, "ineligible": 1, "self-drain": 0.4, "add-node": 0.3, "gc": 3,
+    "run": 0.7, "update": 2, "scale": 1.5, "stop": 2, "purge": 2, "promote": 1, "fail-deployment": 0.7,
+    "stop-alloc": 1.5, "restart-alloc": 1, "signal-alloc": 1.5, "slow-csi": 4, "fail-csi": 2,
+}  # fmt: skip
+FAULTS: dict[Verb, float] = {
+    "restart-client": 1.5, "kill-client": 1, "freeze-client": 1, "reload-client": 0.3, "purge-node": 0.3,
+    "restart-server": 0.7, "kill-server": 0.7, "freeze-server": 0.4, "pause-scheduler": 2,
+}  # fmt: skip
+_EVENTS: dict[Event, float] = {
+    "marked": 2, "told-to-stop": 4, "ended": 3, "complete": 2, "running": 1, "healthy": 0.5, "unpublished": 3,
+}  # fmt: skip
+
+T = TypeVar("T")
 
 
 def generate(seed: int, number: int, *, faults: bool = False) -> Schedule:
-    """The `number`th schedule of a seed: a few jobs, then actions of which at least one is a drain."""
+    """The `number`th blind schedule of a seed: a few jobs, then actions of which at least one is a drain."""
     random = Random(f"{seed}/{number}")
-    clients = random.choice((2, 3, 3))
+    volumes = random.random() < 0.15
+    draw = Draw(random, 2 if volumes else random.choice((1, 2, 2, 2, 3, 3)), faults=faults)
     steps: list[Step] = []
-    for _ in range(random.choice((1, 2, 2, 3, 3, 4))):
-        steps.append(_run(random, steps, clients, after=0))
-    weights = _ACTIONS | (_FAULTS if faults else {})
-    verbs = random.choices(list(weights), list(weights.values()), k=random.randint(1, 6))
-    verbs.insert(random.choice((0, 0, 1)), "drain")
-    for verb in verbs:
-        steps.append(_step(random, verb, steps, clients))
-    return Schedule(clients=clients, steps=tuple(steps))
-
-
-def _run(random: Random, earlier: list[Step], clients: int, after: float) -> Step:
-    (kind,) = random.choices(list(_TYPES), list(_TYPES.values()))
-    count = random.choice((1, 1, 2, 3)) if kind == "service" else 1
-    return Step(
-        do="run",
-        after=after,
-        job=chr(ord("a") + sum(step.do == "run" for step in earlier)),
-        node=None
-        if kind == "system" or (count > 1 and random.random() < 0.4)
-        else random.randint(1, clients),
-        type=kind,
-        count=count,
-        max_parallel=random.choice((1, 1, min(2, count))),
-        stop_seconds=random.choice(_STOP_SECONDS),
-        seconds=random.choice((3, 5, 8, None)) if kind in ("batch", "sysbatch") else None,
+    for position in range(random.randint(1, MOST_JOBS)):
+        steps.append(draw.job(steps, volume=volumes and (not position or random.random() < 0.5)))
+    first_drain = random.choice((0, 0, 1, 1, 2))
+    for position in range(max(random.randint(2, MOST_ACTIONS), first_drain + 1)):
+        steps.append(draw.action(steps, drain=position == first_drain))
+    profiles: dict[Any, float] = {None: 1, "secure": 0.06, "ha": 0.15 * faults}
+    return Schedule(
+        clients=draw.clients,
+        profile=None if volumes else draw.weighted(profiles),
+        plugin=random.choice((None, None, "service", "monolith")) if volumes else None,
+        steps=tuple(steps),
     )
 
 
-def _step(random: Random, verb: Verb, earlier: list[Step], clients: int) -> Step:
-    after = random.choice(_GAPS)
-    jobs = [step for step in earlier if step.do == "run"]
-    # Mostly a node on which something has happened, since little can go wrong on an idle one.
-    busy = [step.node for step in earlier if step.node and step.do == ("run" if verb == "drain" else "drain")]
-    node = random.choice([*busy, *busy, random.randint(1, clients)])
+class Draw:
+    """Each method takes the steps that come before the one that it draws."""
+
+    def __init__(self, random: Random, clients: int, *, faults: bool) -> None:
+        self._random = random
+        self.clients = clients
+        self._verbs = _ACTIONS | (FAULTS if faults else {})
+
+    def weighted(self, weights: Mapping[T, float]) -> T:
+        return self._random.choices(list(weights), list(weights.values()))[0]
+
+    def _sometimes(self, chance: float, *values: Any, otherwise: Any = None) -> Any:
+        return self._random.choice(values) if self._random.random() < chance else otherwise
+
+    def _flag(self, chance: float) -> bool:
+        return self._random.random() < chance
+
+    def job(self, earlier: Sequence[Step], *, volume: bool = False) -> Step:
+        random, kind = self._random, "service" if volume else self.weighted(_TYPES)
+        names = {step.job for step in earlier}
+        step = Step(
+            do="run",
+            job=next(name for name in map(chr, range(ord("a"), ord("z"))) if name not in names),
+            node=None if kind == "system" else random.choice((1, 1, random.randint(1, self.clients))),
+            type=kind,
+            seconds=None if kind in ("service", "system") else random.choice((2, 3, 5, None, None)),
+        )
+        if kind in ("periodic", "parameterized"):
+            return step
+        step = replace(
+            step,
+            stop_seconds=random.choice(_STOP_SECONDS),
+            shutdown_delay=self._sometimes(0.25, 1, 2, 3, otherwise=0),
+        )
+        if volume:
+            return replace(step, volume=random.choice(("own", "shared")))
+        step = replace(
+            step,
+            group_delay=self._sometimes(0.1, 1, 2, otherwise=0),
+            helper=self._sometimes(0.3, "poststop", *get_args(Helper)),
+            service=self._sometimes(0.3, "group", "task"),
+            fails=bool(step.seconds) and self._flag(0.25),
+            namesake=self._flag(0.04),
+        )
+        if kind == "sysbatch" and self._flag(0.5):
+            return replace(step, node=None, endless_on=step.node if step.seconds else None)
+        if kind != "service":
+            return step
+        count, disk = random.choice((1, 1, 2, 2, 3)), self._sometimes(0.25, "files", "files", "links")
+        spread = 1 < count <= self.clients and self._flag(0.5)
+        return replace(
+            step,
+            node=None if spread else step.node,
+            count=count,
+            groups=1 + self._flag(0.06),
+            max_parallel=random.choice((1, min(2, count))),
+            min_healthy_time=self._sometimes(0.15, 0.5, 1.5, otherwise=0),
+            distinct_hosts=spread and self._flag(0.6),
+            disk=disk,
+            sticky=bool(disk) and self._flag(0.5),
+        )
+
+    def action(self, earlier: Sequence[Step], *, drain: bool = False) -> Step:
+        sensible = {verb: weight for verb, weight in self._verbs.items() if _makes_sense(verb, earlier)}
+        verb: Verb = "drain" if drain else self.weighted(sensible)
+        if verb == "run":
+            return self.timed(replace(self.job(earlier), node=None), earlier)
+        jobs = [step.job for step in earlier if step.do == "run"]
+        if verb in ("promote", "fail-deployment"):
+            jobs = [step.job for step in earlier if step.canary] or jobs
+        # Mostly a node on which something has happened, since little can go wrong on an idle one.
+        before = ("run",) if verb in DRAINS else (*DRAINS, "ineligible")
+        busy = [step.node for step in earlier if step.node and step.do in before]
+        anywhere = [self._random.randint(1, self.clients)] * (
+            1 + len(busy) * (verb in (*DRAINS, "ineligible"))
+        )
+        step = Step(
+            do=verb,
+            job=self._random.choice(jobs) if verb in ON_A_JOB else None,
+            node=self._random.choice([*busy, *busy, *busy, *anywhere]) if verb in ON_A_NODE else None,
+            **self._terms(verb),
+        )
+        return self.timed(step, earlier)
+
+    def _terms(self, verb: Verb) -> dict[str, Any]:
+        random = self._random
+        match verb:
+            case "drain":
+                short = {"deadline": random.choice(_DEADLINES)}
+                modes: list[dict[str, Any]] = [
+                    {"deadline": 3600},
+                    {"deadline": 3600},
+                    {},
+                    short,
+                    {"force": True},
+                ]
+                return random.choice(modes) | {"ignore_system": self._flag(0.2)}
+            case "self-drain":
+                return {"deadline": random.choice((2, 4.5)), "ignore_system": self._flag(0.3), "seconds": 3}
+            case "cancel":
+                return {"keep_ineligible": self._flag(0.3)}
+            case "update":
+                return {"canary": self._flag(0.5)}
+            case "scale":
+                return {"count": random.randint(0, 3)}
+            case "stop-alloc":
+                return {"skip_delay": self._flag(0.3)}
+            case "signal-alloc":
+                return {"signal": random.choice(get_args(Signal))}
+            case "slow-csi":
+                return {"call": random.choice(get_args(Call)), "seconds": random.choice((1, 3))}
+            case "fail-csi":
+                return {"call": random.choice(get_args(Call))}
+            case "kill-client" | "freeze-client":
+                return {"seconds": random.choice((0.5, 2, 4, 7))}  # the servers miss it in the last
+            case "kill-server" | "freeze-server" | "pause-scheduler":
+                return {"seconds": random.choice((0.5, 2, 4))}
+        return {}
+
+    def timed(self, step: Step, earlier: Sequence[Step]) -> Step:
+        """The step at another moment: by the clock, or after an event that the steps before it may cause."""
+        # Rather an event of the job that the step is about.
+        events = {e: _EVENTS[e[0]] * (3 if e[1] == step.job else 1) for e in _expected(earlier)}
+        if not events or self._flag(0.5):
+            return replace(step, when=None, of=None, after=self._random.choice(_GAPS))
+        when, of = self.weighted(events)
+        return replace(step, when=when, of=of, after=self._random.choice(_AFTER_EVENT))
+
+    def mended(self, steps: Sequence[Step]) -> list[Step]:
+        """Without the steps that have nothing to act on, and with other moments for hopeless waits."""
+        kept: list[Step] = []
+        for step in steps:
+            if step.do == "run" or _makes_sense(step.do, kept):
+                hopeful = not step.when or (step.when, step.of) in _expected(kept)
+                kept.append(step if hopeful else self.timed(step, kept))
+        return kept
+
+
+def _expected(earlier: Sequence[Step]) -> list[tuple[Event, str | None]]:
+    """The events that these steps are likely to cause, and that none of them waits for."""
+    drains = [step for step in earlier if step.do in DRAINS]
+    events: list[tuple[Event, str | None]] = []
+    held = False  # by work that no drain will stop
+    for job in (step for step in earlier if step.do == "run"):
+        ours = [drain for drain in drains if job.node in (None, drain.node)]
+        cut = any(drain.force or (drain.deadline or 3600) < 4 for drain in ours)
+        verbs = {step.do for step in earlier if step.job == job.job}
+        marked = bool(ours) and (job.type == "service" or (cut and not job.seconds))
+        stopped = marked or bool(verbs & {"stop", "update", "stop-alloc"})
+        held |= bool(ours) and job.type not in ("service", "system") and not (stopped or job.seconds)
+        replaced = "update" in verbs or (marked and job.type == "service" and not job.volume)
+        likely: dict[Event, object] = {
+            "marked": marked,
+            "told-to-stop": stopped,
+            "ended": stopped or job.seconds,
+            "running": replaced,
+            "healthy": replaced and job.type == "service",
+        }
+        events += [(event, job.job) for event in likely if likely[event]]
+        events += [("unpublished", None)] * bool(job.volume and stopped)
+    events += [("complete", None)] * (any(drain.do == "drain" for drain in drains) and not held)
+    awaited = {(step.when, step.of) for step in earlier}
+    return [event for event in dict.fromkeys(events) if event not in awaited]
+
+
+def _makes_sense(verb: Verb, earlier: Sequence[Step]) -> bool:
     match verb:
-        case "run":
-            return _run(random, earlier, clients, after)
-        case "drain":
-            mode = random.choice(("long", "long", "long", "none", "short", "short", "force"))
-            deadline = {"long": 3600, "short": random.choice(_DEADLINES)}.get(mode)
-            ignore_system = random.random() < 0.2
-            return Step(
-                do=verb,
-                after=after,
-                node=node,
-                deadline=deadline,
-                force=mode == "force",
-                ignore_system=ignore_system,
-            )
         case "cancel":
-            return Step(do=verb, after=after, node=node, keep_ineligible=random.random() < 0.3)
-        case "eligible" | "ineligible" | "restart-client":
-            return Step(do=verb, after=after, node=node)
-        case "freeze-client":
-            return Step(do=verb, after=after, node=node, seconds=random.choice((0.5, 2, 4)))
-        case "pause-scheduler":
-            return Step(do=verb, after=after, seconds=random.choice((0.5, 2, 4)))
-        case "scale":
-            return Step(do=verb, after=after, job=random.choice(jobs).job, count=random.randint(0, 3))
-        case "update" | "stop" | "purge":
-            return Step(do=verb, after=after, job=random.choice(jobs).job)
-    return Step(do=verb, after=after)
+            return any(step.do == "drain" for step in earlier)
+        case "eligible":
+            return any(step.do in (*DRAINS, "ineligible") for step in earlier)
+        case "promote" | "fail-deployment":
+            return any(step.canary for step in earlier)
+        case "slow-csi" | "fail-csi":
+            return any(step.volume for step in earlier)
+        case "run":
+            return sum(step.do == "run" for step in earlier) < MOST_JOBS
+    return True

@@ -1,24 +1,37 @@
-"""Plays a schedule on a cluster. It asserts nothing: the rules judge."""
+"""Plays a schedule on a cluster, and keeps its time. It asserts nothing: the rules judge."""
 
-import heapq
-import itertools
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, field
 
-from drainproof.errors import NomadError
-from drainproof.explore.schedule import Schedule, Step
+from drainproof.errors import BadInput, NomadError
+from drainproof.explore.moves import SERVERS, Hold, Move, Moves
+from drainproof.explore.schedule import ON_THE_LEADER, Schedule, Step, opening
+from drainproof.explore.script import Script
+from drainproof.explore.workloads import KILL_TIMEOUT
+from drainproof.history import replacements
+from drainproof.history.outages import SERVER_RECOVERY
+from drainproof.history.timeline import Timeline
 from drainproof.scenario.cluster import Cluster
-from drainproof.scenario.drain import Drain
-from drainproof.scenario.job import Job
+from drainproof.scenario.node import Node
 
-KILL_TIMEOUT = 3
 # Longer than any rule allows for what Nomad does at once, so that lateness has shown by the end.
-_PATIENCE = 5.0
-_AFTER_SERVER_FAULT = 21.0
+_PATIENCE = 6.5
+_AT_REST = 1.3  # a decision that the drainer has made shows by then
 _LONGEST_SETTLING = 60.0
+_TICK = 0.02
+
+
+@dataclass
+class Trace:
+    """What became of a schedule. Steps are given by their positions."""
+
+    lines: list[str] = field(default_factory=list)  # the body of a scenario that does the same
+    taken_at: dict[int, float] = field(default_factory=dict)  # the others were refused, or had nothing to do
+    in_vain: set[int] = field(default_factory=set)  # their event never came
+    job_ids: dict[int, str] = field(default_factory=dict)  # of the jobs that they ran
 
 
 class Player:
@@ -26,120 +39,145 @@ class Player:
         self._cluster = cluster
         self._abort = abort
         self._time_scale = time_scale
-        self._jobs: dict[str | None, tuple[Job, Step]] = {}
-        self._drains: dict[int | None, Drain] = {}
-        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
-        self._order = itertools.count()
+        self._script = Script(cluster)
+        self._held: dict[str, tuple[float, Hold]] = {}  # faults that have not ended, and when they will
         self._busy_until = 0.0  # a deadline, or the recovery from a fault, is still to come
-        self._held: dict[str, ExitStack] = {}  # freezes and pauses that have not ended
+        self._work_until = 0.0  # work that ends by itself
+        self._state: object = None
+        self._changed_at = time.time()
+        self._owed_at = 0.0
+        self.trace = Trace(self._script.lines)
 
     def play(self, schedule: Schedule) -> None:
-        """The jobs at the head of the schedule get healthy before its clock starts."""
-        opening = list(itertools.takewhile(lambda step: step.do == "run", schedule.steps))
-        for step in opening:
-            self._take(step)
-        for job, step in self._jobs.values():
-            if step.seconds is None and step.count:
-                job.wait_healthy()
+        moves, jobs = Moves(self._cluster, schedule, self._script), opening(schedule.steps)
+        self._make(moves.introduce())
+        # Starting a job on one node closes the others for a moment, which can silence a CSI controller.
+        for position, step in sorted(enumerate(jobs), key=lambda pair: bool(pair[1].volume)):
+            self._take(moves, position, step)
+        for step in jobs:
+            self._make(moves.get_healthy(step))
+        # Each event serves one step, and those of the opening serve none.
+        counts = {count for step in schedule.steps if step.when and (count := moves.count(step))}
+        used = Counter({count: self._script.value(count) for count in counts})
         moment = time.time()
-        for step in schedule.steps[len(opening) :]:
+        for position, step in list(enumerate(schedule.steps))[len(jobs) :]:
+            if step.when:
+                count = moves.count(step)
+                if count and self._await(f"{count} > {used[count]}"):
+                    used[count] += 1
+                else:
+                    self.trace.in_vain.add(position)
+                moment = time.time()
             moment += step.after
-            self._plan(moment, partial(self._take, step))
-        while self._agenda:
-            moment, _, action = heapq.heappop(self._agenda)
-            self._sleep(moment - time.time())
-            action()
-        self._settle()
+            self._pass_time(lambda: time.time() >= moment and SERVERS not in self._held)  # noqa: B023
+            self._take(moves, position, step)
+        self._pass_time(lambda: not self._held)
+        give_up = time.time() + _LONGEST_SETTLING * self._time_scale
+        self._pass_time(lambda: self._is_settled() or time.time() > give_up)
+        self._script.end()
 
-    def _plan(self, moment: float, action: Callable[[], object]) -> None:
-        heapq.heappush(self._agenda, (moment, next(self._order), action))
+    def _take(self, moves: Moves, position: int, step: Step) -> None:
+        began = time.time()
+        if not self._make(moves.make(step, set(self._held)), step.seconds or 1):
+            return
+        self.trace.taken_at[position] = began
+        if step.do == "run" and (job_id := moves.id_of(step)):
+            self.trace.job_ids[position] = job_id
+        self._changed_at = now = time.time()
+        deadline = 0 if step.force else step.deadline or _LONGEST_SETTLING
+        if step.do in ON_THE_LEADER:
+            self._stay_busy((step.seconds or 0) + SERVER_RECOVERY * self._time_scale)
+        elif step.do == "drain" and deadline < _LONGEST_SETTLING:
+            self._stay_busy(deadline)
+        elif step.do == "run" and (step.seconds or _LONGEST_SETTLING) < _LONGEST_SETTLING:
+            self._work_until = max(self._work_until, now + (step.seconds or 0))
 
-    def _sleep(self, seconds: float) -> None:
-        if self._abort.wait(max(seconds, 0)):
-            raise KeyboardInterrupt
-
-    def _take(self, step: Step) -> None:
+    def _make(self, move: Move, seconds: float = 0.0) -> bool:
         """Nomad may refuse a step, such as making a draining node eligible. That is its right."""
+        made = False
         try:
-            if step.do == "run":
-                self._run(step)
-            elif step.job:
-                self._change_job(step, *self._jobs[step.job])
-            else:
-                self._disturb(step)
+            for part in move:
+                if isinstance(part, Hold):
+                    self._held[part.what] = time.time() + seconds, part
+                else:
+                    self._script.do(part)
+                made = True
         except NomadError as error:
             if error.unreachable:
                 raise
+        except BadInput as error:
+            if not str(error).startswith("Nomad refused"):
+                raise
+        return made
 
-    def _run(self, step: Step) -> None:
-        variables: dict[str, object] = {"stop_seconds": step.stop_seconds, "kill_timeout": KILL_TIMEOUT}
-        if step.type == "service":
-            variables |= {"count": step.count, "max_parallel": step.max_parallel}
-        elif step.type != "system":
-            variables |= {"type": step.type, "seconds": step.seconds or 3600}
-        node = self._cluster.nodes[step.node - 1] if step.node else None
-        placeable = node and node.eligible and step.count and "scheduler" not in self._held
-        name = "batch" if step.type == "sysbatch" else step.type
-        self._jobs[step.job] = self._cluster.run(name, on=node if placeable else None, **variables), step
+    def _pass_time(self, done: Callable[[], object]) -> None:
+        """Ends each fault as its time comes."""
+        while not done():
+            if self._abort.wait(_TICK):
+                raise KeyboardInterrupt
+            for what, (until, hold) in list(self._held.items()):
+                if time.time() >= until and (what == SERVERS or SERVERS not in self._held):
+                    del self._held[what]
+                    self._make(iter(hold.ending))
+                    self._changed_at = time.time()
 
-    def _change_job(self, step: Step, job: Job, origin: Step) -> None:
-        if step.do in ("stop", "purge"):
-            job.stop(purge=step.do == "purge")
-        elif step.do == "update":
-            job.update(stop_seconds=origin.stop_seconds + next(self._order) / 10_000)  # a new command
-        elif origin.type in ("service", "batch"):
-            job.scale(step.count)
+    def _await(self, condition: str) -> bool:
+        """Gives up once nothing has changed for longer than a task can take to stop."""
 
-    def _disturb(self, step: Step) -> None:
-        cluster, node = self._cluster, self._cluster.nodes[(step.node or 1) - 1]
-        match step.do:
-            case "drain":
-                drain = node.drain(step.deadline, force=step.force, ignore_system=step.ignore_system)
-                self._drains[step.node] = drain
-                if step.force or (step.deadline or _LONGEST_SETTLING) < _LONGEST_SETTLING:
-                    self._stay_busy(step.deadline or 0)
-            case "cancel" if step.node in self._drains:
-                self._drains[step.node].cancel(keep_ineligible=step.keep_ineligible)
-            case "eligible" | "ineligible":
-                node.set_eligible(step.do == "eligible")
-            case "gc":
-                cluster.collect_garbage()
-            case "restart-client" if node.name not in self._held:
-                node.agent.restart()
-                node.agent.wait_ready()
-            case "restart-server":
-                cluster.servers[0].restart()
-                cluster.servers[0].wait_ready()
-                self._stay_busy(_AFTER_SERVER_FAULT * self._time_scale)
-            case "freeze-client" if node.name not in self._held:
-                node.agent.freeze()
-                self._hold(node.name, step).callback(node.agent.thaw)
-            case "pause-scheduler" if "scheduler" not in self._held:
-                self._hold("scheduler", step).enter_context(cluster.scheduler_paused())
+        def hopeless() -> bool:
+            patience = KILL_TIMEOUT + 1 if self._in_motion() else _AT_REST
+            quiet = time.time() > max(self._quiet_since(), self._work_until) + patience * self._time_scale
+            return quiet and not self._held
 
-    def _hold(self, what: str, step: Step) -> ExitStack:
-        self._held[what] = ExitStack()
-        self._plan(time.time() + (step.seconds or 1), lambda: self._held.pop(what).close())
-        return self._held[what]
+        self._pass_time(lambda: self._script.value(condition) or hopeless())
+        if came := bool(self._script.value(condition)):
+            self._script.saw(condition)
+        return came
 
     def _stay_busy(self, seconds: float) -> None:
         self._busy_until = max(self._busy_until, time.time() + seconds)
 
-    def _settle(self) -> None:
-        """Waits until nothing changes any more, and for longer if something is still unfinished."""
-        give_up = time.time() + _LONGEST_SETTLING * self._time_scale
-        seen, changed_at = None, time.time()
-        while time.time() < give_up:
-            allocations = [a for node in self._cluster.nodes for a in node.allocations()]
-            draining = [node.draining for node in self._cluster.nodes]
-            state = draining, [(a.id, a.desired, a.status, a.marked) for a in allocations]
-            if state != seen:
-                seen, changed_at = state, time.time()
-            in_motion = any(not a.live or a.marked or a.status != "running" for a in allocations)
-            if any(draining) or in_motion:
-                quiet_from = max(changed_at + KILL_TIMEOUT * in_motion, self._busy_until)
-                if time.time() > quiet_from + _PATIENCE * self._time_scale:
-                    return
-            elif time.time() > changed_at + 1:
-                return
-            self._sleep(0.25)
+    def _quiet_since(self) -> float:
+        nodes = self._cluster.nodes
+        allocations = [(a.id, a.desired, a.status, a.marked) for node in nodes for a in node.allocations()]
+        if (state := ([node.draining for node in nodes], allocations)) != self._state:
+            self._state, self._changed_at = state, time.time()
+        return self._changed_at
+
+    def _in_motion(self) -> bool:
+        nodes = self._cluster.nodes
+        moving = (not a.live or a.marked or a.status != "running" for n in nodes for a in n.allocations())
+        return any(moving) or any(node.draining and not self._awaits_batch_work(node) for node in nodes)
+
+    def _awaits_batch_work(self, node: Node) -> bool:
+        """Then its drain may rightly go on for ever, and there is nothing to wait and see."""
+        recorder = self._cluster._context.recorder
+        types = {
+            job.type for a in node.allocations() if (job := recorder.job(a.job_key)) and not job.goes_last
+        }
+        due = time.time() < max(self._busy_until, self._work_until) + _PATIENCE * self._time_scale
+        return bool(types) and "service" not in types and not due
+
+    def _is_settled(self) -> bool:
+        """Nothing changes any more. What is unfinished, or missing, has to stay so for longer."""
+        since = self._quiet_since()
+        if self._in_motion():
+            since = max(since, self._busy_until, self._work_until)
+        elif time.time() < since + _AT_REST:
+            return False
+        elif since != self._owed_at:  # once for each state, since it takes a timeline
+            self._owed_at = since
+            return not _is_owed(self._cluster._context.timeline())
+        return time.time() > since + _PATIENCE * self._time_scale
+
+
+def _is_owed(timeline: Timeline) -> bool:
+    """Work that has yet to return, a service that has yet to go, or a task that has yet to exit."""
+    if replacements.unreplaced(timeline) and any(states[-1].open for states in timeline.nodes.values()):
+        return True
+    return any(
+        any(events[-1].registered for events in life.services.values())
+        or any(task.notes and not (task.exited_at or life.lost) for task in life.tasks.values())
+        for life in timeline.lives.values()
+        if life.ended
+    )

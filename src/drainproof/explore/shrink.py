@@ -1,64 +1,124 @@
-"""Makes a schedule as short as it can be while it still shows the same finding."""
+"""Makes a schedule as simple as it can be, in steps and in values, while it still shows the same finding."""
 
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from drainproof.explore.schedule import Schedule, Step
+from drainproof.errors import BadInput
+from drainproof.explore.edits import without
+from drainproof.explore.schedule import DEFAULTS, DRAINS, ON_A_NODE, Schedule, Step
 
-# Given some schedules, yields those that showed the finding, as they do.
-Reproduce = Callable[[Iterable[Schedule]], Iterator[Schedule]]
+_PASSES = 2  # a candidate that fails once may have lost a race
+_CUT, _CLUSTER = "", -1
 
 
-def shrink(schedule: Schedule, reproduce: Reproduce, budget: float) -> Iterator[Schedule]:
-    """Yields ever shorter schedules, until two rounds find none or `budget` seconds have passed.
+class _Edit(NamedTuple):
+    position: int  # in the schedule that was found, or _CLUSTER
+    field: str = _CUT
+    value: Any = None
 
-    A round tries its cuts in parallel. The first round without success may have lost a race.
+
+_Edits = frozenset[_Edit]
+
+
+def size(schedule: Schedule) -> tuple[int, int, float]:
+    """Fewer steps are simpler; then fewer values that are not the default; then smaller numbers."""
+    values = [value for step in schedule.steps for value in step.given().values()]
+    values += [schedule.clients, *filter(None, (schedule.profile, schedule.plugin))]
+    return len(schedule.steps), len(values), sum(v for v in values if isinstance(v, int | float))
+
+
+class Shrinker:
+    """Proposes candidates, and hears which showed the finding. Many may be under way at once.
+
+    A candidate is a set of edits to the first schedule, so what succeeds apart can next be tried together.
     """
-    give_up, fruitless = time.monotonic() + budget, 0
-    while fruitless < 2 and time.monotonic() < give_up:
-        candidates = (candidate for candidate in _cuts(schedule) if time.monotonic() < give_up)
-        survivors = list(reproduce(candidates))
-        fruitless = 0 if survivors else fruitless + 1
-        if survivors:
-            # What each cut could do without, they can often all do without together.
-            common = _without(schedule, {n for survivor in survivors for n in _missing(schedule, survivor)})
-            shortest = min(survivors, key=lambda survivor: len(survivor.steps))
-            worth_trying = common and len(common.steps) < len(shortest.steps)
-            schedule = next(reproduce([common] * 2), shortest) if common and worth_trying else shortest
-            yield schedule
+
+    def __init__(self, schedule: Schedule, hints: list[set[int]] | None = None) -> None:
+        """Each of the `hints` is a set of steps that the finding probably does not need."""
+        self._first = self.best = schedule
+        self._accepted: _Edits = frozenset()
+        self._successes: _Edits = frozenset()
+        self._proposed: dict[Schedule, _Edits] = {}
+        self._hints = hints or []
+        self._moves = self._all_moves()
+        self._idle_at: Schedule | None = None
+
+    def propose(self) -> Schedule | None:
+        """None if every way to simplify the best schedule so far has had its tries."""
+        if self._idle_at not in (None, self.best):
+            self._moves, self._idle_at = self._all_moves(), None
+        together = self._apply(self._successes)
+        if together and together not in self._proposed and size(together) < size(self.best):
+            self._proposed[together] = self._successes
+            return together
+        for move in self._moves:
+            edits = self._accepted | move
+            if (candidate := self._apply(edits)) and size(candidate) < size(self.best):
+                self._proposed[candidate] = edits
+                return candidate
+        self._idle_at = self.best
+        return None
+
+    def hear(self, schedule: Schedule, *, shown: bool) -> None:
+        if (edits := self._proposed.get(schedule)) is None:
+            return
+        if shown:
+            self._successes |= edits
+            if size(schedule) < size(self.best):
+                self.best, self._accepted = schedule, edits
+        elif edits == self._successes:
+            self._successes = self._accepted
+
+    def _all_moves(self) -> Iterator[_Edits]:
+        """The boldest first."""
+        steps, everything = self._first.steps, range(len(self._first.steps))
+        on_nodes = [
+            {n for n in everything if steps[n].node == node} for node in {s.node for s in steps} if node
+        ]
+        cuts = [*self._hints, set(everything[-2:]), *on_nodes, *({n} for n in reversed(everything))]
+        plain = [[_Edit(n, name, DEFAULTS[name]) for name in _given(step)] for n, step in enumerate(steps)]
+        for _ in range(_PASSES):
+            yield from (frozenset(map(_Edit, cut)) for cut in cuts)
+            yield from (frozenset(e for e in edits if e.field not in _NEEDED) for edits in plain)
+            yield from (frozenset([_Edit(_CLUSTER, name)]) for name in ("profile", "plugin"))
+            yield from (frozenset([_Edit(_CLUSTER, "clients", n)]) for n in range(1, self._first.clients))
+            yield from (frozenset([edit]) for edits in plain for edit in edits)
+            for position, step in enumerate(steps):
+                for name in _given(step):
+                    yield from (frozenset([_Edit(position, name, v)]) for v in _smaller(getattr(step, name)))
+
+    def _apply(self, edits: _Edits) -> Schedule | None:
+        """None if what is left has no drain, or is no schedule."""
+        changes: dict[int, dict[str, Any]] = {}
+        for edit in sorted(edits, key=lambda e: -e.value if isinstance(e.value, int | float) else 1):
+            changes.setdefault(edit.position, {})[edit.field] = edit.value  # the smallest comes last
+        cut = {position for position, change in changes.items() if change.pop(_CUT, True) is None}
+        try:
+            steps = without((_changed(s, changes.get(n, {})) for n, s in enumerate(self._first.steps)), cut)
+            cluster = changes.get(_CLUSTER, {})
+            drains = any(step.do in DRAINS for step in steps)
+            return replace(self._first, steps=tuple(steps), **cluster) if drains else None
+        except BadInput:
+            return None
 
 
-def _cuts(schedule: Schedule) -> list[Schedule]:
-    """Without one step, without all that concerns a node, or without its end. The shortest come first."""
-    steps = schedule.steps
-    everything = range(len(steps))
-    cuts: list[Collection[int]] = [[position] for position in everything]
-    cuts += [[n for n in everything if steps[n].node == node] for node in range(1, schedule.clients + 1)]
-    cuts.append(everything[-2:])
-    candidates = dict.fromkeys(candidate for cut in cuts if cut and (candidate := _without(schedule, cut)))
-    return sorted(candidates, key=lambda candidate: len(candidate.steps))
+# What a step most often cannot do without, so these are tried only one at a time.
+_NEEDED = ("node", "type", "volume", "stop_seconds", "seconds", "when", "after")
 
 
-def _without(schedule: Schedule, cut: Collection[int]) -> Schedule | None:
-    """The other steps keep their moments. None if no drain is left."""
-    gone = {step.job for n, step in enumerate(schedule.steps) if n in cut and step.do == "run"}
-    steps: list[Step] = []
-    pause = 0.0
-    for position, step in enumerate(schedule.steps):
-        pause += step.after
-        if position not in cut and step.job not in gone:
-            steps.append(replace(step, after=round(pause, 3)))
-            pause = 0.0
-    return replace(schedule, steps=tuple(steps)) if any(step.do == "drain" for step in steps) else None
+def _given(step: Step) -> list[str]:
+    fixed = ("do", "job", "of", *["node"] * (step.do in ON_A_NODE))
+    return [name for name in step.given() if name not in fixed]
 
 
-def _missing(schedule: Schedule, shorter: Schedule) -> Iterator[int]:
-    """The positions of the steps that `shorter` lacks."""
-    kept = [replace(step, after=0) for step in shorter.steps]
-    for position, step in enumerate(schedule.steps):
-        if kept and kept[0] == replace(step, after=0):
-            kept.pop(0)
-        else:
-            yield position
+def _changed(step: Step, change: dict[str, Any]) -> Step:
+    return replace(step, **change, **({"of": None} if "when" in change else {}))
+
+
+def _smaller(value: object) -> list[float]:
+    """Round numbers below it, the smallest first."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or value > 60:
+        return []
+    return [number for number in (1, 2, 4) if number < value]

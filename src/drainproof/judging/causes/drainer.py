@@ -8,6 +8,7 @@ from drainproof.judging.causes.base import Case, cause
 from drainproof.judging.rules.base import BATCH
 from drainproof.judging.rules.deadline_honoured import SOON
 from drainproof.judging.rules.marks import is_forced, window
+from drainproof.judging.rules.no_placement_on_ineligible import IN_FLIGHT
 from drainproof.judging.rules.pacing import Pacing
 
 _AT_ONCE = 0.1
@@ -179,3 +180,12 @@ def job_already_watched(case: Case) -> bool:
     changes = [state.at for life in timeline.lives_of(job) for state in life.states if state.at > began]
     marked_at = case.lives[0].marked.at if case.lives[0].marked else timeline.end.at
     return watched and marked_at <= min(changes, default=timeline.end.at) + timeline.allow(SOON)
+
+
+@cause
+def placed_after_the_drain_began(case: Case) -> bool:
+    """By a plan that was checked before, and committed after, the drainer had listed the node's work."""
+    if not (drain := case.drain):
+        return False
+    until = drain.start.at + case.timeline.allow(IN_FLIGHT)
+    return any(drain.start.at < life.placed.at <= until for life in case.lives)

@@ -173,3 +173,12 @@ def failed_after_reconnecting(case: Case) -> bool:
         life.lost and life.last.status == "failed" and life.placed.id not in replaced
         for life in case.suspects
     )
+
+
+@cause
+def drained_work_not_counted(case: Case) -> bool:
+    """A later plan than the one that stopped it filled its slot, as if it had never been there."""
+    if len(case.lives) != 2:
+        return False
+    old, new = case.lives
+    return bool(old.drained and old.stopped and old.stopped.at < new.placed.at and not new.placed.previous_id)

@@ -94,6 +94,8 @@ def _not_late(
                     [update, life.marked, drain.end],
                     {"fault": "not-stopped", "job_type": life.job_type},
                     late=(drain.ended_at, due),
+                    drain=drain,
+                    lives=[life],
                 )
 
 

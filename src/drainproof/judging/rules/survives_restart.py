@@ -69,6 +69,8 @@ def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -
         return
     label, stop = timeline.label(state.id), life.stopped
     told_at = stop.modified_at - timeline.header.clock_skew if stop else float("inf")
+    if life.last.status == "removed":  # a purge asks for the stop without an event
+        told_at = min(told_at, life.ended.at if life.ended else told_at)
     until = min(outage.end, timeline.end.at)
 
     def broken(

@@ -1,0 +1,102 @@
+"""Chooses the next schedule by what the earlier ones showed."""
+
+from collections import Counter
+from itertools import count
+from random import Random
+
+from drainproof.explore.corpus import Corpus, Entry
+from drainproof.explore.generate import FAULTS, generate
+from drainproof.explore.mutate import mutate
+from drainproof.explore.schedule import DRAINS, ON_THE_LEADER, Schedule, Step
+
+_FRESH = 0.15  # of all schedules, so that kinds of cluster that the corpus lacks still get their turn
+_PARENTS = 4
+_MUTANTS = 25  # of each parent. To make one takes a thousandth of the time that it takes to play one
+_FADING = 0.85  # the later a step, the less likely that the job's first allocations are still there
+
+Aim = tuple[object, ...]
+
+
+class Search:
+    """Mutates schedules that showed rare behaviours, and plays the mutant that tries most that is new."""
+
+    def __init__(self, corpus: Corpus, seed: int, *, faults: bool, blind: bool = False) -> None:
+        self._corpus, self._faults, self._blind = corpus, faults, blind
+        self._random = Random(seed)
+        self._fresh = (generate(seed, number, faults=faults) for number in count())
+        self._unplayed = [] if blind else list(filter(self._is_allowed, corpus.unplayed))
+        self._tried = Counter(aim for entry in corpus.entries for aim in _aims(entry.schedule))
+
+    def __call__(self) -> Schedule:
+        parents = [entry for entry in self._corpus.entries if self._is_allowed(entry.schedule)]
+        if self._unplayed:
+            schedule = self._unplayed.pop()
+        elif self._blind or not parents or self._random.random() < _FRESH:
+            schedule = next(self._fresh)
+        else:
+            schedule = self._best_mutant(parents)
+        self._tried.update(_aims(schedule).keys())
+        return schedule
+
+    def _is_allowed(self, schedule: Schedule) -> bool:
+        return self._faults or not any(step.do in FAULTS for step in schedule.steps)
+
+    def _best_mutant(self, entries: list[Entry]) -> Schedule:
+        random = self._random
+        mutants = [
+            (mutate(random, parent.schedule, random.choice(entries).schedule, faults=self._faults), parent)
+            for parent in random.choices(entries, list(map(self._worth, entries)), k=_PARENTS)
+            for _ in range(_MUTANTS)
+        ]
+        best, parent = max(mutants, key=lambda mutant: self._promise(mutant[0]))
+        parent.children += 1
+        return best
+
+    def _worth(self, entry: Entry) -> float:
+        rarity = sum(1 / self._corpus.seen[behaviour] for behaviour in entry.behaviours)
+        return (1 + rarity) ** 2 / (1 + entry.children)
+
+    def _promise(self, schedule: Schedule) -> float:
+        novelty = sum(weight / (1 + self._tried[aim]) ** 2 for aim, weight in _aims(schedule).items())
+        return novelty / _seconds(schedule)
+
+
+def _aims(schedule: Schedule) -> dict[Aim, float]:
+    """Which steps meet which kind of work in a row, each with how likely that is to come about."""
+    aims: dict[Aim, float] = {}
+    drained = {step.node for step in schedule.steps if step.do in DRAINS}
+    for position, job in enumerate(schedule.steps):
+        nodes = {job.node} if job.node else set(range(1, schedule.clients + 1))
+        if job.do != "run" or not nodes & drained:
+            continue
+        trait = next(
+            (name for name in ("volume", "disk", "helper", "shutdown_delay") if getattr(job, name)), ""
+        )
+        lingers = job.stop_seconds + job.shutdown_delay + job.group_delay > 1
+        last: object = None
+        weight = 1.0 if job.node or job.type != "batch" else 0.5
+        for step in schedule.steps[position + 1 :]:
+            weight *= _FADING ** (step.after + 2 * (step.when in ("ended", "complete", "healthy")))
+            if _meets(step, job, nodes):
+                this = step.do, step.force, step.when in ("marked", "told-to-stop")
+                aims.setdefault((job.type, trait, last, this), weight)
+                last = this
+                ends_it = step.force or step.do in ("stop", "purge")
+                weight *= 0.4 if ends_it and not lingers else _FADING
+    return aims
+
+
+def _meets(step: Step, job: Step, nodes: set[int]) -> bool:
+    if step.job:
+        return step.job == job.job
+    if step.do in ("slow-csi", "fail-csi"):
+        return bool(job.volume)
+    return step.node in nodes if step.node else step.do != "add-node"
+
+
+def _seconds(schedule: Schedule) -> float:
+    """Roughly what it costs to play."""
+    steps = schedule.steps
+    faults = sum(12 if step.do in ON_THE_LEADER else step.seconds or 1 for step in steps if step.do in FAULTS)
+    waits = sum(step.after + bool(step.when) for step in steps)
+    return 10 + schedule.clients + 4 * schedule.has_volumes + faults + waits
