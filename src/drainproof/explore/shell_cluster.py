@@ -45,7 +45,15 @@ def address_of(agent: str, ingredients: Ingredients) -> str:
 
 def _locate(agent: str, ingredients: Ingredients) -> Location:
     port = _FIRST_PORT + _PORTS * list(ingredients.agents).index(agent)
-    return Location(name=agent, data_dir="", http=port, rpc=port + 1, serf=port + 2, task_ports=_TASK_PORTS)
+    return Location(
+        name=agent,
+        data_dir="",
+        http=port,
+        rpc=port + 1,
+        serf=port + 2,
+        task_ports=_TASK_PORTS,
+        interface="lo",
+    )
 
 
 def set_up(timeline: Timeline, ingredients: Ingredients, late: set[str]) -> Iterator[str]:
