@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -69,9 +70,10 @@ def main():
     core = start("run", "-n0", "-m", "core", "e2e/test_ignore_system.py", "--nomad", PINNED, "--driver=exec")
     kept = start("run", "-n0", "test_it.py", "--nomad", "1.5.6", "--keep")  # before 1.7, cgroups differ
     killed = start("run", "-n0", "test_it.py", "--nomad", PINNED)
-    eventually(Path("up").exists, timeout=120)
-    for process in *killed.children(), killed:  # its keeper first
-        process.kill()
+    eventually(lambda: Path("up").exists() or killed.poll() is not None, timeout=120)
+    with suppress(psutil.NoSuchProcess):
+        for process in *killed.children(), killed:  # its keeper first
+            process.kill()
     statuses = [core.wait(), kept.wait()]
     changes["kept or killed"] = sorted(before ^ state_of(parents))
     left = {group.name for group in TOP.rglob("drainproof-*")}

@@ -102,3 +102,4 @@ if __name__ == "__main__":
         main(*sys.argv[1:])
     except (DrainproofError, OSError) as error:
         sys.exit(str(error))
+    os._exit(0)  # the scenario is waiting, and unloading Python costs CPU
