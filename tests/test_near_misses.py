@@ -279,3 +279,10 @@ def test_an_early_detach_is_known_only_if_the_volume_was_shared_on_that_node():
 
     issue = "shared-volume-detached-early"
     check_near_miss(issue, f"bug-{issue}.jsonl", shared_only_elsewhere)
+
+
+@pytest.mark.parametrize(
+    "doctor", [changed(CsiNote, shared=False), never_told_to_stop("csi-writer")], ids=["own", "still-wanted"]
+)
+def test_a_skipped_unmount_is_known_only_for_a_stopping_user_of_a_shared_volume(doctor):
+    check_near_miss("shared-volume-detached-early", "bug-shared-volume-detached-early-killed.jsonl", doctor)

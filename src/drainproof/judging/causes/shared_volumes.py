@@ -1,0 +1,33 @@
+"""Causes that need a volume with several users on one node."""
+
+from drainproof.history.records import CsiNote
+from drainproof.judging.causes.base import Case, cause
+
+
+@cause
+def detached_while_its_user_stopped(case: Case) -> bool:
+    """One user had released a shared volume, and those that still had it there had been told to stop.
+
+    It goes by the plugin's calls alone, so it also holds for a task that is killed and leaves no last note.
+    """
+    timeline = case.timeline
+    for detach in case.finding.evidence:
+        if isinstance(detach, CsiNote) and (detach.call, detach.phase) == (
+            "ControllerUnpublishVolume",
+            "begin",
+        ):
+            before = timeline.between(CsiNote, timeline.header.at, detach.at)
+            here = [note for note in before if (note.node_id, note.volume) == (detach.node_id, detach.volume)]
+            mounted, released = (
+                {
+                    note.allocation_id
+                    for note in here
+                    if (note.call, note.phase, note.error) == (call, "end", "")
+                }
+                for call in ("NodePublishVolume", "NodeUnpublishVolume")
+            )
+            stops = [timeline.lives[user].stopped for user in (mounted - released) & timeline.lives.keys()]
+            stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
+            if stopping and released and any(note.shared for note in here):
+                return True
+    return False
