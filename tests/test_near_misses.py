@@ -223,6 +223,9 @@ NEAR_MISSES = {
     "shared-volume-detached-early": changed(CsiNote, shared=False),
     "second-kill-finds-no-cgroup": NOT_LOGGED,
     "self-drain-without-servers": NOT_LOGGED,
+    "failed-neighbour-blocks-the-stop": changed(
+        Allocation, lambda a: a.status == "failed", status="complete"
+    ),
     "placed-behind-the-drainer": placed_in_good_time,
     "task-service-outlives-reboot": without(Fault, lambda fault: fault.agent == "client-1"),
 }

@@ -1,5 +1,5 @@
 import pytest
-from story import Story
+from story import EPOCH, Story
 
 RULE = "no-placement-on-ineligible"
 
@@ -26,6 +26,12 @@ def test_broken_on_a_draining_node_even_if_it_claims_to_be_eligible():
 @pytest.mark.parametrize(("at", "scale", "excused"), [(0.09, 1, True), (0.11, 1, False), (0.29, 3, True)])
 def test_a_plan_may_be_in_flight(at, scale, excused):
     assert (cordoned(time_scale=scale).place(at, "w", "web", "a").says(RULE) == "held") == excused
+
+
+@pytest.mark.parametrize(("stamped", "excused"), [(0.05, True), (0.2, False)])
+def test_a_plan_that_is_slow_to_commit_goes_by_its_stamp(stamped, excused):
+    story = cordoned().place(0.3, "w", "web", "a", modified_at=EPOCH + stamped)
+    assert (story.says(RULE) == "held") == excused
 
 
 def test_a_later_event_of_the_closed_node_does_not_renew_that_excuse():

@@ -8,7 +8,7 @@ from drainproof.judging.causes.base import Case, cause
 from drainproof.judging.rules.base import BATCH
 from drainproof.judging.rules.deadline_honoured import SOON
 from drainproof.judging.rules.marks import is_forced, window
-from drainproof.judging.rules.no_placement_on_ineligible import IN_FLIGHT
+from drainproof.judging.rules.no_placement_on_ineligible import was_in_flight
 from drainproof.judging.rules.pacing import Pacing
 
 _AT_ONCE = 0.1
@@ -77,13 +77,13 @@ def job_purged(case: Case) -> bool:
 
 @cause
 def collected_during_shutdown_delay(case: Case) -> bool:
-    """A task counts as pending during its delay, and a stopped, pending allocation is collected."""
+    """A stopped, pending allocation is collected: it is pending in a task's delay, and before a poststop."""
     return any(
         life.stopped
         and life.last.status == "removed"
         and not life.purged_before(life.last.at)
         and any(state.status == "pending" for state in life.states if state.at >= life.stopped.at)
-        and any(task.shutdown_delay for group in life.groups for task in group.tasks.values())
+        and any(t.shutdown_delay or t.hook == "poststop" for g in life.groups for t in g.tasks.values())
         for life in case.suspects
     )
 
@@ -187,5 +187,5 @@ def placed_after_the_drain_began(case: Case) -> bool:
     """By a plan that was checked before, and committed after, the drainer had listed the node's work."""
     if not (drain := case.drain):
         return False
-    until = drain.start.at + case.timeline.allow(IN_FLIGHT)
-    return any(drain.start.at < life.placed.at <= until for life in case.lives)
+    late = (life.placed for life in case.lives if life.placed.at > drain.start.at)
+    return any(was_in_flight(case.timeline, placed, drain.start) for placed in late)

@@ -182,3 +182,16 @@ def drained_work_not_counted(case: Case) -> bool:
         return False
     old, new = case.lives
     return bool(old.drained and old.stopped and old.stopped.at < new.placed.at and not new.placed.previous_id)
+
+
+@cause
+def stop_rejected_beside_a_failure(case: Case) -> bool:
+    """It was replaced and not stopped, while another of its job on its node had failed and was waiting."""
+    if not (case.lives and (mark := case.lives[0].drained)):
+        return False
+    old, lives = case.lives[0], case.timeline.lives_of(mark.job_key)
+    planned_at = next((new.placed.at for new in lives if new.placed.previous_id == mark.id), None)
+    if not planned_at or (old.stopped and old.stopped.at <= planned_at):
+        return False
+    states = (life.state_at(planned_at) for life in lives if life.placed.node_id == mark.node_id)
+    return any(state and (state.desired, state.status) == ("run", "failed") for state in states)

@@ -1,11 +1,17 @@
 from collections.abc import Iterator
 
-from drainproof.history.records import NodeState
+from drainproof.history.records import Allocation, NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
 # A plan is checked against the node, and committed a moment later.
 IN_FLIGHT = 0.1
+
+
+def was_in_flight(timeline: Timeline, placed: Allocation, closing: NodeState) -> bool:
+    """By the server's stamp if that is earlier, since a busy server takes its time to commit a plan."""
+    stamped_at = placed.modified_at + timeline.header.clock_skew if placed.modified_at else placed.at
+    return min(placed.at, stamped_at) - closing.at <= timeline.allow(IN_FLIGHT)
 
 
 @rule(
@@ -29,7 +35,7 @@ def no_placement_on_ineligible(timeline: Timeline) -> Iterator[Observation]:
             if life.placed.found:
                 continue
             closing = closed.get(life.placed.node_id)
-            if closing is None or record.at - closing.at <= timeline.allow(IN_FLIGHT):
+            if closing is None or was_in_flight(timeline, life.placed, closing):
                 yield HELD
                 continue
             node = timeline.node_at(closing.id, record.at) or closing
