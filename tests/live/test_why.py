@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from drainproof import cli, csi, eventually, managed_nodes
+from drainproof.nomad.survey import Survey
 
 
 def release(cluster, holder):
@@ -54,6 +55,24 @@ def test_no_room_and_then_safe(start, why, drainproof):
         "holders": [],
     }
     assert all(allocation.ended for allocation in job.allocations(on=source))
+
+
+def test_an_allocation_that_is_stopped_between_two_reads_is_not_said_to_wait(start, why, monkeypatch):
+    cluster = start(clients=1)
+    (node,) = cluster.nodes
+    job = cluster.run("service", count=2)
+    job.wait_healthy()
+    first_read, residents = [], Survey.residents
+
+    def stale(survey, node_id):
+        first_read[:] = first_read or residents(survey, node_id)
+        return list(first_read)
+
+    monkeypatch.setattr(Survey, "residents", stale)
+    why(node, "not-draining")
+    node.drain()
+
+    assert why(node, "no-room")["allocation"] != why(node, "stopping")["allocation"]
 
 
 def test_unhealthy_replacement(start, why):

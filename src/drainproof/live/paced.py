@@ -19,6 +19,7 @@ def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
     job = here.survey.job(key) or waiting[0].job
     allocations = [listed.state for listed in here.survey.allocations_of(key)]
     failures = here.survey.placement_failures(key)
+    leaving = {a.id for a in allocations if a.marked or not a.live}  # these were read later than `waiting`
     for name in dict.fromkeys(resident.state.group for resident in waiting):
         peers, group = [a for a in allocations if a.group == name], job.groups.get(name)
         if job.stopped or not group:
@@ -26,6 +27,9 @@ def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
         else:
             shared = _explain(here, group, peers, failures.get(name))
         for state in (resident.state for resident in waiting if resident.state.group == name):
+            if state.id in leaving:
+                yield Holder("stopping", "its turn has just come", state)
+                continue
             ends = shared.ends or here.at_the_deadline
             yield replace(shared, allocation=state, ends=ends, release=shared.release or stop_command(state))
 
