@@ -69,7 +69,7 @@ class Instance:
         return self.root / "per-alloc" / user / volume
 
     def attach(self, volume):
-        self.call("ControllerPublishVolume", volume_id=volume, node_id=self.node, usage=WRITER)
+        self.call("ControllerPublishVolume", volume_id=volume, node_id=f"host-{self.node}", usage=WRITER)
 
     def stage(self, volume):
         self.call("NodeStageVolume", volume_id=volume, staging_path=STAGING, usage=WRITER)
@@ -86,7 +86,7 @@ class Instance:
         self.call("NodeUnstageVolume", volume_id=volume, staging_path=STAGING)
 
     def detach(self, volume):
-        self.call("ControllerUnpublishVolume", volume_id=volume, node_id=self.node)
+        self.call("ControllerUnpublishVolume", volume_id=volume, node_id=f"host-{self.node}")
 
     def mount(self, volume):
         for step in self.attach, self.stage, self.publish:
@@ -223,6 +223,12 @@ def test_a_volume_cannot_be_attached_to_an_unknown_node(a, volume):
     assert a.refusal(a.call, "ControllerPublishVolume", **request) == "NOT_FOUND"
 
 
+def test_nomads_id_of_a_node_detaches_nothing(a, volume):
+    a.attach(volume)
+    a.call("ControllerUnpublishVolume", volume_id=volume, node_id=a.node)
+    assert a.storage.attached_to(volume) == a.node
+
+
 def test_a_volume_is_made_once_and_deleted_once_it_is_free(a):
     def create(size):
         return a.call("CreateVolume", name="../any text", capacity={"at_least": size}, usages=[WRITER]).volume
@@ -286,7 +292,7 @@ def test_a_slow_call_goes_on_once_its_delay_is_lifted(tmp_path):
 
 def test_a_stop_cuts_a_slow_call_short(start):
     node = start("stopped", role="node")
-    assert node.call("NodeGetInfo").node_id == "stopped"
+    assert node.call("NodeGetInfo").node_id == "host-stopped"
     assert node.refusal(node.call, "ControllerGetCapabilities") == "UNIMPLEMENTED"
     node.storage.set_fault("NodeGetCapabilities", delay=600)
     with ThreadPoolExecutor() as pool:

@@ -127,7 +127,7 @@ def test_a_drain_is_judged_through_the_proxy(tmp_path, drainproof, nomad):
         "vendor-client-1",
         "vendor-client-2",
     }
-    assert not any(note.node_id.startswith("vendor") for note in notes)
+    assert not any("vendor" in note.node_id for note in notes)
     assert list((tmp_path / "storage/volumes").iterdir()) == []
     saved = [file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert SECRET.encode() not in b"".join(saved)

@@ -27,6 +27,9 @@ _SINGLE_NODE_MODES = (1, 2)
 _MULTI_WRITER = 5
 _UNSUPPORTED = "these volumes are file systems, for a single node or for writers on many"
 
+# Real storage has names of its own for nodes, so it would show if Nomad sent its id in their place.
+_NAME_PREFIX = "host-"
+
 
 class Calls:
     """One method for each CSI call. `lacks` may hold "attach" and "stage", steps to do without."""
@@ -70,14 +73,14 @@ class Calls:
 
     def ControllerPublishVolume(self, request: Any) -> None:
         _check(request.usage)
-        self._storage.require_node(_given(request, "node_id"))
-        self._storage.attach(request.volume_id, request.node_id, shared=call_log.is_shared(request))
+        self._storage.require_node(node := _node_named(_given(request, "node_id")))
+        self._storage.attach(request.volume_id, node, shared=call_log.is_shared(request))
 
     def ControllerUnpublishVolume(self, request: Any) -> None:
-        self._storage.detach(request.volume_id, request.node_id)
+        self._storage.detach(request.volume_id, _node_named(request.node_id))
 
     def NodeGetInfo(self, _: Any) -> Fields:
-        return {"node_id": self._node}
+        return {"node_id": _NAME_PREFIX + self._node}
 
     def NodeGetCapabilities(self, _: Any) -> Fields:
         return _capabilities(*[call_log.STAGE_UNSTAGE] * self._stages)
@@ -123,6 +126,11 @@ class Calls:
             self._storage.detach(volume, self._node)
 
 
+def _node_named(name: str) -> str:
+    """Nomad's id of that node. No name stays none, and a foreign name gives an id that no node has."""
+    return name.removeprefix(_NAME_PREFIX) if name.startswith(_NAME_PREFIX) or not name else f"{name}?"
+
+
 def _capabilities(*numbers: int) -> Fields:
     return {"capabilities": [{"kind": {"type": number}} for number in numbers]}
 
@@ -151,7 +159,10 @@ class Instance:
         self._log = log
 
     def answer(self, call: str, request: Any, context: grpc.ServicerContext) -> Any:
-        subject = self._log.begin(call, call_log.subject(request))
+        subject = call_log.subject(request)
+        if "node_id" in subject:
+            subject["node_id"] = _node_named(request.node_id)
+        subject = self._log.begin(call, subject)
         try:
             response = self._perform(call, request)
         except Refusal as refusal:
