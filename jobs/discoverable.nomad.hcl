@@ -39,15 +39,6 @@ job "discoverable" {
         }
       }
 
-      # Without one of its own, Nomad would ask for Consul 1.8 or later.
-      dynamic "constraint" {
-        for_each = var.provider == "consul" ? [1] : []
-        content {
-          attribute = "${attr.consul.version}"
-          operator  = "is_set"
-        }
-      }
-
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH

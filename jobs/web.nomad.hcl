@@ -80,15 +80,6 @@ job "web" {
         SICK_WHILE = var.sick_while
       }
 
-      # Without one of its own, Nomad would ask for Consul 1.8 or later.
-      dynamic "constraint" {
-        for_each = var.provider == "consul" ? [1] : []
-        content {
-          attribute = "${attr.consul.version}"
-          operator  = "is_set"
-        }
-      }
-
       config {
         command = var.python
         args = ["-I", "-S", "-c", <<-PYTHON

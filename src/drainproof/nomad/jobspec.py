@@ -161,10 +161,10 @@ class JobSpec:
         self.data["Constraints"] = [*(self.data.get("Constraints") or ()), only_these]
 
     def accept_any_consul(self) -> None:
-        """Nomad asks for Consul 1.8 or later on behalf of each group that does not say which it needs."""
-        for group in self.data["TaskGroups"]:
-            any_consul = {"LTarget": "${attr.consul.version}", "Operand": "is_set"}
-            group["Constraints"] = [*(group.get("Constraints") or ()), any_consul]
+        """Nomad asks for Consul 1.8 or later for each group and task that does not say which it needs."""
+        any_consul = {"LTarget": "${attr.consul.version}", "Operand": "is_set"}
+        for owner in (*self.data["TaskGroups"], *self.tasks()):
+            owner["Constraints"] = [*(owner.get("Constraints") or ()), any_consul]
 
     def set_environment(self, name: str, value: str) -> None:
         for task in self.tasks():
