@@ -167,7 +167,7 @@ class Collector:
             planned={b.sha256: [r.scenario for r in results if r.build.sha256 == b.sha256] for b in builds},
             started_at=self._started_at,
             builds=builds,
-            setup=plan._setup(self._config),
+            setup=plan.setup(self._config),
             upgrade_from=harness.builds[start].sha256 if start else "",
             time_scale=harness.settings.time_scale,
             rules=tuple(sorted(rule.name for rule in harness.judge.rules)),

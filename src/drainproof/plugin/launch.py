@@ -12,7 +12,7 @@ import pytest
 
 from drainproof.backends import host, limits
 from drainproof.judging import known_issues
-from drainproof.plugin import selection
+from drainproof.plugin import options, selection
 from drainproof.support import places
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
@@ -93,7 +93,8 @@ class _Planner:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # An error in collecting is reported once by a lone process, and many times by workers.
         plan = _Plan() if session.testsfailed else _Plan(_workers(session))
-        plan.idle_files = sorted(self._files - {str(item.path) for item in session.items})
+        if not options.get(session.config, "shard"):  # to split the selection, a worker must read it all
+            plan.idle_files = sorted(self._files - {str(item.path) for item in session.items})
         with os.fdopen(self._pipe, "wb") as pipe:
             pipe.write(msgspec.json.encode(plan))
         os._exit(0)

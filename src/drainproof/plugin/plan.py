@@ -28,7 +28,7 @@ def result_for(item: pytest.Item) -> Result:
     return Result(
         scenario=selection.scenario_id(item),
         build=build,
-        setup=_setup(config),
+        setup=setup(config),
         attempt=selection.variant_of(item).attempt,
         core=item.get_closest_marker("core") is not None,
         ran=False,
@@ -59,7 +59,7 @@ def receive(path: Path) -> Plan:
         path.unlink()
 
 
-def _setup(config: pytest.Config) -> str:
+def setup(config: pytest.Config) -> str:
     backend = (
         "attached" if getattr(config.option, "drainproof_attach", None) else options.get(config, "backend")
     )

@@ -38,7 +38,7 @@ def keep_own(
     seconds: dict[pytest.Item, float],
 ) -> None:
     """Leaves this shard's part in `items`. `names` has every test, and `seconds` the scenarios among them."""
-    if not items or _is_look_ahead(config):
+    if not items:
         return
     index, count = options.get(config, "shard")
     costs: dict[str, float] = defaultdict(float)
@@ -52,15 +52,6 @@ def keep_own(
         digest = hashlib.sha256(selection.encode()).hexdigest()[:16]
         size = len({(item.path, item.nodeid) for item in items if item in seconds})
         _announce(config, Shard(index=index, count=count, selection=digest, size=size))
-
-
-def _is_look_ahead(config: pytest.Config) -> bool:
-    """`drainproof run` first collects to find the files that no worker need read.
-
-    A worker must read those of the other shards too, or it would split another selection.
-    """
-    by_command = config.pluginmanager.has_plugin("drainproof.plugin.bundled")
-    return bool(by_command and config.option.collectonly and config.invocation_params.plugins)
 
 
 def _announce(config: pytest.Config, shard: Shard) -> None:
