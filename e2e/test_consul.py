@@ -61,17 +61,19 @@ def test_a_client_that_was_down_when_its_drain_began_deregisters_its_services(cl
 
 
 @pytest.mark.parametrize("fault", ["kill", "stop"])
-def test_a_consul_agent_that_missed_the_drain_does_not_bring_its_services_back(cluster, fault):
+def test_a_consul_agent_that_missed_the_drain_is_told_of_it(cluster, fault):
+    """It comes back with its old services, and may list them again until Nomad's next attempt."""
     source, spare = cluster.nodes
     job = listed_service(cluster, source)
+    (old,) = job.allocations()
     getattr(source.consul, fault)()
 
     source.drain().wait_complete()
     source.consul.start()
 
+    with promise("deregistration-is-tried-again"):
+        eventually(lambda: not source.consul.holds(old), timeout=20)
     check_only_the_replacement_is_listed(job, spare)
-    with promise("drained-service-stays-away"):
-        consistently(lambda: len(job.services()) == 1, duration=4)
 
 
 @pytest.mark.parametrize("level", ["group", pytest.param("task", marks=pytest.mark.nomad(seconds=40))])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from drainproof import premise, promise
+from drainproof import eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(
     clients=1, needs=["faults"], since="1.5.4", exercises="stays-closed", seconds=11
@@ -151,6 +151,8 @@ def test_a_client_that_loses_the_servers_still_waits_for_its_tasks_and_no_others
     cluster.run("system", on=leaving).wait_healthy(on=leaving)
     (work,) = cluster.run("batch", on=leaving, seconds=11).wait_healthy(on=leaving)
     shut_down(leaving)
+    with premise("the client has heard that its drain began"):  # if not, it gives up at once
+        eventually(lambda: "monitoring self-drain" in leaving.agent.log())
 
     cluster.servers[0].kill()
 

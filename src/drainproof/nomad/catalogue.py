@@ -40,6 +40,10 @@ class Catalogue:
             return any((check["CheckID"], check["Status"]) == ("serfHealth", "passing") for check in checks)
         return False
 
+    def own_allocations(self) -> set[str]:
+        """Those whose services this agent holds itself. The catalogue may be behind."""
+        return {owner[1] for id_ in self._get("agent/services")[0] if (owner := _OF_AN_ALLOCATION.match(id_))}
+
     def await_change(self, path: str, index: str) -> str:
         return self._get(path, index=index, wait=f"{_WAIT}s")[1]
 

@@ -5,7 +5,8 @@ import signal
 from drainproof.backends.consul import Consul
 from drainproof.errors import BadInput
 from drainproof.history.outages import consul_of
-from drainproof.history.records import FaultName
+from drainproof.history.records import Allocation, FaultName
+from drainproof.nomad.catalogue import Catalogue
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
 
@@ -28,6 +29,10 @@ class ConsulAgent:
         if not self._context.backend.consul:
             raise BadInput('this cluster has no Consul: use @pytest.mark.nomad(profile="consul")')
         return self._context.backend.consul
+
+    def holds(self, allocation: Allocation) -> bool:
+        """Whether it has a service of that allocation, which it may yet put into the catalogue."""
+        return allocation.id in Catalogue(self._consul.address(self.name)).own_allocations()
 
     def kill(self) -> None:
         """Sends SIGKILL, and waits for its exit. The catalogue keeps its services."""
