@@ -13,6 +13,8 @@ from drainproof.nomad.endpoint import quiet_environment
 
 _LABELLED_BLOCKS = ("plugin", "host_volume", "host_network")
 _NO_SOCKET = "unix:///nonexistent/drainproof.sock"
+# On so small a heap, Go's default has agents and executors spend a tenth of a run's CPU on garbage.
+_SMALL_HEAP = {"GOGC": "400"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +39,8 @@ class Location:
 
 def environment(profile: Profile) -> dict[str, str]:
     # A client tries Docker even when the driver is not allowed.
-    return quiet_environment() | ({} if "docker" in profile.drivers else {"DOCKER_HOST": _NO_SOCKET})
+    no_docker = {} if "docker" in profile.drivers else {"DOCKER_HOST": _NO_SOCKET}
+    return quiet_environment() | no_docker | _SMALL_HEAP
 
 
 def common(location: Location, profile: Profile) -> Config:
