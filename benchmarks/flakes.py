@@ -57,7 +57,8 @@ def run_once(arguments, watch_memory):
 
 def leftovers():
     found = {f"folder {path}" for path in Path(tempfile.gettempdir()).glob("drainproof-*")}
-    found |= {f"cgroup {path}" for path in Path("/sys/fs/cgroup").glob("*/nomad*")}
+    for name in "drainproof-*", "nomad*":
+        found |= {f"cgroup {path}" for path in Path("/sys/fs/cgroup").rglob(name)}
     found |= {
         f"mount {m.mountpoint}" for m in psutil.disk_partitions(all=True) if "drainproof-" in m.mountpoint
     }

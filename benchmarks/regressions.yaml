@@ -599,4 +599,5 @@ CSI:
   - change: The controller is asked to detach a volume from Nomad's node ID instead of the plugin's node ID
     batch: 3
     missed_at_first: true
-    caught_by: []
+    caught_by:
+      - e2e/test_csi_ordering.py::test_every_kind_of_claim_is_released

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from drainproof.judging import known_issues, rules
 from drainproof.plugin import selection
@@ -68,6 +69,16 @@ def test_the_contract_names_every_suite_and_no_other():
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_quick_selection_and_its_labels_name_scenarios_that_exist(pytester):
+    items, _ = pytester.inline_genitems(places.SUITES, "--import-mode=importlib")
+    areas = yaml.safe_load((ROOT / "benchmarks" / "regressions.yaml").read_text())
+    labels = {scenario for area in areas.values() for change in area for scenario in change["caught_by"]}
+
+    assert labels - {selection.scenario_id(item) for item in items} == set()
+    marked = {selection.scenario_id(item) for item in items if item.get_closest_marker("quick")}
+    assert marked == selection.quick_scenarios() != set()
 
 
 def test_every_bundled_scenario_names_a_rule_to_exercise(pytester):

@@ -19,7 +19,7 @@ def main(arguments: list[str]) -> int:
     parser = parser_for("run", __doc__)
     parser.usage = "%(prog)s [options] [FILE...]"
     parser.epilog = (
-        "It also takes pytest's arguments, such as -m core, -k NAME and -n N: see `pytest --help`."
+        "It also takes pytest's arguments, such as -m quick, -k NAME and -n N: see `pytest --help`."
     )
     options.add(parser.add_argument)
     parser.add_argument(

@@ -39,6 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "nomad(clients=2, ...): what a drainproof scenario needs of its cluster"
     )
     config.addinivalue_line("markers", "core: the headline case of one of drainproof's six core suites")
+    config.addinivalue_line("markers", "quick: one of the bundled scenarios that catch most for their time")
     config.addinivalue_line(
         "markers", "opt_in: a drainproof scenario that runs only when -m or its path names it"
     )
@@ -67,6 +68,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         from drainproof.plugin import selection
 
         selection.multiply(metafunc)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if _is_scenario(item):
+        from drainproof.plugin import selection
+
+        selection.mark_if_quick(item)
 
 
 @pytest.hookimpl(trylast=True)

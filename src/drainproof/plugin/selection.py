@@ -73,6 +73,17 @@ def scenario_id(item: pytest.Item) -> str:
     return f"{file}::{name}"
 
 
+def mark_if_quick(item: pytest.Item) -> None:
+    if item.path.is_relative_to(places.BUNDLE) and scenario_id(item) in quick_scenarios():
+        item.add_marker("quick")
+
+
+@cache
+def quick_scenarios() -> frozenset[str]:
+    lines = (places.FIXTURES / "quick.txt").read_text().splitlines()
+    return frozenset(line for line in lines if not line.startswith("#"))
+
+
 def needs_of(item: pytest.Item) -> Needs:
     """From the test's `nomad` markers and its module's; the closest wins."""
     markers = list(item.iter_markers("nomad"))
