@@ -14,6 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from drainproof import BadInput
+from drainproof.backends.settings import Settings
 from drainproof.explore import behaviours, scenario_file
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries
@@ -21,7 +22,7 @@ from drainproof.explore.generate import FAULTS, MOST_ACTIONS, MOST_JOBS, generat
 from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.mutate import mutate
 from drainproof.explore.player import Trace
-from drainproof.explore.runner import Attempt
+from drainproof.explore.runner import Attempt, Runner, each_of
 from drainproof.explore.schedule import DEFAULTS, Event, JobType, Schedule, Step, Verb
 from drainproof.explore.script import call
 from drainproof.explore.search import Search
@@ -30,6 +31,8 @@ from drainproof.explore.shrinking import shrink_all
 from drainproof.history.file import History
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.judge import Judge
+from drainproof.nomad import build
 
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = History.load(SAMPLES / "run-v1" / "kill-timeout" / "history.jsonl")
@@ -244,6 +247,20 @@ def test_a_finding_shows_again_as_a_scenario_and_by_its_reports_commands(drainpr
     assert done.returncode == 1 and "purged-mid-drain" in done.output, done.output
     assert re.search(r'"Name":"client-1".*"Drain":true', output), output
     assert "never saw" not in output
+
+
+def test_an_interruption_waits_until_the_attempt_in_hand_is_dealt_with(tmp_path):
+    runner = Runner(Settings(), build.resolve(build.PINNED), Judge.load(), 1, tmp_path)
+    schedule = Schedule(clients=1, steps=(Step(do="drain", node=1),))
+    attempts = runner.run(each_of([schedule] * 2))
+    attempt = next(attempts)
+
+    runner.interrupted.set()
+
+    assert (attempt.folder / "history.jsonl").exists()
+    with pytest.raises(KeyboardInterrupt):
+        next(attempts)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_ctrl_c_keeps_what_was_found_and_leaves_no_cluster(tmp_path, state_dir):

@@ -41,7 +41,8 @@ def main(arguments: list[str]) -> int:
     nomad = build.resolve(given.nomad or build.default_spec())
     found = Discoveries(_make(given.artifacts), judge.excuse_known)
     runner = Runner(Settings(time_scale=given.time_scale), nomad, judge, given.workers, found.folder)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: runner.interrupted.set())
     _say(str(nomad))
 
     try:

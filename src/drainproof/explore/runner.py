@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -26,6 +26,8 @@ from drainproof.nomad.build import Build
 from drainproof.running.trial import Trial
 
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
+
+_TICK = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,13 @@ class Runner:
     judge: Judge
     workers: int
     folder: Path  # for the attempts under way
+    interrupted: threading.Event = field(default_factory=threading.Event)
 
     def run(self, source: Source, limit: float = math.inf) -> Generator[Attempt, None, None]:
         """Yields attempts as they finish. It asks for a schedule only when a worker is free.
 
-        After `limit` seconds it abandons those that are under way.
+        After `limit` seconds it abandons those that are under way. Once `interrupted` is set, it raises
+        KeyboardInterrupt between two attempts, where no file is half written.
         """
         abort, give_up = threading.Event(), time.monotonic() + limit
         with ExitStack() as stack:
@@ -71,12 +75,14 @@ class Runner:
             stack.callback(abort.set)  # before the pool waits for its workers
             running: set[Future[Attempt]] = set()
             while (left := give_up - time.monotonic()) > 0:
+                if self.interrupted.is_set():
+                    raise KeyboardInterrupt
                 while len(running) < self.workers and (schedule := source()):
                     folder = Path(tempfile.mkdtemp(dir=scratch))
                     running.add(pool.submit(self._attempt, schedule, folder, abort))
                 if not running:
                     return
-                done, running = wait(running, min(left, 3600), FIRST_COMPLETED)
+                done, running = wait(running, min(left, _TICK), FIRST_COMPLETED)
                 for future in done:
                     yield future.result()
                     shutil.rmtree(future.result().folder)
