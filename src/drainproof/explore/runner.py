@@ -27,7 +27,7 @@ from drainproof.running.trial import Trial
 
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
 
-_TICK = 0.2
+_TICK = 0.2  # how soon an interruption is noticed
 
 
 @dataclass(frozen=True)
