@@ -95,6 +95,13 @@ def test_ignore_system_spares_system_jobs_at_the_deadline():
     assert forgotten.says(RULE) == [{"fault": "not-stopped", "job_type": "system"}]
 
 
+@pytest.mark.parametrize(("changed_at", "spared"), [(10.1, True), (8, False)])
+def test_a_deadline_that_has_fired_keeps_the_terms_that_it_had(changed_at, spared):
+    story = draining("system", deadline=10, ignore_system=True).drain(changed_at, "a", deadline=10)
+    verdict = story.complete(11, "a", by_deadline=True).says(RULE)
+    assert verdict == ("not exercised" if spared else [{"fault": "not-stopped", "job_type": "system"}])
+
+
 def test_a_paused_scheduler_excuses_the_stop_but_not_the_completion():
     def paused():
         return draining("service", deadline=10).fault(5, "pause-scheduler").fault(30, "resume-scheduler")

@@ -55,6 +55,12 @@ def test_the_drainer_cannot_know_of_a_failure_after_it_has_decided(failed_at, ve
     assert three().end(failed_at, "z", "failed").mark(10, "x").says(RULE) == verdict
 
 
+@pytest.mark.parametrize(("forced_at", "verdict"), [(7.6, "held"), (7.4, TOO_FAST)])
+def test_nor_of_work_that_another_nodes_deadline_ends(forced_at, verdict):
+    story = three(nodes="aab").drain(forced_at - 1, "b", force=True).evict(forced_at, "z")
+    assert story.mark(10, "x").says(RULE) == verdict
+
+
 @pytest.mark.parametrize(("scaled_at", "verdict"), [(7, "held"), (6, TOO_FAST)])
 def test_nor_of_a_new_count(scaled_at, verdict):
     assert three().job("web", at=scaled_at, count=9, version=1).mark(10, "x").says(RULE) == verdict

@@ -174,3 +174,24 @@ def finished(kind="batch", status="complete"):
 )
 def test_runs_once(story, verdict):
     assert story.says("runs-once") == verdict
+
+
+def test_only_work_that_failed_before_its_stop_may_be_tried_again():
+    failed_first = finished(status="failed").drain(0, "a", force=True).evict(1.1, "old")
+    stopped_first = Story(version=2).job("j", "batch").running("old", "j", "a", slot=0)
+    stopped_first.drain(0, "a", force=True).evict(1, "old").end(2, "old", "failed")
+
+    assert failed_first.place(6, "new", "j", "b", slot=0).says("runs-once") == "not exercised"
+    assert stopped_first.place(6, "new", "j", "b", slot=0).says("runs-once") == [
+        {"work": "drained", "job_type": "batch"}
+    ]
+
+
+def test_a_job_that_is_registered_after_its_collection_is_new_work():
+    again = [{"work": "finished", "job_type": "batch"}]
+    for story, verdict in [
+        (finished().fault(2, "gc").act(3, "run", "j"), "not exercised"),
+        (finished().fault(2, "gc").act(3, "run", "other").job("other", at=3.1), again),
+        (finished().act(3, "run", "j"), again),
+    ]:
+        assert story.place(4, "new", "j", "b", slot=0).says("runs-once") == verdict

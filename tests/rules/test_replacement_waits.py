@@ -35,6 +35,11 @@ def test_a_link_to_an_allocation_that_was_deleted_is_a_case_of_its_own():
     assert replaced(story, 4, previous_id="old").says(RULE) == overlap("removed")
 
 
+def test_a_deletion_after_the_replacements_start_did_not_let_it_start():
+    story = evicted().change(4.5, "old", status="removed").note(5, "old", "exit")
+    assert replaced(story, 4).says(RULE) == overlap("none")
+
+
 def test_an_old_task_that_never_ends_overlaps():
     assert replaced(evicted(), 4).says(RULE, until=6.1) == overlap("none")
     assert replaced(evicted(), 4).says(RULE, until=5.9) == "held"

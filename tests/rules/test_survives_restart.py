@@ -55,6 +55,11 @@ def test_what_may_happen_meanwhile(story):
     assert story.says("survives-restart") == "held"
 
 
+def test_a_cancel_may_be_overtaken_by_the_clients_own_drain():
+    story = restarted(draining()).act(2.1, "cancel-drain", "a").drain(2.2, "a", deadline=60).cancel(2.3, "a")
+    assert story.says("survives-restart") == "held"
+
+
 def test_tasks_are_not_judged_where_they_die_with_their_client_or_were_given_up():
     assert restarted(backend="docker").note(4, "x", "signal").says("survives-restart") == "not exercised"
     lost = restarted().change(2.5, "a", status="down").change(3.5, "a", status="ready").note(4, "x", "signal")

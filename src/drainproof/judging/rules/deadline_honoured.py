@@ -5,7 +5,7 @@ from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.records import DrainSpec, NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import BATCH, FLAG, HELD, JOB_TYPES, Observation, Violation, rule
-from drainproof.judging.rules.marks import is_forced, window
+from drainproof.judging.rules.marks import is_forced, terms_before, window
 
 # Nomad postpones a deadline to the latest of the other deadlines that follow it this closely.
 MERGE = 5.0
@@ -80,11 +80,12 @@ def _not_late(
             late=(fires, due),
             drain=drain,
         )
-    elif drain.completed and update is drain.updates[-1]:
+    elif drain.end and drain.completed and update is drain.updates[-1]:
+        spares_system = any(terms.ignore_system for terms in terms_before(timeline, drain.end))
         due = timeline.due(drain.ended_at, timeline.allow(SOON), scheduler=True)
         for life in timeline.lives_in(drain):
             state = life.state_at(min(due, timeline.end.at))
-            if state is None or life.lost or (life.job_type == "system" and spec.ignore_system):
+            if state is None or life.lost or (life.job_type == "system" and spares_system):
                 continue
             if not state.live:
                 yield HELD

@@ -8,7 +8,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline, within
 from drainproof.judging.rules.base import BATCH
-from drainproof.judging.rules.marks import window
+from drainproof.judging.rules.marks import is_forced, window
 
 
 def paced_groups(timeline: Timeline) -> list[list[Life]]:
@@ -30,8 +30,9 @@ class Pacing:
 
     def _stay(self, life: Life) -> Iterator[tuple[float, float]]:
         if health := life.first(lambda state: state.healthy is not None):
-            gone = life.first(lambda state: not state.live or (state.marked and life.by_hand))
-            marked_at = life.drained.at if life.drained else float("inf")
+            paced = life.drained if life.drained and not is_forced(self._timeline, life.drained) else None
+            gone = life.first(lambda state: not state.live or (state.marked and not paced))
+            marked_at = paced.at if paced else float("inf")
             noticed_at = self._timeline.due(gone.at, window(self._timeline)) if gone else float("inf")
             if health.at < (until := min(marked_at, noticed_at)):
                 yield health.at, until

@@ -3,6 +3,7 @@ from itertools import pairwise
 
 from drainproof.history import replacements
 from drainproof.history.lives import Life
+from drainproof.history.records import Action, Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
@@ -15,7 +16,8 @@ from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violatio
 def runs_once(timeline: Timeline) -> Iterator[Observation]:
     """Sysbatch work counts for each node, and returns to one that it was drained from before it finished.
 
-    Except after its job was changed, stopped or registered again, and work that was stopped by hand.
+    Except after its job was changed, stopped or registered again, work that was stopped by hand, and work
+    that failed before it was told to stop.
     """
     for lives in replacements.namesakes(timeline):
         for old, new in pairwise([*lives, None]):
@@ -23,7 +25,7 @@ def runs_once(timeline: Timeline) -> Iterator[Observation]:
                 continue
             if new is None:
                 yield HELD
-            elif not (new.placed.found or _was_asked_for(old, new)):
+            elif not (new.placed.found or _was_asked_for(timeline, old, new)):
                 label = timeline.label
                 yield Violation(
                     f"{label(new.placed.id)} ran the {work} work of {label(old.placed.id)} again",
@@ -43,9 +45,16 @@ def _fate(life: Life) -> str | None:
         and not life.ended.marked
     ):
         return "finished"
-    return "drained" if life.drained and life.stopped and life.job_type == "batch" else None
+    if not (life.drained and life.stopped and life.job_type == "batch"):
+        return None
+    failed_first = life.ended and life.ended.status == "failed" and life.ended.at < life.stopped.at
+    return None if failed_first else "drained"
 
 
-def _was_asked_for(old: Life, new: Life) -> bool:
+def _was_asked_for(timeline: Timeline, old: Life, new: Life) -> bool:
     first, *later = old.jobs_until(new.placed.at)
-    return any(job.stopped or job.version != first.version for job in later)
+    # Old releases collect a job without an event, and the next one of its name has version 0 again.
+    actions = timeline.between(Action, old.last.at, new.placed.at)
+    registered = any((action.name, action.target) == ("run", old.placed.job_id) for action in actions)
+    collected = any(fault.name == "gc" for fault in timeline.between(Fault, old.placed.at, new.placed.at))
+    return (collected and registered) or any(job.stopped or job.version != first.version for job in later)

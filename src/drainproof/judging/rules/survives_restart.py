@@ -29,17 +29,18 @@ def survives_restart(timeline: Timeline) -> Iterator[Observation]:
         for outage in timeline.outages_during(start.at, start.at):
             for node_id in timeline.ids_of(start.agent) if outage.agent == start.agent else ():
                 states = timeline.node_during(node_id, outage.start, outage.end)
-                yield from _judge_node(timeline, start, states)
+                yield from _judge_node(timeline, start, outage, states)
                 if timeline.header.backend == "local" and all(state.status == "ready" for state in states):
                     for life in timeline.lives_on(node_id, outage.start):
                         yield from _judge_tasks(timeline, start, outage, life)
 
 
-def _judge_node(timeline: Timeline, start: Fault, states: list[NodeState]) -> Iterator[Observation]:
+def _judge_node(
+    timeline: Timeline, start: Fault, outage: Outage, states: list[NodeState]
+) -> Iterator[Observation]:
     for before, after in pairwise(states):
-        if any(
-            action.name in _ASKS for action in timeline.between(Action, min(before.at, start.at), after.at)
-        ):
+        # A client that drains itself changes its node too, perhaps between a request and its effect.
+        if any(a.name in _ASKS for a in timeline.between(Action, min(before.at, outage.start), after.at)):
             continue
         completed = after.last_drain and after.last_drain.status == "complete"
         if before.drain and not after.drain and not completed and after.status != "purged":

@@ -69,7 +69,9 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
             yield HELD
         else:
             message = f"the drain of {node} completed without stopping {label}"
-            yield Violation(message, [drain.start, drain.end], {"fault": "left-running"})
+            yield Violation(
+                message, [drain.start, drain.end], {"fault": "left-running"}, drain=drain, lives=[life]
+            )
 
 
 def _eviction(life: Life) -> Allocation | None:
