@@ -4,12 +4,13 @@ import json
 import queue
 import socketserver
 import threading
+import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from drainproof import Inconclusive, eventually
-from drainproof.history.records import NodeState
+from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.recorder import Recorder
 
@@ -116,3 +117,23 @@ def test_an_event_that_cannot_be_read_is_a_gap(record):
 def test_a_refusal_is_not_an_empty_history(record, answer, message):
     with pytest.raises(Inconclusive, match=f"cannot record a history: .*{message}"):
         record(answer)
+
+
+@pytest.mark.parametrize("by", ["purge", "gc"])
+def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived(by):
+    recorder, now = Recorder(lambda: None, lambda _: True), time.time()
+    names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n"}
+    listed = [Allocation(at=now - 9, index=1, desired="stop", status="running", **names)]
+    recorder.keep(*listed)
+    recorder.add(Fault(at=now - 8, name="gc"))
+    recorder.watch_removals(listed.copy)
+
+    if by == "purge":
+        recorder.keep(JobState(at=now, index=2, id="j", type="batch", version=0, stopped=True, purged=True))
+    else:
+        recorder.add(Fault(at=now, name="gc"))
+    listed.clear()
+    recorder.watch_removals(listed.copy)
+    recorder.stop()
+
+    assert (recorder.latest(Allocation)["x"].status, recorder.latest(Allocation)["x"].at) == ("removed", now)

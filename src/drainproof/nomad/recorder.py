@@ -45,6 +45,7 @@ class Recorder:
         self._stopping = threading.Event()
         self._follower: Follower | None = None
         self._watching_removals = False
+        self._listed_at = 0.0
 
     def start(self, nodes: list[NodeState]) -> None:
         """Begins with the nodes as they are, and goes on with every event after them."""
@@ -110,19 +111,21 @@ class Recorder:
         unfinished = {
             allocation.id for allocation in self.latest(Allocation).values() if not allocation.ended
         }
+        listed_before, self._listed_at = self._listed_at, time.time()
         missing = unfinished - {allocation.id for allocation in listed()} if unfinished else set()
         for allocation in self.latest(Allocation).values():
-            if allocation.id in missing and not allocation.ended:
-                causes = [
-                    job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key
-                ]
-                causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
-                # A collection takes a moment, in which the allocation may have had one more event.
-                if causes := [at for at in causes if at > allocation.at - _COLLECTING]:
-                    self.keep(
-                        replace(allocation, at=max(min(causes), allocation.at + 1e-6), status="removed")
-                    )
-                    self.changed.set()
+            gone = allocation.id in missing and not allocation.ended
+            if gone and (at := self._removed_at(allocation, listed_before)):
+                self.keep(replace(allocation, at=max(at, allocation.at + 1e-6), status="removed"))
+                self.changed.set()
+
+    def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
+        """The time of the purge, or else of the first collection, that it is not known to have outlived."""
+        causes = [job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key]
+        causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+        # A collection takes a moment, in which the allocation may have had one more event, or been listed.
+        causes = [at for at in causes if at > allocation.at - _COLLECTING]
+        return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=None))
 
     def note_gap(self, reason: str) -> None:
         if not self.gap:
