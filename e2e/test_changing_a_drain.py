@@ -79,6 +79,22 @@ def test_a_cancelled_forced_drain_does_not_end_the_next_drain(cluster, node, wor
         consistently(lambda: patient.running, duration=3)
 
 
+@pytest.mark.nomad(exercises="stays-closed", seconds=13)
+def test_a_cancelled_forced_drain_leaves_the_node_its_system_job(cluster, node, work):
+    system = cluster.run("system")
+    (allocation,) = system.wait_healthy()
+    forced = node.drain(force=True)
+    time.sleep(0.2)  # as above
+
+    forced.cancel()
+
+    with premise("the forced drain had not yet acted"):
+        assert not cluster.life_of(allocation).marked
+    time.sleep(2)  # by now it has, if it is going to
+    with promise("system-job-stays-or-returns"):
+        system.wait_running(timeout=7)
+
+
 @pytest.mark.parametrize("via", ["cli", "api"])
 def test_a_draining_node_cannot_be_made_eligible(node, work, via):
     drain = node.drain()

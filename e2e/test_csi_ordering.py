@@ -222,6 +222,24 @@ def test_garbage_collection_leaves_a_stopping_task_its_volume(cluster, slow):
     drain.wait_complete()
 
 
+def test_a_purge_leaves_a_stopping_task_its_volume(cluster):
+    source, spare = cluster.nodes
+    plugin = csi.run_plugin(cluster)
+    job, old = start_writer(plugin, [plugin.create_volume()], source, stop_seconds=5)
+    other, _ = start_writer(plugin, [plugin.create_volume()], spare)
+    source.drain(ignore_system=True)
+    with premise("the task is stopping"):
+        eventually(lambda: cluster.life_of(old).task.signalled_at)
+
+    job.stop(purge=True)
+    other.stop()  # any release has the servers look at every volume
+
+    other.wait_ended()
+    with premise("the task outlasts that release"):
+        consistently(lambda: not cluster.life_of(old).task.exited_at, duration=1)
+    eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
+
+
 @pytest.mark.nomad(seconds=24)
 def test_each_step_of_a_release_is_tried_until_it_succeeds_and_the_replacement_waits_for_that(cluster):
     """The plugin is left running, so that nothing cuts the retries short."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drainproof import consistently, csi, eventually, promise
+from drainproof import consistently, csi, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(
     clients=1, needs=["faults", "loopback"], exercises="survives-restart", seconds=12
@@ -100,3 +100,19 @@ def test_a_task_keeps_its_volume_and_then_releases_it(cluster):
     with promise("restored-volume-moves"):
         job.wait_healthy(on=spare)
         assert "NodeUnstageVolume" in volume.steps(on=source)
+
+
+@pytest.mark.nomad(clients=2, exercises="stays-closed", seconds=14)
+def test_a_waiting_replacement_does_not_keep_its_client_from_stopping(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("stubborn", on=source, kill_timeout="30s")
+    job.wait_healthy(on=source)
+    source.drain()
+    with premise("the replacement has reached its client"):
+        (new,) = eventually(lambda: job.allocations(on=spare))
+        eventually(lambda: new.id in spare.agent.log())
+
+    spare.agent.stop()
+
+    with promise("stops-while-a-replacement-waits"):
+        spare.agent.wait_exit(timeout=8)

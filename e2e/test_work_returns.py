@@ -67,6 +67,24 @@ def test_work_returns_while_a_canary_awaits_promotion(cluster):
         job.wait_running(on=spare, count=2, timeout=7)
 
 
+@pytest.mark.nomad(seconds=14)
+def test_work_returns_after_a_failed_deployment(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("custom")
+    job.wait_healthy()
+    job.update(release=2, groups={"app": {"canary": 1}})
+    with premise("a canary awaits promotion"):
+        eventually(lambda: any(a.canary for a in job.running()))
+    job.fail_deployment()
+    node.drain(force=True).wait_complete()
+    job.wait_ended()
+
+    node.set_eligible(True)
+
+    with promise("returns-after-a-failed-deployment"):
+        job.wait_running(timeout=7)
+
+
 def finished_on_one_node(cluster):
     """Sysbatch work that has finished and been collected on the first node, and still runs on the second."""
     done, busy = cluster.nodes

@@ -136,7 +136,20 @@ def stopped_during_the_drain(history):
     )(history)
 
 
+def reopened_after_the_stop(history):
+    timeline = Timeline(history)
+    (drain,), stopped_at = (
+        timeline.drains,
+        max(life.stopped.at for life in timeline.lives.values() if life.stopped),
+    )
+    reopened = replace(timeline.nodes[drain.node_id][-1], at=stopped_at + 0.1)
+    closed = changed(NodeState, lambda node: node.at > drain.start.at, eligible=False)(history)
+    return History(history.header, sorted([*closed.records, reopened], key=lambda r: r.at), history.end)
+
+
 NO_FAULT = without(Fault)
+NOTHING_FAILED = changed(Allocation, lambda a: a.status == "failed", status="complete")
+FAILED_UNMARKED = changed(Allocation, lambda a: a.status == "failed", marked=False)
 NOT_LOGGED = without(AgentNote)
 NOT_LINKED = changed(Allocation, previous_id=None)
 NO_CANARY = changed(Allocation, canary=False)
@@ -223,17 +236,39 @@ NEAR_MISSES = {
     "shared-volume-detached-early": changed(CsiNote, shared=False),
     "second-kill-finds-no-cgroup": NOT_LOGGED,
     "self-drain-without-servers": NOT_LOGGED,
-    "failed-neighbour-blocks-the-stop": changed(
-        Allocation, lambda a: a.status == "failed", status="complete"
-    ),
+    "failed-neighbour-blocks-the-stop": NOTHING_FAILED,
     "placed-behind-the-drainer": placed_in_good_time,
     "task-service-outlives-reboot": without(Fault, lambda fault: fault.agent == "client-1"),
+    "cancelled-force-stops-system-job": reopened_after_the_stop,
+    "failed-deployment-places-nothing": changed(Deployment, status="successful"),
+    "purged-task-loses-volume": NOT_PURGED,
+    "waiting-replacement-blocks-shutdown": NOT_LINKED,
+    "stopped-replacement-runs-poststop": every_task(hook=None),
+    "detach-skipped-without-controller": never_told_to_stop("csi-plugin"),
+}
+
+# Other ways in which an issue shows, each with a recording of its own.
+OTHER_SHAPES = {
+    ("8671", "no-canary-placed"): changed(Deployment, unpromoted=False),
+    ("failed-neighbour-blocks-the-stop", "no-room"): NOTHING_FAILED,
+    ("overlapping-drains", "not-marked"): FAILED_UNMARKED,
+    ("overlapping-drains", "own-node"): FAILED_UNMARKED,
+    ("overlapping-drains", "purged"): changed(Allocation, lambda a: a.status == "removed", status="complete"),
+    ("poststop-after-completion", "replaced"): NOTHING_FAILED,
+    ("purged-task-outlives-drain", "plugin"): NOT_PURGED,
+    ("stale-deadline", "left-running"): changed(NodeState, lambda node: node.drain, drain=DrainSpec()),
+    ("sysbatch-ends-mid-drain", "second-drain"): changed(Allocation, lambda a: not a.ended, marked=False),
 }
 
 
 @pytest.mark.parametrize("issue", [issue.id for issue in known_issues.bundled()])
 def test_its_symptom_without_its_cause_fails(issue):
     check_near_miss(issue, f"bug-{issue}.jsonl", NEAR_MISSES[issue])
+
+
+@pytest.mark.parametrize(("issue", "shape"), OTHER_SHAPES)
+def test_so_does_each_of_its_other_symptoms(issue, shape):
+    check_near_miss(issue, f"bug-{issue}-{shape}.jsonl", OTHER_SHAPES[issue, shape])
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,13 @@ def test_two_namespaces_jobs_of_one_name_are_two_jobs():
     story = Story().job("web", count=2).running("x", "web", "a").running("y", "web", "a")
     story.job("web", "system", at=-14, namespace="other").drain(0, "a").evict(1, "x").evict(1, "y")
     assert story.says("max-parallel") == [{"earlier_mark_pending": False}]
+
+
+@pytest.mark.parametrize(("target", "excused"), [("x", True), ("another", False)])
+def test_a_signal_by_hand_counts_if_the_allocation_is_deleted_before_its_client_reports_it(target, excused):
+    story = Story(version=2).job("j", tasks=DELAYED).running("x", "j", "a").stop(1, "x")
+    story.act(2, "signal-allocation", target).note(2.1, "x", "signal").note(2.2, "x", "exit")
+
+    verdict = story.change(2.3, "x", status="removed").says("kill-timeout")
+
+    assert verdict == ("held" if excused else [{"fault": "signalled-early"}])

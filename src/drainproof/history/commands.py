@@ -1,13 +1,13 @@
-"""In a history of version 1, only the scenario's command lines tell what was done by hand."""
+"""What was done by hand, where only the scenario's own actions tell."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from drainproof.history.lives import Life
 from drainproof.history.records import Action
 
 
 def apply(actions: Iterable[Action], lives: Iterable[Life]) -> None:
-    """Tells each life what later histories have in its events."""
+    """Tells each life of a history of version 1 what later histories have in its events."""
     named: dict[str, list[Life]] = {}
     for life in lives:
         for name in life.placed.id[:8], life.placed.job_id:
@@ -21,3 +21,13 @@ def apply(actions: Iterable[Action], lives: Iterable[Life]) -> None:
                 life.by_hand |= stops and not (life.marked and life.marked.at < action.at)
                 life.skips_delay |= any("-no-shutdown-delay" in word for word in words)
                 life.prodded |= verb in ("alloc signal", "alloc restart", "job restart")
+
+
+def apply_to_deleted(actions: Iterable[Action], lives: Mapping[str, Life]) -> None:
+    """A client's report of a signal or a restart is lost if the servers delete the allocation first."""
+    for action in actions:
+        life = (
+            lives.get(action.target) if action.name in ("signal-allocation", "restart-allocation") else None
+        )
+        if life and life.last.status == "removed":
+            life.prodded = True

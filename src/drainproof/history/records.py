@@ -157,6 +157,7 @@ class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
     job_version: int
     namespace: str = "default"
     status: str
+    unpromoted: bool = False  # it asks for canaries, placed or not, that have yet to be promoted
 
 
 class Service(Event, frozen=True, kw_only=True, tag="service"):

@@ -85,4 +85,5 @@ def unreplaced(timeline: Timeline) -> list[Life]:
 
 
 def last_drained(lives: list[Life]) -> Life:
-    return max((life for life in lives if life.drained and life.stopped), key=lambda life: life.last.at)
+    stops = ((life.stopped.at, life) for life in lives if life.drained and life.stopped)
+    return max(stops, key=lambda stop: stop[0])[1]

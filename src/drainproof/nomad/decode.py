@@ -41,6 +41,10 @@ def event(raw: Json, at: float) -> Event | None:
             job_version=data.get("JobVersion", 0),
             namespace=data["Namespace"],
             status=data["Status"],
+            unpromoted=any(
+                group.get("DesiredCanaries") and not group.get("Promoted")
+                for group in (data.get("TaskGroups") or {}).values()
+            ),
         )
     if data := payload.get("Service"):
         return service(data, at, index, registered=kind == "ServiceRegistration")

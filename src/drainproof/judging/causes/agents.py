@@ -78,6 +78,18 @@ def sigpipe_during_self_drain(case: Case) -> bool:
 
 
 @cause
+def failed_before_its_poststop(case: Case) -> bool:
+    """The old allocation counted as failed when the replacement started, and only poststop tasks ran on."""
+    if len(case.lives) != 2:
+        return False
+    old, new = case.lives
+    if not (old.ended and old.ended.status == "failed" and new.started_at):
+        return False
+    specs = [old.spec_of(task.name) for task in old.tasks.values() if task.ran_after(new.started_at)]
+    return old.ended.modified_at < new.started_at and all(spec and spec.hook == "poststop" for spec in specs)
+
+
+@cause
 def ran_out_of_time(case: Case) -> bool:
     """The client reported it complete for its max_run_duration, and only then stopped its tasks."""
     return any(life.ended and life.ended.timed_out for life in case.lives)
@@ -107,6 +119,33 @@ def waits_for_a_collected_allocation(case: Case) -> bool:
         and new.last.status == "pending"
         and not new.last.tasks
         for new in case.suspects
+    )
+
+
+@cause
+def stopped_while_a_replacement_waited(case: Case) -> bool:
+    """The client that was told to stop has a replacement whose old allocation has still not ended."""
+    timeline = case.timeline
+    stopped = {fault.agent for fault in timeline.all(Fault) if fault.name == "stop"}
+    return any(
+        (old := timeline.lives.get(new.placed.previous_id or "")) and not (old.ended or new.started_at)
+        for new in case.suspects
+        if timeline.node_name(new.placed.node_id) in stopped
+    )
+
+
+@cause
+def stopped_before_its_client_saw_it(case: Case) -> bool:
+    """The replacement was told to stop before its client reported anything, and ran only poststop tasks."""
+    return any(
+        not new.stopped.tasks
+        and all(
+            (spec := new.spec_of(t.name)) and spec.hook == "poststop"
+            for t in new.tasks.values()
+            if t.started_at
+        )
+        for new in case.lives[1:]
+        if new.stopped
     )
 
 

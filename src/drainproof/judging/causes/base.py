@@ -6,6 +6,8 @@ from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding
 
+AT_ONCE = 0.1  # for the drainer to hear of a change
+
 
 @dataclass(frozen=True)
 class Case:

@@ -1,44 +1,92 @@
 """Causes in the leader's drainer."""
 
-from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.lives import Life
 from drainproof.history.records import AgentNote, Allocation, Fault
 from drainproof.history.timeline import Timeline
-from drainproof.judging.causes.base import Case, cause
+from drainproof.judging.causes.base import AT_ONCE, Case, cause
 from drainproof.judging.rules.base import BATCH
 from drainproof.judging.rules.deadline_honoured import SOON
-from drainproof.judging.rules.marks import is_forced, window
+from drainproof.judging.rules.marks import is_forced
 from drainproof.judging.rules.no_placement_on_ineligible import was_in_flight
 from drainproof.judging.rules.pacing import Pacing
-
-_AT_ONCE = 0.1
 
 
 @cause
 def ended_during_another_nodes_batch(case: Case) -> bool:
     """The drainer skips what happens between its deciding on paced marks and its committing them."""
-    timeline = case.timeline
     return any(
-        state is (other := timeline.lives[state.id]).drained
-        and state.node_id != life.placed.node_id
-        and other.job_type == "service"
-        and not (other.goes_last or is_forced(timeline, state))
+        mark.node_id != life.placed.node_id
         for life in case.lives
         if life.ended
-        for state in timeline.between(Allocation, life.ended.at, life.ended.at + BATCH + timeline.allow(0.5))
+        for mark in _marks_under_way(case.timeline, life.ended.at)
     )
 
 
 @cause
+def ended_during_its_own_nodes_batch(case: Case) -> bool:
+    """The same, where that batch marks only what has ended meanwhile, and so has no more to report."""
+    return any(
+        mark.node_id == life.placed.node_id and mark.ended
+        for life in case.lives
+        if life.ended
+        for mark in _marks_under_way(case.timeline, life.ended.at)
+    )
+
+
+@cause
+def allowed_during_a_batch(case: Case) -> bool:
+    """The same for the change that made room under max_parallel."""
+    timeline, jobs = case.timeline, {life.placed.job_key for life in case.lives}
+    changes = [r for r in case.finding.evidence if isinstance(r, Allocation) and r.job_key in jobs]
+    if not changes:
+        return False
+    moment = changes[0].at
+    commits = [mark.at for mark in _marks_under_way(timeline, moment)]
+    commits += [moment + BATCH] * _purged_before_its_mark(timeline, moment)
+    return bool(commits) and _marked_at_the_next_change(timeline, case.lives[0], max(commits))
+
+
+def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
+    """The paced marks that the drainer had decided on by then, and had yet to commit."""
+    return [
+        state
+        for state in timeline.between(Allocation, moment, moment + BATCH + timeline.allow(0.5))
+        if state is (life := timeline.lives[state.id]).drained
+        if life.job_type == "service" and not (life.goes_last or is_forced(timeline, state))
+    ]
+
+
+def _purged_before_its_mark(timeline: Timeline, moment: float) -> bool:
+    """Then the batch that was under way left no trace."""
+    return any(
+        state.status == "removed"
+        and state.desired == "run"
+        and not state.marked
+        and timeline.lives[state.id].job_type == "service"
+        and timeline.drains_between(state.node_id, moment - BATCH, moment)
+        for state in timeline.between(Allocation, moment - BATCH, moment + BATCH)
+    )
+
+
+def _marked_at_the_next_change(timeline: Timeline, life: Life, since: float) -> bool:
+    """Any change to one of its job's allocations wakes the drainer."""
+    lives = timeline.lives_of(life.placed.job_key)
+    changes = [state.at for other in lives for state in other.states if state.at > since]
+    marked_at = life.marked.at if life.marked else timeline.end.at
+    return marked_at <= min(changes, default=timeline.end.at) + timeline.allow(SOON)
+
+
+@cause
 def ended_without_the_drainer(case: Case) -> bool:
-    """By itself, by hand, with its job or with its client."""
+    """By itself, by hand, with its job, with its client, or for an earlier drain."""
 
     def with_its_job(life: Life, stop: Allocation) -> bool:
         return any(job.stopped or job is not life.job for job in life.jobs_until(stop.at))
 
     return any(
-        not life.drained
-        and (not life.stopped or life.by_hand or life.lost or with_its_job(life, life.stopped))
+        case.drain and life.drained.at < case.drain.start.at
+        if life.drained
+        else not life.stopped or life.by_hand or life.lost or with_its_job(life, life.stopped)
         for life in case.lives
     )
 
@@ -48,7 +96,7 @@ def job_never_watched(case: Case) -> bool:
     """The drainer watches only the jobs that have a live allocation on the node as the drain begins."""
     if not case.drain:
         return False
-    since = case.drain.start.at + case.timeline.allow(_AT_ONCE)
+    since = case.drain.start.at + case.timeline.allow(AT_ONCE)
     lives = case.timeline.awaited(case.drain)
     watched = {life.placed.job_key for life in lives if (state := life.state_at(since)) and state.live}
     return any(life.placed.job_key not in watched for life in case.lives)
@@ -78,56 +126,14 @@ def job_purged(case: Case) -> bool:
 @cause
 def collected_during_shutdown_delay(case: Case) -> bool:
     """A stopped, pending allocation is collected: it is pending in a task's delay, and before a poststop."""
+    collections = {fault.at for fault in case.timeline.all(Fault) if fault.name == "gc"}
     return any(
         life.stopped
         and life.last.status == "removed"
-        and not life.purged_before(life.last.at)
+        and (life.last.at in collections or not life.purged_before(life.last.at))
         and any(state.status == "pending" for state in life.states if state.at >= life.stopped.at)
         and any(t.shutdown_delay or t.hook == "poststop" for g in life.groups for t in g.tasks.values())
         for life in case.suspects
-    )
-
-
-@cause
-def later_deadline_pending(case: Case) -> bool:
-    """Force is a deadline of zero, which the search for the next deadline can pass over for any other one.
-
-    So nothing is forced, and another node's deadline is pending for as long as that lasts.
-    """
-    timeline, drain = case.timeline, case.drain
-    if not drain or not (forced := [term for term in drain.terms() if term[1].force]):
-        return False
-    update, _, until = forced[0]
-    until = min(until, timeline.end.at) - timeline.allow(SOON)
-    batch = (life.drained for life in timeline.awaited(drain) if life.job_type != "service")
-    if any(mark and update.at < mark.at < until for mark in batch):
-        return False
-    covered = update.at + timeline.allow(_AT_ONCE)
-    others = (other for other in timeline.drains_during(update.at, until) if other is not drain)
-    for start, end in sorted(span for other in others for span in _deadline_pending(other)):
-        if start <= covered:
-            covered = max(covered, end)
-    return covered >= until
-
-
-def _deadline_pending(drain: DrainSpan) -> list[tuple[float, float]]:
-    return [
-        (update.at, min(until, due_at(update))) for update, spec, until in drain.terms() if spec.deadline_at
-    ]
-
-
-@cause
-def earlier_deadline_in_flight(case: Case) -> bool:
-    """The drain before it came due, and ended in another way before the drainer had acted on that."""
-    timeline, drain = case.timeline, case.drain
-    if not drain:
-        return False
-    since = drain.ended_at - window(timeline) - 2 * BATCH
-    return any(
-        any(since < due_at(update) <= until for update, _, until in earlier.terms())
-        and (len(earlier.updates) > 1 or not earlier.deadline_reached)
-        for earlier in timeline.drains_between(drain.node_id, since, drain.start.at)
-        if earlier is not drain
     )
 
 
@@ -176,10 +182,7 @@ def job_already_watched(case: Case) -> bool:
         if not (life.ended and life.ended.at < began)
         for other in timeline.drains_between(life.placed.node_id, life.placed.at, began)
     )
-    # The next change to one of its allocations wakes the drainer.
-    changes = [state.at for life in timeline.lives_of(job) for state in life.states if state.at > began]
-    marked_at = case.lives[0].marked.at if case.lives[0].marked else timeline.end.at
-    return watched and marked_at <= min(changes, default=timeline.end.at) + timeline.allow(SOON)
+    return watched and _marked_at_the_next_change(timeline, case.lives[0], began)
 
 
 @cause

@@ -1,7 +1,7 @@
 """Causes in the scheduler and the deployment watcher."""
 
 from drainproof.history.lives import Life
-from drainproof.history.records import Allocation, Deployment, Fault, NodeState
+from drainproof.history.records import Allocation, Deployment, Fault, JobKey, NodeState
 from drainproof.judging.causes.base import Case, cause
 
 
@@ -29,6 +29,17 @@ def reopened_while_dying(case: Case) -> bool:
             if any(
                 state.open for state in case.timeline.node_during(life.placed.node_id, life.stopped.at, until)
             ):
+                return True
+    return False
+
+
+@cause
+def stopped_on_a_reopened_node(case: Case) -> bool:
+    """The scheduler acted on its mark only after the node had reopened, and nothing reopened it again."""
+    for life in case.lives:
+        if life.drained and life.stopped:
+            states = case.timeline.node_during(life.placed.node_id, life.stopped.at, case.timeline.end.at)
+            if all(state.open for state in states):
                 return True
     return False
 
@@ -75,11 +86,18 @@ def _last_change(states: list[NodeState]) -> NodeState | None:
     return next((new for new, old in pairs if (new.open, new.status) != (old.open, old.status)), None)
 
 
+def _latest_deployments(case: Case, status: str) -> dict[JobKey, Deployment]:
+    """Of the jobs whose latest one has that status."""
+    deployments = sorted(case.timeline.all(Deployment), key=lambda deployment: deployment.job_version)
+    latest = {(deployment.namespace, deployment.job_id): deployment for deployment in deployments}
+    return {job: deployment for job, deployment in latest.items() if deployment.status == status}
+
+
 def _canaries(case: Case) -> tuple[list[Life], list[Life]]:
-    """The drained canaries and the live ones, while a deployment is still running."""
-    deployments = case.timeline.all(Deployment)
-    running = bool(deployments) and deployments[-1].status == "running"
-    canaries = [life for life in case.timeline.lives.values() if running and life.placed.canary]
+    """The drained canaries and the live ones, of the jobs whose deployment is still running."""
+    running = _latest_deployments(case, "running")
+    lives = case.timeline.lives.values()
+    canaries = [life for life in lives if life.placed.canary and life.placed.job_key in running]
     return [life for life in canaries if life.drained], [life for life in canaries if life.last.live]
 
 
@@ -103,8 +121,16 @@ def healthy_canary_counted_twice(case: Case) -> bool:
 def canaries_await_promotion(case: Case) -> bool:
     """While a deployment has canaries to promote, the scheduler places nothing else that is missing."""
     drained, live = _canaries(case)
-    jobs = {life.placed.job_key for life in drained + live}
+    jobs = {life.placed.job_key for life in drained + live}  # older histories have no other sign of it
+    jobs |= {job for job, deployment in _latest_deployments(case, "running").items() if deployment.unpromoted}
     return any(life.placed.job_key in jobs for life in case.suspects)
+
+
+@cause
+def deployment_has_failed(case: Case) -> bool:
+    """Nor does it while the job's latest deployment is a failed one."""
+    failed = _latest_deployments(case, "failed")
+    return any(life.placed.job_key in failed for life in case.lives)
 
 
 def _rerun_after_collection(case: Case) -> Allocation | None:
@@ -186,12 +212,13 @@ def drained_work_not_counted(case: Case) -> bool:
 
 @cause
 def stop_rejected_beside_a_failure(case: Case) -> bool:
-    """It was replaced and not stopped, while another of its job on its node had failed and was waiting."""
+    """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
     if not (case.lives and (mark := case.lives[0].drained)):
         return False
     old, lives = case.lives[0], case.timeline.lives_of(mark.job_key)
-    planned_at = next((new.placed.at for new in lives if new.placed.previous_id == mark.id), None)
-    if not planned_at or (old.stopped and old.stopped.at <= planned_at):
+    replaced = (new.placed.at for new in lives if new.placed.previous_id == mark.id)
+    planned_at = min([mark.at + case.timeline.allow(1), *replaced])
+    if old.stopped and old.stopped.at <= planned_at:
         return False
     states = (life.state_at(planned_at) for life in lives if life.placed.node_id == mark.node_id)
     return any(state and (state.desired, state.status) == ("run", "failed") for state in states)

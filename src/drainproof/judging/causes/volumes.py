@@ -77,6 +77,24 @@ def controller_not_called(case: Case) -> bool:
 
 
 @cause
+def no_controller_was_left(case: Case) -> bool:
+    """Nobody was asked to detach it, and every controller in use until its release had been told to stop."""
+    timeline, notes = case.timeline, [note for note in case.finding.evidence if isinstance(note, CsiNote)]
+    here = [note for note in notes if note.node_id == notes[0].node_id]
+    attach = next((note for note in notes if note not in here and note.call.startswith("Controller")), None)
+    if not attach:
+        return False
+    detaches = _calls(case, here[0].at, attach.at, "ControllerUnpublishVolume")
+    if any((note.volume, note.node_id) == (attach.volume, here[0].node_id) for note in detaches):
+        return False
+    served = _calls(
+        case, timeline.header.at, here[-1].at, "ControllerPublishVolume", "ControllerUnpublishVolume"
+    )
+    controllers = (timeline.lives.get(note.plugin_allocation_id) for note in served)
+    return all(life and life.stopped and life.stopped.at < attach.at for life in controllers)
+
+
+@cause
 def collected_while_stopping(case: Case) -> bool:
     """A collection came between the stop and the call that took the volume, and left the allocation."""
     timeline = case.timeline
@@ -84,7 +102,7 @@ def collected_while_stopping(case: Case) -> bool:
         deleted_in_delay = life.last.status == "removed" and any(
             s.status == "pending" for s in life.states if not s.live
         )
-        if life.stopped and not deleted_in_delay:
+        if life.stopped and not (deleted_in_delay or user_purged(case)):
             told_at = life.stopped.modified_at
             calls = _calls(case, told_at, timeline.end.at, *_RELEASE)
             first = next((call.at for call in calls if call.node_id == life.placed.node_id), 0)
@@ -94,10 +112,20 @@ def collected_while_stopping(case: Case) -> bool:
 
 
 @cause
+def user_purged(case: Case) -> bool:
+    """Its user had been deleted with its job, and the servers release a claim that has no allocation."""
+    taken_at = max((note.at for note in case.finding.evidence if isinstance(note, CsiNote)), default=0)
+    return any(
+        life.last.status == "removed" and life.last.at < taken_at and life.purged_before(life.last.at)
+        for life in case.lives
+    )
+
+
+@cause
 def another_volume_changed(case: Case) -> bool:
     """Any change of a claim has the servers look at every volume, and this one's user was told to stop."""
     taken = {note.volume for note in case.finding.evidence if isinstance(note, CsiNote)}
-    return any(
+    return not user_purged(case) and any(
         note.volume not in taken
         for life in case.lives
         if life.stopped and life.last_alive_at
