@@ -245,6 +245,7 @@ NEAR_MISSES = {
     "waiting-replacement-blocks-shutdown": NOT_LINKED,
     "stopped-replacement-runs-poststop": every_task(hook=None),
     "detach-skipped-without-controller": never_told_to_stop("csi-plugin"),
+    "starting-task-collected": changed(Allocation, lambda a: a.status == "pending", status="running"),
 }
 
 # Other ways in which an issue shows, each with a recording of its own.

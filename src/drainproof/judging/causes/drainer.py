@@ -138,6 +138,18 @@ def collected_during_shutdown_delay(case: Case) -> bool:
 
 
 @cause
+def collected_while_starting(case: Case) -> bool:
+    """The same, where it was pending because its client had yet to report that a task had started."""
+    return any(
+        life.stopped
+        and life.last.status == "removed"
+        and not life.purged_before(life.last.at)
+        and all(state.status == "pending" for state in life.states[:-1])
+        for life in case.lives
+    )
+
+
+@cause
 def pending_marks_counted(case: Case) -> bool:
     """The healthy allocations that were marked but not yet stopped account for the whole shortfall."""
     timeline = case.timeline
