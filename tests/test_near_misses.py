@@ -246,6 +246,7 @@ NEAR_MISSES = {
     "stopped-replacement-runs-poststop": every_task(hook=None),
     "detach-skipped-without-controller": never_told_to_stop("csi-plugin"),
     "starting-task-collected": changed(Allocation, lambda a: a.status == "pending", status="running"),
+    "disk-leaves-with-its-client": NO_FAULT,
 }
 
 # Other ways in which an issue shows, each with a recording of its own.
@@ -253,6 +254,7 @@ OTHER_SHAPES = {
     ("8671", "no-canary-placed"): changed(Deployment, unpromoted=False),
     ("failed-neighbour-blocks-the-stop", "no-room"): NOTHING_FAILED,
     ("overlapping-drains", "not-marked"): FAILED_UNMARKED,
+    ("overlapping-drains", "behind-a-deadline"): alone,
     ("overlapping-drains", "own-node"): FAILED_UNMARKED,
     ("overlapping-drains", "purged"): changed(Allocation, lambda a: a.status == "removed", status="complete"),
     ("poststop-after-completion", "replaced"): NOTHING_FAILED,

@@ -150,6 +150,19 @@ def stopped_before_its_client_saw_it(case: Case) -> bool:
 
 
 @cause
+def old_client_had_left(case: Case) -> bool:
+    """The new allocation's client could not connect for the copy, and the old one's had been stopped."""
+    notes = (note for note in case.finding.evidence if isinstance(note, AgentNote))
+    return any(
+        "error getting snapshot" in note.text
+        and "connection refused" in note.text
+        and case.timeline.client_was_out(old.placed.node_id, note.at, note.at)
+        for note in notes
+        for old in case.lives[:1]
+    )
+
+
+@cause
 def absolute_link_refused(case: Case) -> bool:
     """The old disk has a link, and the new allocation's client refused the copy for one."""
     links = (

@@ -34,6 +34,14 @@ def ended_during_its_own_nodes_batch(case: Case) -> bool:
 
 
 @cause
+def ended_during_an_idle_batch(case: Case) -> bool:
+    """The same, where that batch had nothing left to mark."""
+    return any(
+        life.ended and _idle_batch_under_way(case.timeline, life.ended.at, life) for life in case.lives
+    )
+
+
+@cause
 def allowed_during_a_batch(case: Case) -> bool:
     """The same for the change that made room under max_parallel."""
     timeline, jobs = case.timeline, {life.placed.job_key for life in case.lives}
@@ -42,7 +50,7 @@ def allowed_during_a_batch(case: Case) -> bool:
         return False
     moment = changes[0].at
     commits = [mark.at for mark in _marks_under_way(timeline, moment)]
-    commits += [moment + BATCH] * _purged_before_its_mark(timeline, moment)
+    commits += [moment + BATCH] * _idle_batch_under_way(timeline, moment, case.lives[0])
     return bool(commits) and _marked_at_the_next_change(timeline, case.lives[0], max(commits))
 
 
@@ -56,16 +64,18 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
     ]
 
 
-def _purged_before_its_mark(timeline: Timeline, moment: float) -> bool:
-    """Then the batch that was under way left no trace."""
-    return any(
-        state.status == "removed"
-        and state.desired == "run"
-        and not state.marked
-        and timeline.lives[state.id].job_type == "service"
-        and timeline.drains_between(state.node_id, moment - BATCH, moment)
-        for state in timeline.between(Allocation, moment - BATCH, moment + BATCH)
-    )
+def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:
+    """A batch leaves no trace if its work has been purged, or if the deadline ahead of it has marked it."""
+    for state in timeline.between(Allocation, moment - BATCH - timeline.allow(0.5), moment + BATCH):
+        life = timeline.lives[state.id]
+        if life is victim or life.job_type != "service" or life.goes_last:
+            continue
+        if state is life.drained and state.at <= moment and is_forced(timeline, state):
+            return True
+        purged = (state.desired, state.status, state.marked) == ("run", "removed", False)
+        if purged and timeline.drains_between(state.node_id, moment - BATCH, moment):
+            return True
+    return False
 
 
 def _marked_at_the_next_change(timeline: Timeline, life: Life, since: float) -> bool:
