@@ -3,7 +3,16 @@
 Each cause is a question about one failure. A signature's `cause` names it, with `-` for `_`.
 """
 
-from drainproof.judging.causes import agents, consul, deadlines, drainer, scheduler, shared_volumes, volumes  # noqa: F401 (they register)
+from drainproof.judging.causes import (  # noqa: F401 (they register)
+    agents,
+    consul,
+    deadlines,
+    drainer,
+    scheduler,
+    shared_volumes,
+    volumes,
+    wakeups,
+)
 from drainproof.judging.causes.base import CAUSES, Case
 
 __all__ = ["CAUSES", "Case"]
