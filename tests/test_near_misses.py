@@ -247,6 +247,9 @@ NEAR_MISSES = {
     "detach-skipped-without-controller": never_told_to_stop("csi-plugin"),
     "starting-task-collected": changed(Allocation, lambda a: a.status == "pending", status="running"),
     "disk-leaves-with-its-client": NO_FAULT,
+    "old-batch-work-collected-alive": changed(JobState, version=0),
+    "restart-forgets-volume-users": NO_FAULT,
+    "detach-retry-skips-the-unmount": NOT_LOGGED,
 }
 
 # Other ways in which an issue shows, each with a recording of its own.

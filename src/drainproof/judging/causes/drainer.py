@@ -84,6 +84,19 @@ def collected_while_starting(case: Case) -> bool:
 
 
 @cause
+def collected_after_a_job_change(case: Case) -> bool:
+    """Batch work that was told to stop was deleted, without a purge, once its job had a later version."""
+    return any(
+        life.job_type == "batch"
+        and life.stopped
+        and life.last.status == "removed"
+        and not life.purged_before(life.last.at)
+        and len({job.version for job in life.jobs_until(life.last.at)}) > 1
+        for life in case.lives
+    )
+
+
+@cause
 def pending_marks_counted(case: Case) -> bool:
     """The healthy allocations that were marked but not yet stopped account for the whole shortfall."""
     timeline = case.timeline

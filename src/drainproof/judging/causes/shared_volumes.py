@@ -1,6 +1,6 @@
 """Causes that need a volume with several users on one node."""
 
-from drainproof.history.records import CsiNote
+from drainproof.history.records import CsiNote, Fault
 from drainproof.judging.causes.base import Case, cause
 
 
@@ -31,3 +31,20 @@ def detached_while_its_user_stopped(case: Case) -> bool:
             if stopping and released and any(note.shared for note in here):
                 return True
     return False
+
+
+@cause
+def users_forgotten_in_a_restart(case: Case) -> bool:
+    """The node's client has restarted since it gave the shared volume to a user."""
+    timeline, calls = case.timeline, [note for note in case.finding.evidence if isinstance(note, CsiNote)]
+    if not (unstage := next((note for note in calls if note.call == "NodeUnstageVolume"), None)):
+        return False
+    mounts = [
+        note
+        for note in timeline.between(CsiNote, timeline.header.at, unstage.at)
+        if (note.call, note.volume, note.node_id) == ("NodePublishVolume", unstage.volume, unstage.node_id)
+    ]
+    faults = timeline.between(Fault, mounts[0].at, unstage.at) if mounts and mounts[0].shared else []
+    return any(
+        (fault.name, fault.agent) == ("start", timeline.node_name(unstage.node_id)) for fault in faults
+    )

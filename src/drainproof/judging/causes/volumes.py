@@ -95,6 +95,16 @@ def no_controller_was_left(case: Case) -> bool:
 
 
 @cause
+def first_node_detach_failed(case: Case) -> bool:
+    """The servers had already tried to have this volume unmounted, and failed."""
+    calls = [note for note in case.finding.evidence if isinstance(note, CsiNote)]
+    return any(
+        "could not detach from node" in note.text and f"volume_id={calls[0].volume} " in note.text
+        for note in (case.timeline.between(AgentNote, calls[0].at, calls[-1].at) if calls else ())
+    )
+
+
+@cause
 def collected_while_stopping(case: Case) -> bool:
     """A collection came between the stop and the call that took the volume, and left the allocation."""
     timeline = case.timeline
