@@ -250,6 +250,7 @@ NEAR_MISSES = {
     "old-batch-work-collected-alive": changed(JobState, version=0),
     "restart-forgets-volume-users": NO_FAULT,
     "detach-retry-skips-the-unmount": NOT_LOGGED,
+    "self-drain-purge-panic": changed(NodeState, lambda n: n.status == "purged", status="ready", drain=None),
 }
 
 # Other ways in which an issue shows, each with a recording of its own.

@@ -112,3 +112,10 @@ def test_a_signal_by_hand_counts_if_the_allocation_is_deleted_before_its_client_
     verdict = story.change(2.3, "x", status="removed").says("kill-timeout")
 
     assert verdict == ("held" if excused else [{"fault": "signalled-early"}])
+
+
+def test_a_client_stops_its_tasks_for_a_purge_of_its_node_before_any_drain_does():
+    story = Story(version=2).job("j", tasks=DELAYED).running("x", "j", "a")
+    story.change(-8, "a", status="purged").change(-7.9, "a", status="ready")
+
+    assert story.stop(1, "x").note(1.1, "x", "signal").end(2, "x").says("kill-timeout") == "not exercised"

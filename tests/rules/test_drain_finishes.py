@@ -101,3 +101,11 @@ def test_not_exercised(story):
 )
 def test_a_known_signature_is_not_lent_to_a_case_that_only_resembles_it(story, fate):
     assert story.says(RULE) == stuck(fate)
+
+
+def test_a_lost_allocation_that_is_reported_alive_again_holds_the_drain():
+    story = Story().job("j").running("x", "j", "a").stop(-3, "x").end(-3, "x", "lost")
+    story.change(-1, "x", status="running").drain(0, "a").end(20, "x")
+
+    assert story.says("drain-finishes", until=23) == "not exercised"
+    assert story.says("drain-finishes") == [{"last_allocation": "stopping-before-drain"}]

@@ -48,6 +48,11 @@ def test_work_returns(story, verdict):
     assert story.says("work-returns") == verdict
 
 
+def test_a_replacement_that_ends_unasked_is_not_the_drains_loss():
+    story = evicted().place(3, "new", "j", "b", slot=0).end(4, "new")
+    assert story.add(room(30)).says("work-returns") == "not exercised"
+
+
 BEFORE = {"alloc/data": "drwxrwxrwx", "alloc/data/file": "-rwxr-xr-x", "alloc/data/link": "Lrwxrwxrwx"}
 MISSING = [{"fault": "missing", "link": "direct"}]
 

@@ -60,6 +60,17 @@ def test_a_cancel_may_be_overtaken_by_the_clients_own_drain():
     assert story.says("survives-restart") == "held"
 
 
+def test_a_purged_node_comes_back_as_a_new_one():
+    story = restarted(draining()).change(2.5, "a", status="purged")
+    story.change(4, "a", status="ready", drain=None, eligible=True, last_drain=None)
+    assert story.says("survives-restart") == "not exercised"
+
+
+def test_a_restart_by_hand_counts_although_the_client_reports_only_the_next_run():
+    story = restarted().act(3.9, "restart-allocation", "x").note(4, "x", "signal").note(5, "x", "start")
+    assert story.says("survives-restart") == "not exercised"
+
+
 def test_tasks_are_not_judged_where_they_die_with_their_client_or_were_given_up():
     assert restarted(backend="docker").note(4, "x", "signal").says("survives-restart") == "not exercised"
     lost = restarted().change(2.5, "a", status="down").change(3.5, "a", status="ready").note(4, "x", "signal")

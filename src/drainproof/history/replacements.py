@@ -67,16 +67,18 @@ def drained_groups(timeline: Timeline) -> list[list[Life]]:
 
 
 def missing(lives: list[Life]) -> int:
-    """How many allocations such a group lacks at the end. One that failed or was lost is another matter."""
+    """How many allocations such a group lacks at the end, not counting those that went by themselves."""
     job = lives[0].job_states[-1]
     group = job.groups.get(lives[0].placed.group)
     if job.stopped or not group:
         return 0
-    others = sum(
-        life.last.live or (bool(life.lost or life.last.status == "failed") and not life.marked)
-        for life in lives
-    )
+    others = sum(life.last.live or (_went_by_itself(life) and not life.marked) for life in lives)
     return max((1 if job.type == "system" else group.count) - others, 0)
+
+
+def _went_by_itself(life: Life) -> bool:
+    last = life.last
+    return bool(life.lost) or last.status == "failed" or (last.desired, last.status) == ("run", "complete")
 
 
 def unreplaced(timeline: Timeline) -> list[Life]:

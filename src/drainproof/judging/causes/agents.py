@@ -22,6 +22,11 @@ def job_just_purged(case: Case) -> bool:
 
 
 @cause
+def node_purged_while_draining(case: Case) -> bool:
+    return any(drain.end and drain.end.status == "purged" for drain in case.timeline.drains)
+
+
+@cause
 def scheduler_just_resumed(case: Case) -> bool:
     return any(f.name == "resume-scheduler" for f in case.timeline.between(Fault, *_around_the_panic(case)))
 
@@ -151,11 +156,11 @@ def stopped_before_its_client_saw_it(case: Case) -> bool:
 
 @cause
 def old_client_had_left(case: Case) -> bool:
-    """The new allocation's client could not connect for the copy, and the old one's had been stopped."""
+    """The new allocation's client lost its connection for the copy, and the old one's had been stopped."""
     notes = (note for note in case.finding.evidence if isinstance(note, AgentNote))
     return any(
         "error getting snapshot" in note.text
-        and "connection refused" in note.text
+        and ("connection refused" in note.text or "connection reset" in note.text)
         and case.timeline.client_was_out(old.placed.node_id, note.at, note.at)
         for note in notes
         for old in case.lives[:1]

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
+from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import BATCH, ENDINGS, HELD, Observation, Violation, rule
 
@@ -29,7 +30,7 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
     marks = sorted(life.marked.at for life in timeline.lives.values() if life.marked)
     for drain in timeline.drains:
         lives = timeline.awaited(drain)
-        ends = [(life.ended.at, life) for life in lives if life.ended]
+        ends = [(end.at, life) for life in lives if (end := _final_end(life))]
         if len(ends) < len(lives):
             continue
         empty_at, last = max([(drain.start.at, None), *ends], key=lambda end: end[0])
@@ -37,7 +38,7 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
         if (until := min(drain.ended_at, timeline.end.at)) > due:
             yield Violation(
                 f"{drain.start.name} was still draining {until - empty_at:.1f} s after it had become empty",
-                [drain.start, last.ended if last else None, drain.end],
+                [drain.start, _final_end(last) if last else None, drain.end],
                 {"last_allocation": _fate(timeline, drain, last, marks)},
                 late=(empty_at, due),
                 drain=drain,
@@ -47,27 +48,29 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
             yield HELD
 
 
+def _final_end(life: Life) -> Allocation | None:
+    """A lost allocation holds a drain again if its client comes back and reports it alive."""
+    alive_at = max((state.at for state in life.states if not state.ended), default=0) if life.lost else 0
+    return life.first(lambda state: state.ended and state.at > alive_at)
+
+
 def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[float]) -> str:
     """What was special about the allocation whose end the drainer overlooked."""
-    if life is None or life.ended is None:
+    if life is None or (end := _final_end(life)) is None:
         return "none"
     if life.job_type == "sysbatch":
         return "sysbatch"
-    if life.purged_before(life.ended.at):
+    if life.purged_before(end.at):
         return "job-purged"
-    if life.ended.status == "removed":
+    if end.status == "removed":
         return "collected"
-    if (
-        life.stopped
-        and life.stopped.at < drain.start.at + timeline.allow(0.1)
-        and life.ended.status != "lost"
-    ):
+    if life.stopped and life.stopped.at < drain.start.at + timeline.allow(0.1) and end.status != "lost":
         return "stopping-before-drain"
     if life.stopped and any(
-        outage.scope == "servers" for outage in timeline.outages_during(life.stopped.at, life.ended.at)
+        outage.scope == "servers" for outage in timeline.outages_during(life.stopped.at, end.at)
     ):
         return "stopping-at-election"
-    next_mark = bisect_left(marks, life.ended.at)
-    if next_mark < len(marks) and marks[next_mark] - life.ended.at <= BATCH + timeline.allow(0.5):
+    next_mark = bisect_left(marks, end.at)
+    if next_mark < len(marks) and marks[next_mark] - end.at <= BATCH + timeline.allow(0.5):
         return "ended-during-batch"
-    return life.ended.status
+    return end.status

@@ -13,13 +13,19 @@ LATE = 4.0
 
 
 def undisturbed_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
-    """Each allocation that the servers stopped, and that event, unless its client had a fault."""
+    """Each allocation that the servers stopped, and that event, unless its client had a fault.
+
+    A purge of its node is one: the client then stops all that it has, and starts it again once it is back.
+    """
     for life in timeline.lives.values():
         stop = life.stopped
         if stop is None or stop.found or life.lost or (life.ended and life.ended.at <= stop.at):
             continue
         until = life.ended.at if life.ended else timeline.end.at
-        if not timeline.client_was_out(stop.node_id, stop.at, until):
+        purged = any(
+            node.status == "purged" for node in timeline.node_during(stop.node_id, life.placed.at, until)
+        )
+        if not (purged or timeline.client_was_out(stop.node_id, stop.at, until)):
             yield life, stop
 
 

@@ -10,6 +10,7 @@ from drainproof.judging.rules.stops import grace
 
 # Task events for a failure of the client's own, as against the task's.
 _NOT_RESTORED = ("Setup Failure", "Failed Restoring Task")
+_PRODS = ("restart-allocation", "signal-allocation")
 _ASKS = ("make-eligible", "cancel-drain", "cli")
 
 
@@ -42,8 +43,10 @@ def _judge_node(
         # A client that drains itself changes its node too, perhaps between a request and its effect.
         if any(a.name in _ASKS for a in timeline.between(Action, min(before.at, outage.start), after.at)):
             continue
+        if "purged" in (before.status, after.status):
+            continue
         completed = after.last_drain and after.last_drain.status == "complete"
-        if before.drain and not after.drain and not completed and after.status != "purged":
+        if before.drain and not after.drain and not completed:
             yield Violation(
                 f"{after.name} lost its drain as its client restarted",
                 [before, start, after],
@@ -67,6 +70,9 @@ def _all_speak(life: Life) -> bool:
 def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -> Iterator[Observation]:
     state = life.state_at(outage.start)
     if not state or state.status != "running" or life.prodded or life.lost:
+        return
+    # Its client reports only a task's latest run, which says nothing of a restart by hand.
+    if any(action.target == state.id and action.name in _PRODS for action in timeline.all(Action)):
         return
     label, stop = timeline.label(state.id), life.stopped
     told_at = stop.modified_at - timeline.header.clock_skew if stop else float("inf")

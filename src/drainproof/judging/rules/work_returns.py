@@ -15,7 +15,7 @@ def work_returns(timeline: Timeline) -> Iterator[Observation]:
     """At the end, a group that a drain took from has its count, and a system job is back on a reopened node.
 
     Or else the scheduler, asked in a dry run, finds no room, or the room may be too new. Except a job that
-    has been stopped, and allocations that failed or were lost.
+    has been stopped, and allocations that were lost or ended unasked.
     """
     rooms = {(room.namespace, room.job_id, room.group, room.node_id): room for room in timeline.all(Room)}
     changed_at = _last_change(timeline)
