@@ -239,6 +239,10 @@ NEAR_MISSES = {
     "failed-neighbour-blocks-the-stop": NOTHING_FAILED,
     "placed-behind-the-drainer": placed_in_good_time,
     "task-service-outlives-reboot": without(Fault, lambda fault: fault.agent == "client-1"),
+    "task-service-outlives-restore": changed(
+        Allocation,
+        tasks=lambda a: {name: replace(task, never_resumed=False) for name, task in a.tasks.items()},
+    ),
     "cancelled-force-stops-system-job": reopened_after_the_stop,
     "failed-deployment-places-nothing": changed(Deployment, status="successful"),
     "purged-task-loses-volume": NOT_PURGED,

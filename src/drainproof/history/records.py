@@ -67,6 +67,7 @@ class TaskState(_Part, frozen=True, kw_only=True):
     set_up_at: float | None = None  # when the client first prepared it, which is after any disk has arrived
     prodded: bool = False  # an operator, a template, a check or the kernel has signalled or restarted it
     failure: str = ""  # the type of the event that failed it
+    never_resumed: bool = False  # a client that had restarted stopped it before it took to watching it again
 
 
 class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):

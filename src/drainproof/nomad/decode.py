@@ -19,6 +19,7 @@ from drainproof.history.records import (
 
 Json = dict[str, Any]
 
+_NOT_RESUMED = {"Killing", "Terminated"}  # only the loop that watches a task also says Killed
 _SIGKILL = 9
 
 
@@ -131,6 +132,8 @@ def _task(state: Json) -> TaskState:
         set_up_at=next((seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
         prodded=bool(first.keys() & {"Signaling", "Restart Signaled"}) or out_of_memory,
         failure=next((e["Type"] for e in events if e.get("FailsTask")), ""),
+        never_resumed=state["State"] == "dead"
+        and first.keys() & {"Killing", "Terminated", "Killed"} == _NOT_RESUMED,
     )
 
 

@@ -35,3 +35,22 @@ def restarted_before_consul_heard(case: Case) -> bool:
             ):
                 return True
     return False
+
+
+@cause
+def stopped_before_it_was_resumed(case: Case) -> bool:
+    """A client that had just started stopped the task before running its hooks, and no sweep is due yet."""
+    timeline = case.timeline
+    for life in case.suspects:
+        client = timeline.node_name(life.placed.node_id)
+        starts = [f.at for f in timeline.all(Fault) if (f.agent, f.name) == (client, "start")]
+        for *_, service in life.services.values():
+            task = life.tasks.get(life.owner_of(service) or "")
+            listed_until = timeline.end.at if service.registered else service.at
+            if (
+                task
+                and task.reported.never_resumed
+                and any(0 < listed_until - at < _SWEPT_WITHIN for at in starts)
+            ):
+                return True
+    return False
