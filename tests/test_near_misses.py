@@ -267,6 +267,7 @@ OTHER_SHAPES = {
     ("overlapping-drains", "purged"): changed(Allocation, lambda a: a.status == "removed", status="complete"),
     ("poststop-after-completion", "replaced"): NOTHING_FAILED,
     ("purged-task-outlives-drain", "plugin"): NOT_PURGED,
+    ("shared-volume-detached-early", "unstaging"): changed(CsiNote, shared=False),
     ("stale-deadline", "left-running"): changed(NodeState, lambda node: node.drain, drain=DrainSpec()),
     ("sysbatch-ends-mid-drain", "second-drain"): changed(Allocation, lambda a: not a.ended, marked=False),
 }

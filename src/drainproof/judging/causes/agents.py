@@ -160,7 +160,7 @@ def old_client_had_left(case: Case) -> bool:
     notes = (note for note in case.finding.evidence if isinstance(note, AgentNote))
     return any(
         "error getting snapshot" in note.text
-        and ("connection refused" in note.text or "connection reset" in note.text)
+        and "/snapshot" in note.text  # only a failed connection names the URL
         and case.timeline.client_was_out(old.placed.node_id, note.at, note.at)
         for note in notes
         for old in case.lives[:1]

@@ -26,7 +26,9 @@ def detached_while_its_user_stopped(case: Case) -> bool:
                 }
                 for call in ("NodePublishVolume", "NodeUnpublishVolume")
             )
-            stops = [timeline.lives[user].stopped for user in (mounted - released) & timeline.lives.keys()]
+            # Once the last of several has been unpublished, its unstage is still to come.
+            holders = mounted - released or (released if len(released) > 1 else set())
+            stops = [timeline.lives[user].stopped for user in holders & timeline.lives.keys()]
             stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
             if stopping and released and any(note.shared for note in here):
                 return True
