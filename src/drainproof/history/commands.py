@@ -23,11 +23,9 @@ def apply(actions: Iterable[Action], lives: Iterable[Life]) -> None:
                 life.prodded |= verb in ("alloc signal", "alloc restart", "job restart")
 
 
-def apply_to_deleted(actions: Iterable[Action], lives: Mapping[str, Life]) -> None:
+def note_prods(actions: Iterable[Action], lives: Mapping[str, Life]) -> None:
     """A client's report of a signal or a restart is lost if the servers delete the allocation first."""
     for action in actions:
-        life = (
-            lives.get(action.target) if action.name in ("signal-allocation", "restart-allocation") else None
-        )
-        if life and life.last.status == "removed":
-            life.prodded = True
+        if action.name in ("signal-allocation", "restart-allocation") and (life := lives.get(action.target)):
+            life.ever_prodded_by_hand = True
+            life.prodded |= life.last.status == "removed"

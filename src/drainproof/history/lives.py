@@ -84,6 +84,7 @@ class Life:
     by_hand: bool = False  # `nomad alloc stop` marked it, and not the drainer
     skips_delay: bool = False
     prodded: bool = False  # one of its tasks was signalled or restarted by something other than a stop
+    ever_prodded_by_hand: bool = False  # by the scenario, perhaps in a run that its client no longer reports
 
     def add(self, state: Allocation) -> None:
         if state.marked and not (self.states and self.last.marked):

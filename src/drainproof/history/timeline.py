@@ -55,7 +55,7 @@ class Timeline:
         self._lives_on = {node: Spans(lives, Life.span) for node, lives in by_node.items()}
         if self.header.version == 1:
             commands.apply(self.all(Action), self.lives.values())
-        commands.apply_to_deleted(self.all(Action), self.lives)
+        commands.note_prods(self.all(Action), self.lives)
 
         self.drains = drains.find(self.all(NodeState))
         self.outages = outages.find(self.all(Fault), self.header)

@@ -17,12 +17,12 @@ def ended_without_the_drainer(case: Case) -> bool:
     def with_its_job(life: Life, stop: Allocation) -> bool:
         return any(job.stopped or job is not life.job for job in life.jobs_until(stop.at))
 
-    return any(
-        case.drain and life.drained.at < case.drain.start.at
-        if life.drained
-        else not life.stopped or life.by_hand or life.lost or with_its_job(life, life.stopped)
-        for life in case.lives
-    )
+    def unaided(life: Life) -> bool:
+        if life.drained:
+            return bool(case.drain and life.drained.at < case.drain.start.at)
+        return not life.stopped or life.by_hand or bool(life.lost) or with_its_job(life, life.stopped)
+
+    return any(map(unaided, case.lives))
 
 
 @cause
@@ -75,10 +75,7 @@ def collected_during_shutdown_delay(case: Case) -> bool:
 def collected_while_starting(case: Case) -> bool:
     """The same, where it was pending because its client had yet to report that a task had started."""
     return any(
-        life.stopped
-        and life.last.status == "removed"
-        and not life.purged_before(life.last.at)
-        and all(state.status == "pending" for state in life.states[:-1])
+        _was_collected(life) and all(state.status == "pending" for state in life.states[:-1])
         for life in case.lives
     )
 
@@ -88,12 +85,15 @@ def collected_after_a_job_change(case: Case) -> bool:
     """Batch work that was told to stop was deleted, without a purge, once its job had a later version."""
     return any(
         life.job_type == "batch"
-        and life.stopped
-        and life.last.status == "removed"
-        and not life.purged_before(life.last.at)
+        and _was_collected(life)
         and len({job.version for job in life.jobs_until(life.last.at)}) > 1
         for life in case.lives
     )
+
+
+def _was_collected(life: Life) -> bool:
+    """After its stop and before its end, and not by a purge."""
+    return bool(life.stopped) and life.last.status == "removed" and not life.purged_before(life.last.at)
 
 
 @cause

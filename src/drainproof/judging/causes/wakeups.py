@@ -12,23 +12,13 @@ from drainproof.judging.rules.marks import is_forced
 @cause
 def ended_during_another_nodes_batch(case: Case) -> bool:
     """The drainer skips what happens between its deciding on paced marks and its committing them."""
-    return any(
-        mark.node_id != life.placed.node_id
-        for life in case.lives
-        if life.ended
-        for mark in _marks_under_way(case.timeline, life.ended.at)
-    )
+    return any(mark.node_id != end.node_id for end, mark in _ends_and_marks(case))
 
 
 @cause
 def ended_during_its_own_nodes_batch(case: Case) -> bool:
     """The same, where that batch marks only what has ended meanwhile, and so has no more to report."""
-    return any(
-        mark.node_id == life.placed.node_id and mark.ended
-        for life in case.lives
-        if life.ended
-        for mark in _marks_under_way(case.timeline, life.ended.at)
-    )
+    return any(mark.node_id == end.node_id and mark.ended for end, mark in _ends_and_marks(case))
 
 
 @cause
@@ -66,6 +56,12 @@ def job_already_watched(case: Case) -> bool:
         for other in timeline.drains_between(life.placed.node_id, life.placed.at, began)
     )
     return watched and _marked_at_the_next_change(timeline, case.lives[0], began)
+
+
+def _ends_and_marks(case: Case) -> list[tuple[Allocation, Allocation]]:
+    """The end of each of its allocations, with each mark that was under way then."""
+    ends = filter(None, (life.ended for life in case.lives))
+    return [(end, mark) for end in ends for mark in _marks_under_way(case.timeline, end.at)]
 
 
 def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:

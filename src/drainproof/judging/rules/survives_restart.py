@@ -10,7 +10,6 @@ from drainproof.judging.rules.stops import grace
 
 # Task events for a failure of the client's own, as against the task's.
 _NOT_RESTORED = ("Setup Failure", "Failed Restoring Task")
-_PRODS = ("restart-allocation", "signal-allocation")
 _ASKS = ("make-eligible", "cancel-drain", "cli")
 
 
@@ -69,10 +68,7 @@ def _all_speak(life: Life) -> bool:
 
 def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -> Iterator[Observation]:
     state = life.state_at(outage.start)
-    if not state or state.status != "running" or life.prodded or life.lost:
-        return
-    # Its client reports only a task's latest run, which says nothing of a restart by hand.
-    if any(action.target == state.id and action.name in _PRODS for action in timeline.all(Action)):
+    if not state or state.status != "running" or life.prodded or life.ever_prodded_by_hand or life.lost:
         return
     label, stop = timeline.label(state.id), life.stopped
     told_at = stop.modified_at - timeline.header.clock_skew if stop else float("inf")
