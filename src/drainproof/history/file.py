@@ -11,7 +11,7 @@ from drainproof.errors import BadInput
 from drainproof.history.records import AnyRecord, End, Header, Record
 from drainproof.support import files, versions
 
-VERSION = 3  # earlier ones lack some fields and kinds of record, and are read as they are
+VERSION = 4  # earlier ones lack some fields and kinds of record, and are read as they are
 NAME = "history.jsonl"
 
 _decoder = msgspec.json.Decoder(AnyRecord)

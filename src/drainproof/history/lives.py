@@ -7,6 +7,7 @@ from functools import cached_property
 
 from drainproof.history.records import (
     Allocation,
+    Checks,
     GroupSpec,
     JobState,
     Requests,
@@ -80,6 +81,7 @@ class Life:
     job_states: list[JobState] = field(default_factory=list)
     clock_skew: float = 0.0
     services: dict[str, list[Service]] = field(default_factory=dict)  # the events of each, by its id
+    checks: list[Checks] = field(default_factory=list)
     requests: list[Requests] = field(default_factory=list)
     by_hand: bool = False  # `nomad alloc stop` marked it, and not the drainer
     skips_delay: bool = False

@@ -115,6 +115,7 @@ class TaskSpec(_Part, frozen=True, kw_only=True):
     hook: str | None = None
     sidecar: bool = False
     leader: bool = False
+    has_services: bool = False
 
 
 class GroupSpec(_Part, frozen=True, kw_only=True):
@@ -127,6 +128,9 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     min_healthy_time: float = 0.0  # of its migrate block
     migrates_disk: bool = False
     sticky_disk: bool = False
+    has_checks: bool = False
+    # For how long its checks must pass before it is healthy, by each of these blocks that waits for them.
+    checked_for: dict[Literal["migrate", "update"], float] = {}
 
     @property
     def longest_stop(self) -> float:
@@ -179,6 +183,13 @@ class Service(Event, frozen=True, kw_only=True, tag="service"):
     @property
     def portless(self) -> bool:
         return self.address.endswith(":0")
+
+
+class Checks(Record, frozen=True, kw_only=True, tag="checks"):
+    """Whether all of an allocation's checks pass from now on."""
+
+    allocation_id: str
+    passing: bool
 
 
 class Action(Record, frozen=True, kw_only=True, tag="action"):
@@ -325,7 +336,7 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 
 
 AnyRecord = (
-    NodeState | Allocation | JobState | Deployment | Service
+    NodeState | Allocation | JobState | Deployment | Service | Checks
     | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
     | Header | End
 )  # fmt: skip

@@ -12,6 +12,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import (
     Action,
     Allocation,
+    Checks,
     Fault,
     JobKey,
     JobState,
@@ -82,6 +83,9 @@ class Timeline:
         for service in self.all(Service):
             if service.allocation_id in lives:
                 lives[service.allocation_id].services.setdefault(service.id, []).append(service)
+        for checks in self.all(Checks):
+            if checks.allocation_id in lives:
+                lives[checks.allocation_id].checks.append(checks)
         for requests in self.all(Requests):
             if requests.allocation_id in lives:
                 lives[requests.allocation_id].requests.append(requests)

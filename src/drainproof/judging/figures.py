@@ -22,7 +22,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     """Each is the longest of its kind, and None where there was nothing to measure."""
 
     drain: float | None = None  # from a drain's start to its completion
-    outage: float | None = None  # for which a drained service group had no task running
+    outage: float | None = None  # for which a drained group served nobody
     overlap: float | None = None  # for which a replacement ran beside what it replaces
     measured: tuple[Measured, ...] = ()  # by the scenario itself, and by its callers
     groups: tuple[Availability, ...] = ()

@@ -16,7 +16,7 @@ from drainproof.nomad.build import Build
 from drainproof.nomad.coverage import Coverage
 from drainproof.support import files, redaction
 
-VERSION = 2  # 2 added `shards`. An older reader would take a shard for a whole run
+VERSION = 3  # 2 added `shards`. Before 3, an outage was the time with no task running
 NAME = "results.json"
 
 

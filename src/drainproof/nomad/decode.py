@@ -1,7 +1,7 @@
 """Turns Nomad's JSON into records. Any field that is false or empty may be absent or null."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from drainproof.history.records import (
     Allocation,
@@ -163,6 +163,12 @@ def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
 
 
 def _group(group: Json) -> GroupSpec:
+    services = [service for owner in (group, *group["Tasks"]) for service in owner.get("Services") or ()]
+    has_checks = any(service.get("Checks") for service in services)
+    blocks: dict[Literal["migrate", "update"], Json] = {
+        "migrate": group.get("Migrate") or {},
+        "update": group.get("Update") or {},
+    }
     return GroupSpec(
         count=group.get("Count", 0),
         max_parallel=group["Migrate"].get("MaxParallel", 0) if group.get("Migrate") else None,
@@ -176,12 +182,19 @@ def _group(group: Json) -> GroupSpec:
                 hook=(task.get("Lifecycle") or {}).get("Hook"),
                 sidecar=(task.get("Lifecycle") or {}).get("Sidecar", False),
                 leader=task.get("Leader", False),
+                has_services=bool(task.get("Services")),
             )
             for task in group["Tasks"]
         },
         min_healthy_time=seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
         migrates_disk=(group.get("EphemeralDisk") or {}).get("Migrate", False),
         sticky_disk=(group.get("EphemeralDisk") or {}).get("Sticky", False),
+        has_checks=has_checks,
+        checked_for={
+            name: seconds(block.get("MinHealthyTime"))
+            for name, block in blocks.items()
+            if has_checks and block.get("HealthCheck") == "checks"
+        },
     )
 
 

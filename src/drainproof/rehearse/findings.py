@@ -40,10 +40,9 @@ class Cost:
         self._since = timeline.drains[0].start.at if timeline.drains else timeline.end.at
         self.drained = [life for life in lives if life.drained]
         self.running_before = self._live_at(self._since)
-        self.fewest_running, outage = availability.low_point(
-            lives, self._since, timeline.end.at, timeline.end.at
-        )
-        self.outage = outage if self._type == "service" and self.running_before else 0.0
+        ran, served = availability.levels(lives, self._since, timeline.end.at, timeline.end.at)
+        self.fewest_running = ran.fewest
+        self.outage = served.longest_gap if self._type == "service" and self.running_before else 0.0
 
     @cached_property
     def is_touched(self) -> bool:

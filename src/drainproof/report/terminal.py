@@ -37,9 +37,10 @@ def explain(judgement: Judgement, timeline: Timeline) -> str:
 def availability(groups: Sequence[Availability]) -> Iterator[str]:
     width = max((len(group.name) for group in groups), default=0) + 10
     if groups:
-        yield f"{'Task group':<{width}}Count  Fewest running   Outage"
+        yield f"{'Task group':<{width}}Count  Fewest serving   Outage"
     for group in groups:
-        yield f"{group.name:<{width}}{group.count:>5}{group.fewest_running:>16}{group.outage:>7.1f} s"
+        figures = f"{group.count:>5}{group.fewest_serving:>16}{group.outage:>7.1f} s"
+        yield f"{group.name:<{width}}{figures}{', and still down' * group.stays_down}"
 
 
 def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:
