@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 import tempfile
+import uuid
 from base64 import b64encode
 from pathlib import Path
 
@@ -12,10 +13,12 @@ import pytest
 from relay import relay_to
 from staging import assert_nowhere
 
-from drainproof import Acl, cli, eventually
+from drainproof import Acl, eventually
+from drainproof.errors import Inconclusive
 from drainproof.live.why import POLICY
 from drainproof.nomad import contact, transport
 from drainproof.nomad.permissions import Permissions
+from drainproof.nomad.survey import in_parallel
 from drainproof.nomad.transport import Transport
 
 NODES = 'node { policy = "read" }\n'
@@ -135,16 +138,24 @@ def test_the_permission_probes_and_an_attached_run_survive_429(start, drainproof
     assert all(node["SchedulingEligibility"] == "eligible" for node in cluster.read("nodes"))
 
 
-def test_lists_are_paged(start, monkeypatch, capsys):
-    cluster = start(clients=3)
-    monkeypatch.setattr(transport, "PAGE", 1)
-    for node in cluster.nodes:
-        node.set_eligible(False)
+def test_a_list_is_whole_and_only_nomad_can_say_that_a_thing_is_gone(start):
+    start(clients=1)
+    http, names = Transport(agent), [(space, f"job-{n}") for space in ("prod", "prod-eu") for n in range(510)]
+    group = {"Name": "g", "Tasks": [{"Name": "t", "Driver": "raw_exec", "Config": {"command": "true"}}]}
+    idle = {"Type": "batch", "ParameterizedJob": {}, "TaskGroups": [group]}
+    for space in "prod", "prod-eu":
+        http.put("namespace", space, body={"Name": space})
+    in_parallel(lambda key: http.put("jobs", body={"Job": {**idle, "ID": key[1]}}, namespace=key[0]), names)
 
-    with relay_to(agent()) as relay:
-        assert [cli.main(["why", node.name, "--address", relay.address]) for node in cluster.nodes] == [0] * 3
+    assert sorted((job["Namespace"], job["ID"]) for job in http.all("jobs", namespace="*")) == sorted(names)
+    with pytest.raises(Inconclusive, match="not the whole list"):
+        http.all("jobs", namespace="*", per_page=7)
 
-    assert any("next_token" in request.target for request in relay.requests)
+    for kind in ("job",), ("node",), ("allocation",), ("namespace",), ("volume", "csi"), ("plugin", "csi"):
+        assert http.find(*kind, str(uuid.uuid4())) is None
+    with relay_to(agent()) as relay, pytest.raises(transport.NomadError, match="404"):
+        relay.refuse = lambda _: 404
+        Transport(lambda: contact.endpoint_at(relay.address)).find("job", "job-1", namespace="prod")
 
 
 @pytest.mark.parametrize(("changes", "status"), [(0, 0), (60, 3)], ids=["resumed", "evicted"])

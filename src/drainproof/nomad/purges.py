@@ -15,7 +15,6 @@ from drainproof.nomad.transport import when_not_busy
 
 LOOK_BACK = 600.0
 _REPLAY = 0.5  # for a buffer to arrive: nothing marks its end
-_PAGE = 50
 
 
 class Purge(NamedTuple):
@@ -51,7 +50,7 @@ class Replay:
 
 def recent(survey: Survey) -> list[Purge]:
     since, stops = survey.now() - LOOK_BACK, dict[JobKey, float]()
-    terms = {"filter": 'TriggeredBy == "job-deregister"', "reverse": "true", "per_page": _PAGE}
+    terms = {"filter": 'TriggeredBy == "job-deregister"', "reverse": "true"}
     for evaluation in survey.http.all("evaluations", namespace="*", **terms):
         if (at := decode.seconds(evaluation["CreateTime"])) < since:
             break

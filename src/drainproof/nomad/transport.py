@@ -4,7 +4,7 @@ Its client reads NOMAD_* variables over explicit settings and does not verify TL
 its `Requester`, and hand it everything.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -17,15 +17,18 @@ from nomad.api.exceptions import BaseNomadException
 from requests.adapters import HTTPAdapter
 from requests_unixsocket import UnixAdapter
 
-from drainproof.errors import NomadError
+from drainproof.errors import Inconclusive, NomadError
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.support import redaction
 
 TIMEOUT = 20.0
-PAGE = 1000
 BUSY_PATIENCE = 60.0
 
 T = TypeVar("T")
+
+
+class _Absent(NomadError):
+    """Nomad looked, and says at which index. A proxy's 404 has none, nor has one for what is hidden."""
 
 
 class Transport:
@@ -44,24 +47,24 @@ class Transport:
     def get(self, *path: str, **params: Any) -> Any:
         return _json(self.read(*path, **params), path)
 
-    def all(self, *path: str, **params: Any) -> Iterator[Any]:
-        """The entries of a list, which is read a page at a time."""
-        params = {"per_page": PAGE, **params}
-        while True:
-            page = self.read(*path, **params)
-            yield from _json(page, path) or ()
-            if (token := page.headers.get("X-Nomad-NextToken")) in (None, "", params.get("next_token")):
-                return
-            params["next_token"] = token
+    def all(self, *path: str, **params: Any) -> list[Any]:
+        """A whole list, in one request, so of one moment.
+
+        Nomad orders its page tokens otherwise than its entries (`prod-eu.` before `prod.`, `10.` before
+        `9.`), so pages repeat and skip entries.
+        """
+        response = self.read(*path, **params)
+        entries = _json(response, path)
+        if response.headers.get("X-Nomad-NextToken") or not isinstance(entries, list | None):
+            raise Inconclusive(f"GET /v1/{'/'.join(path)}: the answer is not the whole list")
+        return entries or []
 
     def find(self, *path: str, **params: Any) -> Any:
-        """As `get`, but None if Nomad has no such thing."""
+        """As `get`, but None if Nomad has no such thing. Any other 404 is an error."""
         try:
             return self.get(*path, **params)
-        except NomadError as error:
-            if error.status == 404:
-                return None
-            raise
+        except _Absent:
+            return None
 
     def read(self, *path: str, **params: Any) -> requests.Response:
         """Reads are retried while Nomad is unreachable or between leaders. Writes are not."""
@@ -131,7 +134,8 @@ def _json(response: requests.Response, path: tuple[str, ...]) -> Any:
 def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseException) -> NomadError:
     if isinstance(cause, requests.Response):
         answer = redaction.scrub(cause.text.strip()[:2000])
-        return NomadError(f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code)
+        kind = _Absent if cause.status_code == 404 and "X-Nomad-Index" in cause.headers else NomadError
+        return kind(f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code)
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
     return NomadError(
