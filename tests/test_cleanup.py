@@ -169,8 +169,7 @@ def test_a_kept_cluster_can_be_reached_until_it_is_cleaned(start, drainproof, ar
     run = start(*arguments, env=env)
     assert run.finish() == 0, run.output
 
-    printed = re.findall(r"^  (export NOMAD_ADDR=http://127\.0\.0\.1:.*|.* node status)$", run.output, re.M)
-    assert len(printed) == 2, run.output
+    printed = re.findall(r"^  (export NOMAD_.*|.* node status)$", run.output, re.M)
     assert re.search(r"client-1 .* ready", subprocess.check_output("\n".join(printed), shell=True, text=True))
 
     cleaned = drainproof("clean")

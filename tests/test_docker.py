@@ -5,6 +5,7 @@ import signal
 
 import pytest
 from staging import await_file, running
+from stranger import doors_of, gets_through
 
 from drainproof import eventually
 from drainproof.backends import docker_engine
@@ -84,6 +85,18 @@ def test_faults_work_on_a_secured_cluster_and_clean_removes_it(engine, nomad, dr
 
     assert all(kept)
     assert (done.returncode, parts(engine, cluster)) == (0, ([], [], [])), done.output
+
+
+def test_a_stranger_gets_in_neither_by_a_published_port_nor_by_the_network(engine, nomad):
+    backend = DockerBackend(nomad, Profile(clients=1), default_docker_base())
+    try:
+        backend.start(120)
+        backend.reach_tasks()
+        published = [("http", "127.0.0.1", port) for port in backend._ports.values()]
+
+        assert gets_through([*published, *doors_of(backend)]) == []
+    finally:
+        backend.close(keep=False)
 
 
 def test_the_image_is_built_once(engine, nomad):

@@ -59,11 +59,11 @@ def common(location: Location, profile: Profile) -> Config:
     }
 
 
-def tls(ca_file: str, cert_file: str, key_file: str) -> Config:
-    files = {"ca_file": ca_file, "cert_file": cert_file, "key_file": key_file}
-    return {
-        "tls": files | dict.fromkeys(("http", "rpc", "verify_server_hostname", "verify_https_client"), True)
-    }
+def tls(location: Location, ca_file: str, own_file: str) -> Config:
+    """`own_file` holds the agent's certificate and its key."""
+    files = {"ca_file": ca_file, "cert_file": own_file, "key_file": own_file}
+    demands = dict.fromkeys(("http", "rpc", "verify_server_hostname", "verify_https_client"), True)
+    return {"tls": files | demands} | ({"consul": files | {"ssl": True}} if location.consul else {})
 
 
 def server(location: Location, servers: list[Location], profile: Profile) -> Config:

@@ -11,12 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from drainproof.backends.credentials import Certificates, gossip_key
 from drainproof.backends.ports import PortTaken
 from drainproof.errors import Inconclusive
 from drainproof.history.outages import consul_of
 from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
 from drainproof.nomad.catalogue import Catalogue
+from drainproof.nomad.endpoint import Endpoint
 
 SERVER = "consul-server"
 
@@ -26,22 +28,32 @@ _START_TIMEOUT = 60.0
 
 class Consul:
     def __init__(
-        self, build: Build, folder: Path, tell: Callable[..., Any], claim_ports: Callable[[], range]
+        self,
+        build: Build,
+        folder: Path,
+        certificates: Certificates | None,
+        tell: Callable[..., Any],
+        claim_ports: Callable[[], range],
     ) -> None:
         """`tell` gives an order to the cluster's keeper."""
-        self.build = build
+        self.build, self._certificates = build, certificates
         self._folder, self._tell, self._claim_ports = folder, tell, claim_ports
         self._ports: dict[str, range] = {}
         self._leaving: set[str] = set()  # we have asked them to end
         self._add(SERVER)
 
-    def address(self, agent: str = SERVER) -> str:
+    def _address(self, agent: str) -> str:
         return f"{_LOOPBACK}:{self._ports[agent][0]}"
+
+    def endpoint(self, agent: str = SERVER) -> Endpoint:
+        if files := self._certificates:
+            return files.presenting(files.user, f"https://{self._address(agent)}")
+        return Endpoint(address=f"http://{self._address(agent)}")
 
     def add_agent(self, client: str) -> str:
         """Returns its address once it is ready, since a client looks for Consul only every 15 s."""
         self._add(consul_of(client))
-        return self.address(consul_of(client))
+        return self._address(consul_of(client))
 
     def _add(self, agent: str) -> None:
         self._ports[agent] = self._claim_ports()
@@ -52,16 +64,25 @@ class Consul:
     def _config(self, agent: str) -> dict[str, Any]:
         """By default, Consul gossips on every address, serves DNS and calls an update server."""
         http, serf, rpc = self._ports[agent][:3]
-        unused = ["dns", "https", "grpc", "serf_wan", *["grpc_tls"] * self.build.release.includes("1.14.0")]
+        unused = [
+            "dns",
+            "http",
+            "https",
+            "grpc",
+            "serf_wan",
+            *["grpc_tls"] * self.build.release.includes("1.14.0"),
+        ]
+        used = {"https" if self._certificates else "http": http, "serf_lan": serf, "server": rpc}
         config = {
             "node_name": agent,
             "bind_addr": _LOOPBACK,
             "advertise_addr": _LOOPBACK,
             "client_addr": _LOOPBACK,
-            "ports": {"http": http, "serf_lan": serf, "server": rpc} | dict.fromkeys(unused, -1),
+            "ports": dict.fromkeys(unused, -1) | used,
             "connect": {"enabled": False},
             "disable_update_check": True,
             "log_level": "INFO",
+            **self._credentials(),
         }
         if agent == SERVER:
             return config
@@ -69,6 +90,16 @@ class Consul:
             "data_dir": str(self._folder / agent),
             "retry_join": [f"{_LOOPBACK}:{self._ports[SERVER][1]}"],
             "retry_interval": "200ms",
+        }
+
+    def _credentials(self) -> dict[str, Any]:
+        if not (files := self._certificates):
+            return {}
+        return {
+            "ca_file": str(files.ca),
+            **dict.fromkeys(("cert_file", "key_file"), str(files.agent)),
+            **dict.fromkeys(("verify_incoming", "verify_outgoing", "verify_server_hostname"), True),
+            "encrypt": gossip_key(),
         }
 
     def start(self, agent: str) -> None:
@@ -79,7 +110,7 @@ class Consul:
         self._leaving.discard(agent)
 
     def await_agent(self, agent: str, timeout: float) -> None:
-        catalogue, give_up = Catalogue(self.address(agent)), time.monotonic() + timeout
+        catalogue, give_up = Catalogue(self.endpoint(agent)), time.monotonic() + timeout
         while not catalogue.has_node(agent):
             if self.exit_code(agent) is not None or time.monotonic() > give_up:
                 log = self.logs()[agent]

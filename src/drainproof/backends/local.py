@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from drainproof.backends import agent_config, cgroups, host, ports, sweep, task_drivers
@@ -17,6 +18,7 @@ from drainproof.backends.profile import Config, Profile, merge
 from drainproof.errors import Inconclusive
 from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.rpc import Rpc
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42 if host.LINUX else 38
@@ -43,9 +45,12 @@ class LocalBackend(OwnedBackend):
             folder = folder.resolve() if host.LINUX else folder  # /private/tmp would be too long again
         self.isolation = Isolation(self._start_keeper(folder, **self._find_engine()))
         (folder / "tmp").mkdir()
-        if self._consul_build:
-            self.consul = Consul(self._consul_build, folder, self._tell, lambda: ports.claim(self._held))
         return folder
+
+    def _start_consul(self) -> None:
+        if build := self._consul_build:
+            claim_ports = partial(ports.claim, self._held)
+            self.consul = Consul(build, self._folder, self._certificates, self._tell, claim_ports)
 
     def _find_engine(self) -> dict[str, str]:
         """Containers outlive their client, so the keeper must know where they are."""
@@ -122,6 +127,14 @@ class LocalBackend(OwnedBackend):
     def _read(self, name: str) -> str:
         path = self._folder / name
         return path.read_text(errors="replace") if path.exists() else ""
+
+    def rpc_to(self, server: str) -> Rpc:
+        """It speaks as one of the cluster's agents."""
+        files = self._certificates
+        assert files
+        tls = files.presenting(files.agent, self.endpoint(server).address).tls_context()
+        assert tls
+        return Rpc(self.agents[server].location.rpc, tls)
 
     def shared_folder(self) -> Path:
         return self._folder

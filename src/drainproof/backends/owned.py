@@ -18,7 +18,7 @@ from typing import Any
 
 import tenacity
 
-from drainproof.backends import agent_config
+from drainproof.backends import agent_config, credentials
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Backend
 from drainproof.backends.ports import PortTaken
@@ -63,7 +63,7 @@ class OwnedBackend(Backend):
         self.agents: dict[str, Agent] = {}
         self._access = Endpoint(address="")  # the token and certificates, for any address
         self._ready_servers: list[Location] = []  # those that a new client may join
-        self._tls: Config = {}
+        self._certificates: credentials.Certificates | None = None
         self._datacenters: set[str] = set()
         self._held = ExitStack()
         self._keeper: Popen[str] | None = None
@@ -95,6 +95,9 @@ class OwnedBackend(Backend):
     @abstractmethod
     def _read(self, name: str) -> str:
         """A file in the folder that the agents share. Empty if there is none."""
+
+    def _start_consul(self) -> None:
+        """If the profile has it."""
 
     def _as_agents_see(self, path: Path) -> str:
         """The path under which agents find a file from the cluster's folder."""
@@ -162,8 +165,10 @@ class OwnedBackend(Backend):
 
     def _start(self, timeout: float) -> None:
         self._folder = self._open()
-        if self.profile.tls:
-            self._issue_certificates()
+        if self.profile.closed:
+            self._certificates = credentials.issue(self._folder)
+            self._access = self._certificates.presenting(self._certificates.user)
+        self._start_consul()
         dev = self.profile.dev
         self.servers = ["client-1"] if dev else [f"server-{n + 1}" for n in range(self.profile.servers)]
         for name in self.servers:
@@ -203,24 +208,20 @@ class OwnedBackend(Backend):
     def _await_answer(self, agent: str, timeout: float) -> None:
         self._await(f"{agent} to answer", self._probe(agent).agent_version, timeout, agent)
 
-    def _issue_certificates(self) -> None:
-        from drainproof.backends import certificates
-
-        files = certificates.issue(self._folder)
-        ca, agent = self._as_agents_see(files.ca), self._as_agents_see(files.agent)
-        self._tls = agent_config.tls(ca, agent, agent)
-        self._access = Endpoint(
-            address="", ca_cert=str(files.ca), client_cert=str(files.user), client_key=str(files.user)
-        )
+    def _credentials_of(self, agent: Agent) -> Config:
+        if not (files := self._certificates):
+            return {}
+        tls = agent_config.tls(agent.location, *map(self._as_agents_see, (files.ca, files.agent)))
+        return tls | ({"server": {"encrypt": credentials.gossip_key()}} if agent.is_server else {})
 
     def _run(self, agent: Agent) -> None:
         servers = [self.agents[name].location for name in self.servers]
         config = merge(
             agent_config.common(agent.location, self.profile),
+            self._credentials_of(agent),
             agent_config.server(agent.location, servers, self.profile) if agent.is_server else {},
             agent_config.client(agent.location, self._ready_servers, self.profile) if agent.is_client else {},
             agent.config,
-            self._tls,
         )
         self._launch(agent, agent_config.render(config), ["-dev"] * (agent.is_server and self.profile.dev))
         agent.leaving = agent.frozen = False
@@ -284,7 +285,7 @@ class OwnedBackend(Backend):
 
     def endpoint(self, agent: str | None = None) -> Endpoint:
         agent = agent or (self._servers_up() or self.servers)[0]
-        scheme = "https" if self.profile.tls else "http"
+        scheme = "https" if self.profile.closed else "http"
         return replace(self._access, address=f"{scheme}://{self._host_and_port(self.agents[agent])}")
 
     def _servers_up(self) -> list[str]:

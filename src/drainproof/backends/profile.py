@@ -32,7 +32,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     clients: int = 2
     dev: bool = False
     acl: bool = False
-    tls: bool = False
+    tls: bool | None = None  # None leaves it to the other profile, and in the end means yes
     consul: bool = False
     drivers: tuple[str, ...] = ("raw_exec",)
     server_config: Config = {}
@@ -50,6 +50,11 @@ class Profile(Struct, frozen=True, kw_only=True):
         refuse_reserved(self.server_config)
         refuse_reserved(self.client_config)
 
+    @property
+    def closed(self) -> bool:
+        """To the machine's other users."""
+        return self.tls is not False
+
     @classmethod
     def load(cls, name_or_path: str) -> "Profile":
         path = places.bundled_or_path("profile", name_or_path, places.FIXTURES / "profiles", ".yaml")
@@ -62,7 +67,7 @@ class Profile(Struct, frozen=True, kw_only=True):
             servers=max(self.servers, other.servers),
             dev=self.dev or other.dev,
             acl=self.acl or other.acl,
-            tls=self.tls or other.tls,
+            tls=max((tls for tls in (self.tls, other.tls) if tls is not None), default=None),
             consul=self.consul or other.consul,
             drivers=tuple(dict.fromkeys(self.drivers + other.drivers)),
             server_config=merge(self.server_config, other.server_config),

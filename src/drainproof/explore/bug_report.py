@@ -34,8 +34,9 @@ def write(finding: Finding, timeline: Timeline, ingredients: Ingredients, summar
         + f" Expected: {_plain(finding.promise)}." * bool(finding.promise),
         _block([finding.message], "text"),
         "## To reproduce",
-        "On Linux, with `nomad` and `jq`, run these blocks in order in one `bash`. The agents listen only on "
-        "loopback, and reach nothing else. Where the bug is a race, it may take several tries.",
+        "On Linux, with `nomad`, `jq` and `openssl`, run these blocks in order in one `bash`. The agents "
+        "listen only on loopback, admit no other user, and reach nothing else. Where the bug is a race, it "
+        "may take several tries.",
         *_caveats(steps, ingredients),
         _folded("The cluster", _block(shell_cluster.set_up(timeline, ingredients, late))),
         _folded("The job files", _block(jobs)),
@@ -52,7 +53,7 @@ def _caveats(steps: Steps, ingredients: Ingredients) -> list[str]:
     caveats = {
         "The steps that are marked `by other means` need a CSI plugin of your own, or a fault that no "
         "`nomad` command makes.": steps.lacking,
-        "It was seen with mutual TLS, which these agents leave out.": profile.tls,
+        "It was seen without the mutual TLS that these agents use.": not profile.closed,
         "It was seen with Consul, which these agents leave out.": profile.consul,
     }
     return [text for text, applies in caveats.items() if applies]

@@ -8,6 +8,7 @@ from typing import Any
 
 from drainproof.backends import agent_config
 from drainproof.backends.agent_config import Location
+from drainproof.backends.credentials import NOMAD_NAMES
 from drainproof.backends.profile import Config
 from drainproof.explore.ingredients import Ingredients
 from drainproof.history.timeline import Timeline
@@ -16,9 +17,16 @@ _FIRST_PORT = 7646  # neither Nomad's usual ones nor drainproof's, so that no ot
 _PORTS = 10
 _TASK_PORTS = range(8000, 9000)
 
+_CREDENTIALS = f"""
+openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=nomad -keyout key.pem -out ca.pem 2>openssl.log \\
+  -addext subjectAltName={",".join(f"DNS:{name}" for name in NOMAD_NAMES)},IP:127.0.0.1 || exit
+cat ca.pem key.pem >own.pem; echo "server {{ encrypt = \\"$(openssl rand -base64 32)\\" }}" >gossip.hcl
+export NOMAD_CACERT=$PWD/ca.pem NOMAD_CLIENT_CERT=$PWD/own.pem NOMAD_CLIENT_KEY=$PWD/own.pem
+"""
+
 _HELPERS = r"""
 start() {
-  nomad agent -config={${1%-*},$1,common}.hcl -data-dir="$PWD/$1" >>$1.log 2>&1 & pid[$1]=$!
+  nomad agent -config={gossip,${1%-*},$1,common}.hcl -data-dir="$PWD/$1" >>$1.log 2>&1 & pid[$1]=$!
 }
 await() { # until the jq test $2 holds for the answer to $1
   for _ in {1..200}; do
@@ -40,7 +48,7 @@ def variable_of(node_name: str) -> str:
 
 
 def address_of(agent: str, ingredients: Ingredients) -> str:
-    return f"http://127.0.0.1:{_locate(agent, ingredients).http}"
+    return f"https://127.0.0.1:{_locate(agent, ingredients).http}"
 
 
 def _locate(agent: str, ingredients: Ingredients) -> Location:
@@ -57,7 +65,7 @@ def _locate(agent: str, ingredients: Ingredients) -> Location:
 
 
 def set_up(timeline: Timeline, ingredients: Ingredients, late: set[str]) -> Iterator[str]:
-    """Starts every agent but the `late` ones. They keep to themselves, as drainproof's own do."""
+    """Starts every agent but the `late` ones. They keep to themselves, and other users out."""
     profile, servers = ingredients.profile, timeline.header.servers
     locations = {name: _locate(name, ingredients) for name in ingredients.agents}
     peers = [locations[name] for name in servers]
@@ -65,9 +73,10 @@ def set_up(timeline: Timeline, ingredients: Ingredients, late: set[str]) -> Iter
     yield "unset ${!NOMAD_@} ${!CONSUL_@} ${!VAULT_@}; declare -A pid"
     yield f"export NOMAD_ADDR={address_of(servers[0], ingredients)} CHECKPOINT_DISABLE=1 JOURNAL=$PWD/journal"
     yield "export DOCKER_HOST=unix:///nonexistent/docker.sock"
+    yield _CREDENTIALS.strip()
     yield _HELPERS.strip()
     anyone = replace(peers[0], name="")
-    common = agent_config.common(anyone, profile)
+    common = agent_config.common(anyone, profile) | agent_config.tls(anyone, "ca.pem", "own.pem")
     yield from _file("common.hcl", _hcl({k: v for k, v in common.items() if k not in _OWN}))
     yield from _file(
         "server.hcl", _hcl(agent_config.server(anyone if peers[1:] else peers[0], peers, profile))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from drainproof.errors import Inconclusive
 from drainproof.history.records import Allocation, Service
+from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.recorder import Recorder
 
 _OF_AN_ALLOCATION = re.compile(r"_nomad-task-([0-9a-f-]{36})-")
@@ -20,8 +21,9 @@ _WAIT = 1  # for a change, in seconds
 
 
 class Catalogue:
-    def __init__(self, address: str) -> None:
-        self._http = urllib3.connection_from_url(f"http://{address}", timeout=30, maxsize=3, retries=False)
+    def __init__(self, agent: Endpoint) -> None:
+        pools = urllib3.PoolManager(ssl_context=agent.tls_context(), timeout=30, maxsize=3, retries=False)
+        self._http = pools.connection_from_url(agent.address)
 
     def _get(self, path: str, **parameters: str) -> tuple[Any, str]:
         """The answer, and the index from which to wait for another."""
@@ -56,8 +58,8 @@ class Catalogue:
 class CatalogueFollower:
     """Records each change to those services, as the event stream does for Nomad's own."""
 
-    def __init__(self, address: str, recorder: Recorder) -> None:
-        self._catalogue, self._recorder = Catalogue(address), recorder
+    def __init__(self, agent: Endpoint, recorder: Recorder) -> None:
+        self._catalogue, self._recorder = Catalogue(agent), recorder
         self._reading = threading.Lock()
         self._stopping = threading.Event()
         for path in "catalog/services", "health/state/any":

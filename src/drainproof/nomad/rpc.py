@@ -1,6 +1,7 @@
 """What clients and schedulers say to a server over its RPC port. HTTP has no way to say these things."""
 
 import socket
+import ssl
 import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ from drainproof.history.records import Allocation, JobKey, TaskState
 from drainproof.nomad import shapes
 from drainproof.nomad.decode import Json
 
-_PLAIN_RPC = b"\x01"
+_TLS, _PLAIN_RPC = b"\x04", b"\x01"  # a connection's first byte says what follows
 _PATIENCE = 30.0
 # Go sends bytes as strings, and they have to return unchanged.
 _BYTES_AS_TEXT = {"unicode_errors": "surrogateescape"}
@@ -37,10 +38,10 @@ class Placement(NamedTuple):
 
 
 class Rpc:
-    """Only for a server of our own, on loopback and without TLS."""
+    """Only for a server of our own, on loopback. `tls` presents the certificate of its agents."""
 
-    def __init__(self, port: int) -> None:
-        self._port = port
+    def __init__(self, port: int, tls: ssl.SSLContext) -> None:
+        self._port, self._tls = port, tls
         self._secrets: dict[str, str] = {}
         self._evaluation: Json = {}
 
@@ -99,7 +100,7 @@ class Rpc:
             {"Region": "global", **arguments}
         )
         try:
-            with socket.create_connection(("127.0.0.1", self._port), _PATIENCE) as connection:
+            with self._connect() as connection:
                 connection.sendall(_PLAIN_RPC + request)
                 with connection.makefile("rb", buffering=0) as stream:
                     replies = msgpack.Unpacker(stream, strict_map_key=False, **_BYTES_AS_TEXT)
@@ -108,6 +109,12 @@ class Rpc:
                     return replies.unpack()
         except (OSError, msgpack.OutOfData) as error:
             raise NomadError(f"{method}: no answer from the server: {error}", unreachable=True) from None
+
+    def _connect(self) -> ssl.SSLSocket:
+        with socket.create_connection(("127.0.0.1", self._port), _PATIENCE) as plain:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            plain.sendall(_TLS)
+            return self._tls.wrap_socket(plain, server_hostname="127.0.0.1")
 
 
 def _client_fields(report: Report) -> Json:

@@ -14,7 +14,7 @@ from drainproof.errors import NomadError
 from drainproof.history.records import JobKey
 from drainproof.nomad import shapes
 from drainproof.nomad.build import Build
-from drainproof.nomad.rpc import Placement, Report, Rpc
+from drainproof.nomad.rpc import Placement, Report
 from drainproof.nomad.survey import in_parallel
 from drainproof.rehearse import standins
 from drainproof.rehearse.snapshot import Omission, Placed, Snapshot
@@ -43,7 +43,7 @@ class Twin(LocalBackend):
 
     def open(self) -> None:
         self.start(_STARTING)
-        self.rpc = Rpc(self.agents[self.servers[0]].location.rpc)
+        self.rpc = self.rpc_to(self.servers[0])
 
     def populate(self, snapshot: Snapshot, copied: Collection[JobKey]) -> list[Omission]:
         """Of the jobs that are not `copied`, only the room that they take is kept."""

@@ -32,7 +32,7 @@ class ConsulAgent:
 
     def holds(self, allocation: Allocation) -> bool:
         """Whether it has a service of that allocation, which it may yet put into the catalogue."""
-        return allocation.id in Catalogue(self._consul.address(self.name)).own_allocations()
+        return allocation.id in Catalogue(self._consul.endpoint(self.name)).own_allocations()
 
     def kill(self) -> None:
         """Sends SIGKILL, and waits for its exit. The catalogue keeps its services."""

@@ -58,7 +58,7 @@ class Context:
         self._catalogue: CatalogueFollower | None = None
 
     def follow_consul(self, consul: Consul) -> None:
-        self._catalogue = CatalogueFollower(consul.address(), self.recorder)
+        self._catalogue = CatalogueFollower(consul.endpoint(), self.recorder)
         self.cleanup.callback(self._catalogue.stop)
 
     def act(self, name: str, target: str, **details: object) -> None:
