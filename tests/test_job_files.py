@@ -72,6 +72,12 @@ def test_a_job_in_json(parse):
     assert parse(json.dumps({"Job": job})).data == parse(json.dumps(job)).data == job
 
 
+@pytest.mark.parametrize("form", ["{0}\n{0}", "[{0}, {0}]"])
+def test_a_second_job_is_refused(parse, form):
+    with pytest.raises(BadInput, match="holds 2 jobs"):
+        parse(form.format('{"ID": "x", "TaskGroups": [{}]}'))
+
+
 def test_a_value_stays_text(parse):
     text = '${upper("x")} %{ if true } "quoted" \\n\nnext line $${ é'
 

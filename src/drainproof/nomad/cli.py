@@ -4,6 +4,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from drainproof.errors import NomadError
 from drainproof.nomad.drain_request import DrainRequest
@@ -24,12 +25,20 @@ class Command:
     """A running `nomad` process."""
 
     def __init__(
-        self, binary: str, args: Sequence[str], variables: Mapping[str, str], cwd: Path | None = None
+        self,
+        binary: str,
+        args: Sequence[str],
+        variables: Mapping[str, str],
+        cwd: Path | None = None,
+        *,
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
+        pass_fds: Sequence[int] = (),
     ):
         self._words = " ".join(["nomad", *args])
         self._process = subprocess.Popen(
             [binary, *args],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
+            pass_fds=pass_fds,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env={**quiet_environment(), **_SHORT_LIVED, **variables},

@@ -3,10 +3,12 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import msgspec
 
@@ -52,12 +54,16 @@ class JobSpec:
         """Reads HCL2 through `nomad job run -output`, which needs no server, or reads API JSON."""
         # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script.
         text = userfiles.read_text(path, MAX_BYTES)
-        if not text.lstrip().startswith("{"):
-            text = _to_json(binary, path, text, variables)
+        if not text.lstrip().startswith(("{", "[")):
+            job = _from_hcl(binary, path, text, variables)
         elif variables:
             raise BadInput(f"{path}: it has no variable {next(iter(variables))!r}")
-        spec = cls(job_in(path, text))
-        if "$DRAINPROOF_NOTE" in text:
+        else:
+            job, *more = jobs_in_json(path, text)
+            if more:
+                raise BadInput(f"the job file {path} holds {len(more) + 1} jobs: give each a file of its own")
+        spec = cls(_checked(path, job))
+        if "$DRAINPROOF_NOTE" in json.dumps(job):
             spec.set_environment("DRAINPROOF_NOTE", _NOTE)
         return spec
 
@@ -176,19 +182,54 @@ class JobSpec:
             task["LogConfig"] = task.get("LogConfig") or {"Disabled": True}
 
 
-def job_in(path: Path, text: str) -> dict[str, Any]:
+def jobs_in_json(path: Path, text: str) -> list[dict[str, Any]]:
+    """One or more: one after another or in a list, each bare or under the key `Job`."""
+    decoder, documents, rest = json.JSONDecoder(object_pairs_hook=_each_key_once), [], text
     try:
-        document, _ = json.JSONDecoder().raw_decode(text.lstrip())
-        job: dict[str, Any] = document.get("Job", document)
+        position = len(text) - len(text.lstrip())
+        while rest:
+            document, position = decoder.raw_decode(text, position)
+            documents += document if isinstance(document, list) else [document]
+            rest = text[position:].lstrip()
+            position = len(text) - len(rest)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"the job file {path} is not valid JSON: {error}") from None
+    jobs = []
+    for document in documents:
+        inner = (
+            [v for key, v in document.items() if key.lower() == "job"] if isinstance(document, dict) else []
+        )
+        if inner and json.dumps(document).count('"TaskGroups"') > json.dumps(inner).count('"TaskGroups"'):
+            raise BadInput(f"the job file {path} has a job beside its key Job: put the jobs in a list")
+        jobs += [job for some in inner or [document] for job in (some if isinstance(some, list) else [some])]
+    if not jobs or not all(isinstance(job, dict) for job in jobs):
+        raise BadInput(f"the job file {path} holds no job, or more than jobs")
+    return jobs
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return mapping
+
+
+def job_from(path: Path, result: CommandResult) -> dict[str, Any]:
+    """What `evaluate` made of a file."""
+    if result.exit_code:
+        raise BadInput(f"Nomad cannot read the job file {path}:\n{result.output.strip()}")
+    document, _ = json.JSONDecoder().raw_decode(result.output, result.output.find("{"))
+    return _checked(path, document["Job"])
+
+
+def _checked(path: Path, job: dict[str, Any]) -> dict[str, Any]:
+    try:
         msgspec.convert(job, _Job)
     except msgspec.ValidationError as error:
         raise BadInput(f"the job file {path} holds no job with an id and a group: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"the job file {path} is not valid JSON: {error}") from None
     return job
 
 
-def _to_json(binary: str, path: Path, text: str, variables: Mapping[str, object]) -> str:
+def _from_hcl(binary: str, path: Path, text: str, variables: Mapping[str, object]) -> dict[str, Any]:
     """A number means seconds where the variable's default is a duration."""
     numbers = {name: value for name, value in variables.items() if isinstance(value, int | float)}
     others = json.dumps({k: v for k, v in variables.items() if k not in numbers}, default=str)
@@ -200,16 +241,15 @@ def _to_json(binary: str, path: Path, text: str, variables: Mapping[str, object]
     timed = [name for name in numbers if durations.is_duration(declared().get(name, ""))]
     values = {**variables, **{name: durations.for_nomad(numbers[name]) for name in timed}}
     result = _evaluate(binary, path, text, json.dumps(values, default=str))
-    if not result.exit_code:
-        return result.output[result.output.find("{") :]
     # In a file with other faults, a variable may be undefined because of those.
     if (
-        f"{path.name}:" not in result.output.partition("\n")[2]
+        result.exit_code
+        and f"{path.name}:" not in result.output.partition("\n")[2]
         and declared()
         and (undeclared := variables.keys() - declared().keys())
     ):
         raise BadInput(f"{path}: {unknown('variable', min(undeclared), declared())}")
-    raise BadInput(f"Nomad cannot read the job file {path}:\n{result.output.strip()}")
+    return job_from(path, result)
 
 
 @cache
@@ -221,10 +261,37 @@ def _defaults(binary: str, path: Path, text: str, values: str) -> dict[str, str]
 
 def _evaluate(binary: str, path: Path, text: str, values: str) -> CommandResult:
     """`values` is JSON, in which a text stays plain text."""
-    with tempfile.TemporaryDirectory(prefix="drainproof-job-") as scratch:
-        copy, values_file = Path(scratch, path.name), Path(scratch, "values.vars.json")
-        copy.write_text(text, encoding="utf-8")
-        values_file.write_text(values)
-        arguments = ["job", "run", "-output", f"-var-file={values_file}", str(copy)]
-        result = Command(binary, arguments, {}, cwd=path.parent).wait()
-    return CommandResult(result.exit_code, result.output.replace(str(copy), str(path)))
+    return evaluate(binary, path, text, var_files={Path("the variables"): values}, cwd=path.parent)
+
+
+def evaluate(
+    binary: str,
+    path: Path,
+    text: str,
+    arguments: Sequence[str] = (),
+    var_files: Mapping[Path, str] = {},
+    *,
+    environment: Mapping[str, str] = {},
+    cwd: Path | None = None,
+) -> CommandResult:
+    """Has Nomad print a job as JSON. The paths are only for its messages.
+
+    Jobs and variables hold secrets, so they go in files without a name, which not even SIGKILL leaves behind.
+    """
+    with ExitStack() as stack:
+
+        def nameless(content: str) -> IO[bytes]:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            # Nomad takes a file for JSON only if nothing but spaces comes before the brace.
+            file.write(re.sub(r"\A\s+(?=\{)", "", content).encode())
+            file.seek(0)
+            return file
+
+        paths = {nameless(content).fileno(): real for real, content in var_files.items()}
+        words = ["job", "run", "-output", *arguments, *(f"-var-file=/dev/fd/{fd}" for fd in paths), "-"]
+        result = Command(binary, words, environment, cwd, stdin=nameless(text), pass_fds=list(paths)).wait()
+    if not result.exit_code:
+        return result
+    names = {"stdin": path, "from -": f"from {path}", **{f"/dev/fd/{fd}": real for fd, real in paths.items()}}
+    said = re.sub(r"(stdin|from -|/dev/fd/\d+)(?=:)", lambda it: str(names.get(it[0], it[0])), result.output)
+    return CommandResult(result.exit_code, said)

@@ -7,7 +7,7 @@ from drainproof.errors import BadInput, NomadError
 from drainproof.nomad import shapes
 from drainproof.nomad.api import Api
 from drainproof.nomad.decode import Json
-from drainproof.rehearse.jobfiles import JobFile
+from drainproof.rehearse.jobfiles import JobFile, Reading
 
 _OF_A_JOB = ("Region", "Multiregion", "Periodic", "ParameterizedJob", "Payload", "ParentID", "Meta", "Stop")
 _TOKENS = ("VaultToken", "ConsulToken", "VaultNamespace", "ConsulNamespace")
@@ -25,7 +25,19 @@ _OF_A_TASK = (
 _NEEDS_VAULT = {"LTarget": "${attr.vault.version}", "Operand": "is_set"}
 
 
-def admit(api: Api, file: JobFile) -> shapes.Job:
+def admit_all(api: Api, reading: Reading) -> list[shapes.Job]:
+    """Raises every fault of every file at once."""
+    jobs = []
+    for file in reading.files:
+        try:
+            jobs.append(_admit(api, file))
+        except BadInput as error:
+            reading.faults.append(str(error))
+    reading.refuse_faults()
+    return jobs
+
+
+def _admit(api: Api, file: JobFile) -> shapes.Job:
     """The server's schedulers must be off. A periodic or parameterized job becomes one run of it."""
     job = _harmless(file.job)
     namespace, pool = job.get("Namespace") or "default", job.get("NodePool")

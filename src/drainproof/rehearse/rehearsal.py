@@ -54,12 +54,15 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Answer, st
         raise BadInput(
             f"--upgrade-from {first.version} is newer than {target.version}: name a newer one with --nomad"
         )
-    files = jobfiles.read(target.path, question.job_files, question.variables, question.var_files)
+    reading = jobfiles.read(target.path, question.job_files, question.variables, question.var_files)
+    files = reading.files
+    for line in reading.lines():
+        say(line)
 
     twin = Twin(first)
     try:
         twin.open()
-        jobs = [admission.admit(twin.api, file) for file in files]
+        jobs = admission.admit_all(twin.api, reading)
         omissions += [omission for file in files for omission in copying.omissions_of(file.job)]
         snapshot, jobs, assumptions = _stage_for(source, jobs, first.version)
         if question.upgrade_from:

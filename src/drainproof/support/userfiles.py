@@ -22,12 +22,22 @@ _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels, or an al
 T = TypeVar("T")
 
 
-def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+def _first_bytes(path: Path, count: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            return file.read(count)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def beginning_of(path: Path, max_bytes: int) -> str:
+    """To tell what kind of file it is, whatever it holds."""
+    data = _first_bytes(path, max_bytes)
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
+    data = _first_bytes(path, max_bytes + 1)
     if len(data) > max_bytes:
         raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB")
     return data
