@@ -12,7 +12,7 @@ import trustme
 from staging import SMALLEST_POLICY, assert_nowhere, await_file, running, staging
 
 from drainproof import BadInput, Inconclusive, NomadError, eventually
-from drainproof.backends import certificates
+from drainproof.backends import credentials
 from drainproof.backends.attached import AttachedBackend
 from drainproof.backends.attachment import Attachment
 from drainproof.backends.profile import Profile
@@ -141,7 +141,7 @@ def test_each_missing_permission_is_named(nomad, monkeypatch):
 
 
 def test_a_wrong_ca_token_or_address_is_explained(nomad, drainproof, tmp_path, monkeypatch):
-    wrong_token, other_ca = "0badc0de-0000-4000-8000-000000000000", str(certificates.issue(tmp_path).ca)
+    wrong_token, other_ca = "0badc0de-0000-4000-8000-000000000000", str(credentials.issue(tmp_path).ca)
     with staging(nomad, clients=1) as cluster, closing(socket.socket()) as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and never listening
         env, dead = cluster.environment(), f"127.0.0.1:{closed.getsockname()[1]}"
