@@ -1,25 +1,59 @@
 """What `--nomad` takes, and the cache. Both download sources are a server of the test's own."""
 
+import base64
+import codecs
 import hashlib
 import io
 import json
 import platform
+import random
+import re
+import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import rattler
+from openpgp import composed
 
 from drainproof.errors import BadInput
-from drainproof.nomad import build
+from drainproof.nomad import build, downloads, signatures
+from drainproof.support import places
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 SUBDIR = str(rattler.Subdir.current())
-RESOLVE = "import sys; from drainproof.nomad import build; print(build.resolve(sys.argv[1]).sha256)"
+RESOLVE = """
+import sys
+from drainproof.nomad import build, downloads, signatures
+signatures.FINGERPRINT, downloads.HASHICORP_KEY = sys.argv[2:]
+print(build.resolve(sys.argv[1]).sha256)
+"""
+SUMS, KEY = "/official/1.9.7/nomad_1.9.7_SHA256SUMS", "/official/pgp-key.txt"
+
+
+class Signer:
+    """Like HashiCorp, it signs with a subkey."""
+
+    def __init__(self):
+        kind = composed.KeyType.ed25519_legacy()
+        subkey = composed.SubkeyParamsBuilder().key_type(kind).can_sign(True).build()
+        primary = composed.SecretKeyParamsBuilder().key_type(kind).can_certify(True).primary_user_id("Maker")
+        self._secret = primary.subkey(subkey).generate()
+        self.key = self._secret.to_public_key()
+        self.published = self.key.to_armored().encode()
+
+    def sign(self, data):
+        sign = composed.DetachedSignature.sign_binary_data
+        return sign(random.SystemRandom(), self._secret.secret_subkeys[0], None, "sha256", data).to_bytes()
+
+
+MAKER, FORGER = Signer(), Signer()
 
 
 def script(version):
@@ -60,7 +94,7 @@ class Files(BaseHTTPRequestHandler):
 class Mirror(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Files)
-        self.files, self.sent = {}, []
+        self.files, self.sent = {KEY: MAKER.published}, []
         self.midway, self.go_on = threading.Event(), threading.Event()
         self.go_on.set()
 
@@ -76,6 +110,7 @@ class Mirror(ThreadingHTTPServer):
         )
         self.files[f"/official/{version}/{name}"] = archive.getvalue()
         self.files[f"/official/{version}/nomad_{version}_SHA256SUMS"] = sums.encode()
+        self.files[f"/official/{version}/nomad_{version}_SHA256SUMS.sig"] = MAKER.sign(sums.encode())
 
     def publish_conda(self, *versions):
         packages = {}
@@ -100,6 +135,8 @@ def mirror(tmp_path, monkeypatch):
         monkeypatch.setenv("DRAINPROOF_CONDA_CHANNEL", f"{address}/conda")
         monkeypatch.setenv("DRAINPROOF_CACHE_DIR", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(signatures, "FINGERPRINT", MAKER.key.fingerprint.upper())
+        monkeypatch.setattr(downloads, "HASHICORP_KEY", f"{address}/maker/pgp-key.txt")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.go_on.set()
@@ -178,8 +215,126 @@ def test_an_official_release_that_does_not_exist(spec, message):
         build.resolve(spec)
 
 
+def armoured(packets):
+    fence = b"-----%s PGP PUBLIC KEY BLOCK-----\n"
+    return fence % b"BEGIN" + b"\n" + base64.encodebytes(packets) + fence % b"END"
+
+
+def with_the_forgers_subkey(*, bound):
+    whole, subkey = FORGER.key.to_bytes(), FORGER.key.public_subkeys[0].key.to_bytes()
+    return armoured(MAKER.key.to_bytes() + (whole[whole.index(subkey) :] if bound else subkey))
+
+
+NOT_THEIRS = "SHA256SUMS.sig is not HashiCorp's signature of nomad_1.9.7_SHA256SUMS"
+FORGED = {f"{SUMS}.sig": lambda files: FORGER.sign(files[SUMS])}
+FORGERIES = {
+    "no signature": ({f"{SUMS}.sig": lambda _: None}, "nothing is run without HashiCorp's signature"),
+    "an empty signature": ({f"{SUMS}.sig": lambda _: b""}, NOT_THEIRS),
+    "a page for a signature": ({f"{SUMS}.sig": lambda _: b"<html>Sign in</html>"}, NOT_THEIRS),
+    "altered checksums": ({SUMS: lambda files: files[SUMS].replace(b"1111", b"2222")}, NOT_THEIRS),
+    "another signer": (FORGED, NOT_THEIRS),
+    "another key": (
+        FORGED | {KEY: lambda _: FORGER.published},
+        f"holds the key {FORGER.key.fingerprint.upper()}",
+    ),
+    "a second key": (
+        FORGED | {KEY: lambda _: armoured(MAKER.key.to_bytes() + FORGER.key.to_bytes())},
+        NOT_THEIRS,
+    ),
+    "a grafted subkey": (FORGED | {KEY: lambda _: with_the_forgers_subkey(bound=True)}, "not a sound"),
+    "a loose subkey": (FORGED | {KEY: lambda _: with_the_forgers_subkey(bound=False)}, NOT_THEIRS),
+    "a page for a key": (
+        {KEY: lambda _: b"<html>\xff</html>"},
+        "pgp-key.txt is not a sound OpenPGP public key",
+    ),
+    "no key": ({KEY: lambda _: None}, "cannot be checked without HashiCorp's key"),
+}
+
+
+@pytest.mark.parametrize(("changes", "message"), FORGERIES.values(), ids=FORGERIES)
+def test_a_release_that_the_maker_did_not_sign_is_not_even_downloaded(mirror, changes, message):
+    mirror.publish_official("1.9.7")
+    mirror.files |= {path: change(mirror.files) for path, change in changes.items()}
+
+    with pytest.raises(BadInput, match=message):
+        build.resolve("hashicorp:1.9.7")
+    assert (build.cached_releases(), [path for path in mirror.sent if path.endswith(".zip")]) == ([], [])
+
+
+def test_the_key_comes_from_its_maker_if_the_mirror_lacks_it_and_may_be_saved_on_windows(mirror):
+    mirror.publish_official("1.9.7")
+    mirror.files["/maker/pgp-key.txt"] = codecs.BOM_UTF8 + mirror.files.pop(KEY).replace(b"\n", b"\r\n")
+
+    assert build.resolve("hashicorp:1.9.7").version == "1.9.7"
+
+
+@pytest.fixture
+def gpg():
+    """GnuPG, in a home of its own. It can extend and revoke a key."""
+    if not shutil.which("gpg"):
+        pytest.skip("needs gpg")
+    with tempfile.TemporaryDirectory() as home:  # a short path, for its agent's socket
+
+        def run(*arguments, year=2021, typed=b""):
+            fixed = ["--homedir", home, "--batch", "--passphrase=", f"--faked-system-time={year}0101T000000!"]
+            return subprocess.check_output(["gpg", *fixed, *arguments], input=typed)
+
+        run.home = Path(home)
+        yield run
+        subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], check=True)
+
+
+def test_an_old_release_outlives_an_extension_of_the_key_but_not_its_revocation(mirror, gpg, monkeypatch):
+    gpg("--quick-generate-key", "Maker", "ed25519", "cert", "2y")
+    fingerprint = re.findall(r"fpr:+(\w+)", gpg("--list-keys", "--with-colons").decode())[0]
+    gpg("--quick-add-key", fingerprint, "rsa2048", "sign", "2y")
+    monkeypatch.setattr(signatures, "FINGERPRINT", fingerprint)
+    mirror.publish_official("1.9.7")
+    mirror.files[f"{SUMS}.sig"] = gpg("--detach-sign", typed=mirror.files[SUMS])
+
+    def fetch():
+        shutil.rmtree(places.cache_dir(), ignore_errors=True)
+        mirror.files[KEY] = gpg("--export", "--armor", "--export-options=export-minimal", year=2022)
+        return build.resolve("hashicorp:1.9.7").version
+
+    for subkeys in [], ["*"]:
+        gpg("--quick-set-expire", fingerprint, "50y", *subkeys, year=2022)
+    assert fetch() == "1.9.7"
+
+    gpg("--command-fd=0", "--edit-key", fingerprint, year=2022, typed=b"key 1\nrevkey\ny\n1\n\ny\nsave\n")
+    with pytest.raises(BadInput, match="revoked the key that signed"):
+        fetch()
+
+    revocation = (gpg.home / "openpgp-revocs.d" / f"{fingerprint}.rev").read_bytes()
+    gpg("--import", year=2022, typed=revocation.replace(b":-----", b"-----"))
+    with pytest.raises(BadInput, match="revoked its key"):
+        fetch()
+
+
+def test_consul_needs_a_signature_too(mirror):
+    mirror.files["/official/consul/1.7.3/consul_1.7.3_SHA256SUMS"] = b"sums"
+    mirror.files["/official/consul/1.7.3/consul_1.7.3_SHA256SUMS.sig"] = FORGER.sign(b"sums")
+
+    with pytest.raises(BadInput, match="not HashiCorp's signature of consul_"):
+        build.resolve("hashicorp:1.7.3", "Consul")
+
+
+def test_a_binary_that_was_cached_on_a_checksum_alone_is_never_run(mirror, tmp_path, capsys):
+    (old := tmp_path / "cache/nomad/hashicorp-1.9.7").mkdir(parents=True)
+    program(old, f"touch {tmp_path}/ran; echo 'Nomad v1.9.7'")
+
+    with pytest.raises(BadInput, match="cannot download"):
+        build.resolve("hashicorp:1.9.7")
+    assert f"no signature was checked for the one in {old}" in capsys.readouterr().err
+
+    mirror.publish_official("1.9.7")
+    assert build.resolve("hashicorp:1.9.7").sha256 == sha256(script("1.9.7"))
+    assert not (tmp_path / "ran").exists()
+
+
 def fetcher(spec):
-    return subprocess.Popen([sys.executable, "-c", RESOLVE, spec], stdout=subprocess.PIPE, text=True)
+    command = [sys.executable, "-c", RESOLVE, spec, signatures.FINGERPRINT, downloads.HASHICORP_KEY]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
 def test_parallel_fetches_survive_the_death_of_the_first_and_download_once_more(mirror):

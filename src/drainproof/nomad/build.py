@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ PINNED_CONSUL = "1.7.3"  # the only one on conda-forge
 Product = Literal["Nomad", "Consul"]
 
 _PATIENCE = 10.0
+_SIGNED = "hashicorp-signed"  # what the cache has under plain "hashicorp" came on a checksum alone
 
 
 class Build(Struct, frozen=True):
@@ -59,7 +61,7 @@ def locate(spec: str, product: Product = "Nomad", *, linux: bool = False) -> tup
     if spec.lower().startswith("hashicorp:"):
         version = spec.partition(":")[2].strip()
         versions.Release.of(version)
-        return spec, _cached("hashicorp", version.lstrip("vV"), product, linux)
+        return spec, _cached(_SIGNED, version.lstrip("vV"), product, linux)
     path = places.expand(spec)
     if re.fullmatch(r"[vV]?\d+(\.\d+)*([-+][\w.+-]+)?", spec) and not path.is_file():
         return spec, _cached("conda-forge", spec.lstrip("vV"), product, linux)
@@ -90,7 +92,9 @@ def _cached(source: str, version: str, product: Product, linux: bool) -> Path:
 
     from drainproof.nomad import downloads  # slow to import
 
-    download = downloads.from_hashicorp if source == "hashicorp" else downloads.from_conda_forge
+    download = downloads.from_hashicorp if source == _SIGNED else downloads.from_conda_forge
+    if source == _SIGNED and (old := folder.with_name(folder.name.replace(_SIGNED, "hashicorp"))).exists():
+        print(f"Fetching {product} again: no signature was checked for the one in {old}", file=sys.stderr)
     try:
         with FileLock(f"{folder}.lock"):
             try:

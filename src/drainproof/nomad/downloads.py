@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,6 +20,7 @@ from drainproof.errors import BadInput
 from drainproof.support import versions
 
 HASHICORP_MIRROR = "https://releases.hashicorp.com/nomad"
+HASHICORP_KEY = "https://www.hashicorp.com/.well-known/pgp-key.txt"
 
 
 def from_conda_forge(version: str, scratch: Path, product: str, linux: bool = False) -> Path:
@@ -36,11 +38,10 @@ def from_conda_forge(version: str, scratch: Path, product: str, linux: bool = Fa
 def from_hashicorp(version: str, scratch: Path, product: str, linux: bool = False) -> Path:
     program = product.lower()
     mirror = os.environ.get("DRAINPROOF_HASHICORP_MIRROR", HASHICORP_MIRROR).rstrip("/")
-    if program != "nomad":  # its releases lie beside Nomad's
-        mirror = f"{mirror.removesuffix('/nomad')}/{program}"
-    folder = f"{mirror}/{quote(version, safe='+')}"
+    releases = mirror if program == "nomad" else f"{mirror.removesuffix('/nomad')}/{program}"
+    folder = f"{releases}/{quote(version, safe='+')}"
     name = f"{program}_{version}_{'linux' if linux else platform.system().lower()}_{_architecture()}.zip"
-    sums = _download(f"{folder}/{program}_{version}_SHA256SUMS", None, scratch).read_text(errors="replace")
+    sums = _download_signed(f"{folder}/{program}_{version}_SHA256SUMS", mirror, scratch)
     expected = re.findall(rf"^([0-9a-fA-F]{{64}}) [ *]{re.escape(name)}$", sums, re.MULTILINE)
     if not expected:
         raise BadInput(f"the checksums of {product} {version} list no {name}")
@@ -49,6 +50,28 @@ def from_hashicorp(version: str, scratch: Path, product: str, linux: bool = Fals
             return Path(archive.extract(program, scratch))
     except (zipfile.BadZipFile, KeyError):
         raise BadInput(f"{name} is not a zip file with a {program} binary in it") from None
+
+
+def _download_signed(url: str, mirror: str, scratch: Path) -> str:
+    file = _download(url, None, scratch)
+    signature = _download(f"{url}.sig", None, scratch, missing="nothing is run without HashiCorp's signature")
+    from drainproof.nomad import signatures  # a large library, which no other source needs
+
+    signatures.verify(file, signature, _download_key(mirror, scratch))
+    return file.read_text(errors="replace")
+
+
+def _download_key(mirror: str, scratch: Path) -> Path:
+    if mirror != HASHICORP_MIRROR:
+        with suppress(BadInput):  # one that only passes on HashiCorp's releases has no key
+            return _download(f"{mirror}/pgp-key.txt", None, scratch)
+    try:
+        return _download(HASHICORP_KEY, None, scratch, missing="has it moved?")
+    except BadInput as error:
+        raise BadInput(
+            f"the signature cannot be checked without HashiCorp's key. A mirror can serve a copy of "
+            f"{HASHICORP_KEY} as $DRAINPROOF_HASHICORP_MIRROR/pgp-key.txt ({error})"
+        ) from None
 
 
 def conda_versions() -> list[str]:
@@ -77,7 +100,7 @@ def _conda_packages(scratch: Path, product: str, linux: bool = False) -> dict[st
     return {str(r.version): (r.url, r.sha256.hex() if r.sha256 else None) for r in records}
 
 
-def _download(url: str, sha256: str | None, folder: Path) -> Path:
+def _download(url: str, sha256: str | None, folder: Path, missing: str = "is there such a release?") -> Path:
     name = url.rpartition("/")[2]
     pooch.get_logger().setLevel("WARNING")  # it would print the address, which may hold a password
     downloader = pooch.HTTPDownloader(sha256 and _Progress(name), chunk_size=1 << 20, timeout=(10, 60))
@@ -85,7 +108,7 @@ def _download(url: str, sha256: str | None, folder: Path) -> Path:
         return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
     except requests.HTTPError as error:
         status = error.response.status_code
-        hint = ": is there such a release?" * (status == 404)
+        hint = f": {missing}" * (status == 404)
         raise BadInput(f"cannot download {name}: the server answered {status}{hint}") from None
     except (requests.RequestException, ValueError) as error:  # the latter for a wrong checksum
         raise BadInput(f"cannot download {name}: {error}") from None
