@@ -186,9 +186,11 @@ def test_a_path_in_e2e_is_the_users_if_they_have_it(drainproof, tmp_path):
     assert "e2e/test_deadline.py::" in listed
 
 
-def test_a_run_that_tested_nothing_says_so(drainproof, nomad):
-    done = drainproof("run", "e2e/test_upgrade.py", "--nomad", nomad.path)
+def test_a_run_that_tested_nothing_is_inconclusive(drainproof, nomad, tmp_path):
+    done = drainproof("run", "e2e/test_upgrade.py", "--nomad", nomad.path, "--artifacts=out")
 
+    assert done.returncode == 3
+    assert 'errors="1"' in (tmp_path / "out/junit.xml").read_text()
     assert "Nothing was tested: every scenario was skipped" in done.stdout
 
 

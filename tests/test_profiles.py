@@ -47,10 +47,10 @@ def test_the_same_profile_however_it_is_saved(load, content):
 
 
 def test_numbers_in_agent_settings_keep_their_meaning(load):
-    profile = load("client_config: {client: {meta: {a: 99.5, b: 1.10, c: 0123, d: 2024-01-02, e: 7}}}")
+    profile = load("client_config: {client: {reserved: {a: 99.5, b: 1.10, c: 0123, d: 2024-01-02, e: 7}}}")
 
     expected = {"a": 99.5, "b": "1.10", "c": "0123", "d": "2024-01-02", "e": 7}
-    assert profile.client_config["client"]["meta"] == expected
+    assert profile.client_config["client"]["reserved"] == expected
 
 
 def aliases(first, each, levels):

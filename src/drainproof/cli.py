@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from drainproof.commands import Exit
+from drainproof.commands import Exit, afresh
 from drainproof.errors import BadInput, DrainproofError, unknown
 from drainproof.support import redaction
 
@@ -35,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's
     try:
+        afresh.start(name, arguments)
         module = import_module(f"drainproof.commands.{name.replace('-', '_')}")
         return int(module.main(arguments))
     except DrainproofError as error:

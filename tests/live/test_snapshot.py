@@ -1,12 +1,18 @@
 """What is read from a live cluster, and how."""
 
+import io
 import json
+import os
+import sys
+from pathlib import Path
 
+import pytest
 from estates import job, saved, task
 from relay import relay_to
 from staging import assert_nowhere
 
-from drainproof import Acl, eventually
+from drainproof import Acl, cli, eventually
+from drainproof.live import connection
 from drainproof.rehearse import copying
 from drainproof.rehearse.snapshot import Snapshot
 
@@ -73,3 +79,44 @@ def test_the_twin_runs_the_sources_version(start, drainproof, tmp_path):
     assert Snapshot.load(tmp_path / "fleet.json").nomad_version == "1.5.0"
     assert "on Nomad 1.5.0" in done.stdout
     assert "known issue 14348" in done.stdout
+
+
+SAMPLE = Path(__file__).parent.parent / "samples/snapshot-v1.json"
+
+
+@pytest.mark.parametrize("name", ["web.nomad", "results.json", "folder", "pipe", "link", "web.nomad/below"])
+def test_it_refuses_to_replace_anything_else_before_it_connects(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(connection, "connect", lambda *_: pytest.fail("it connected"))
+    (tmp_path / "web.nomad").write_text('job "web" {}')
+    (tmp_path / "results.json").write_text('{"version": 1}')
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "link").symlink_to("web.nomad")
+    os.mkfifo(tmp_path / "pipe")
+
+    assert cli.main(["snapshot", str(tmp_path / name)]) == 2
+    assert name in capsys.readouterr().err
+    assert (tmp_path / "web.nomad").read_text() == 'job "web" {}'
+
+
+@pytest.mark.parametrize("before", ["", '{"nodes": [], "taken_at": 1, "version": 99}'])
+def test_it_replaces_a_snapshot_with_a_private_file(tmp_path, before):
+    (tmp_path / "monday.json").write_text(before)
+    (tmp_path / "latest.json").symlink_to("monday.json")
+
+    Snapshot.load(SAMPLE).save(tmp_path / "latest.json")
+
+    assert Snapshot.load(tmp_path / "monday.json") == Snapshot.load(SAMPLE)
+    assert (tmp_path / "monday.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_it_goes_through_a_pipe(start, drainproof, tmp_path, monkeypatch, capsys):
+    start(clients=2).run(saved(tmp_path, job("single"))).wait_healthy()
+    monkeypatch.chdir(tmp_path)
+
+    taken = drainproof("snapshot", "-")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(taken.stdout.encode())))
+
+    assert cli.main(["rehearse", "--from", "-"]) == 1
+    assert "single" in capsys.readouterr().out
+    assert "1 job(s)" in taken.stderr
+    assert not (tmp_path / "-").exists()

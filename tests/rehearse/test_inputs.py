@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from estates import job
+from estates import job, must
 
 from drainproof import BadInput, cli
 from drainproof.nomad import build, downloads
@@ -257,6 +257,17 @@ def test_the_fleet_of_version_1_opens():
         ["web-1", "web-2"],
         ["db"],
     ]
+
+
+def test_a_constraint_meets_meta_as_it_was_typed(drainproof, nomad, tmp_path):
+    """Only two nodes suit the job, so neither of its allocations has anywhere to go."""
+    (tmp_path / "fleet.yaml").write_text(
+        "nodes: [{name: a, count: 2, meta: {gpu: on}}, {name: b, count: 2, meta: {gpu: off}}]"
+    )
+    apart = [*must("${meta.gpu}", "off", "!="), {"Operand": "distinct_hosts"}]
+    fill(tmp_path, {"a.json": as_json("a", 2, Constraints=apart)})
+
+    assert drainproof("rehearse", "a.json", "--fleet", "fleet.yaml", "--nomad", nomad.path).returncode == 1
 
 
 def changed_snapshot(**changes):

@@ -2,6 +2,7 @@
 
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -20,6 +21,8 @@ class Replay:
 
 @pytest.fixture
 def cluster(request, tmp_path, _drainproof_variant):
+    if "1.9.7" in request.node.name:
+        pytest.skip("too old")
     request.node.stash[TRIAL] = Replay(tmp_path)
     yield
     if "tear_down" in request.node.name:
@@ -114,6 +117,44 @@ def test_a_scenario_that_matches_nothing_is_an_error(run):
 
     assert done.returncode == 4
     assert "did you mean test_mine.py::test_late?" in done.output
+
+
+def test_a_build_on_which_everything_was_skipped_is_not_green(tmp_path, run, report):
+    (tmp_path / "old").write_text("#!/bin/sh\necho Nomad v1.9.7")
+    (tmp_path / "old").chmod(0o755)
+
+    done = run("-n0", "-k", "test_good", "--nomad=./old")
+
+    assert (done.returncode, "Nothing was tested on 1.9.7" in done.stdout) == (3, True), done.output
+    assert report("out")[0] == 3
+    for name in "summary.md", "out/report.html", "out/junit.xml":
+        assert "Nothing was tested on 1.9.7" in (tmp_path / name).read_text()
+
+
+def test_skipped_tests_that_are_no_scenarios_are_not_green_either(tmp_path, run):
+    (tmp_path / "test_mine.py").write_text("import pytest\ndef test_it(): pytest.skip('no')")
+
+    assert run("-n0").returncode == 3
+
+
+@pytest.mark.parametrize(("selection", "code"), [("scenario", 3), ("scenario or other", 0)])
+def test_under_pytest_a_projects_other_tests_count(tmp_path, broken_nomad, selection, code):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n@pytest.mark.skip\ndef test_scenario(cluster): pass\ndef test_other(): pass"
+    )
+    command = [sys.executable, "-m", "pytest", f"--nomad={broken_nomad}", "-k", selection]
+
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, check=False).returncode == code
+
+
+def test_a_killed_run_leaves_nothing_of_the_green_one_before_it(tmp_path, run):
+    assert run("-n0", "-k", "good", "--junitxml=pytest.xml").returncode == 0
+    assert (tmp_path / "pytest.xml").exists()
+    (tmp_path / "test_mine.py").write_text("import os\nos.kill(os.getpid(), 9)")
+
+    assert run("-n0", "--junitxml", "pytest.xml").returncode == -9
+
+    assert [*(tmp_path / "out").iterdir(), *tmp_path.glob("*.xml")] == []
 
 
 def test_the_gate_cannot_judge_a_binary_that_does_not_start(tmp_path, drainproof, broken_nomad):

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from drainproof.errors import BadInput
-from drainproof.support import places
+from drainproof.support import places, userfiles
 
 VERSION = 2
+MAX_BYTES = 16 * 1024**2
 LABEL = "drainproof.cluster"  # on all that a cluster has in a Docker engine
 
 
@@ -61,7 +62,7 @@ class Ledger:
     def read(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The header and the entries. A last line cut short is a change that was never made."""
         try:
-            header, *entries = map(json.loads, self.path.read_bytes().split(b"\n")[:-1])
+            header, *entries = map(json.loads, userfiles.read_bytes(self.path, MAX_BYTES).split(b"\n")[:-1])
             version = int(header["version"])
         except (ValueError, KeyError, TypeError):
             raise BadInput(f"{self.path} is not a clean-up ledger") from None

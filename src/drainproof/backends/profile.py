@@ -1,7 +1,7 @@
 """A profile describes the cluster that each scenario gets."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -27,6 +27,8 @@ _LABELLED_BLOCKS = r"(plugin|client\.host_volume|client\.host_network)\.[^.]+"
 
 
 class Profile(Struct, frozen=True, kw_only=True):
+    TEXT_KEYS: ClassVar = ("meta", "node_class", "node_pool")  # in the agents' settings
+
     version: int = 1
     servers: int = 1
     clients: int = 2

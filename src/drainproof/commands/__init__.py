@@ -51,7 +51,7 @@ def add_address_option(parser: argparse.ArgumentParser) -> None:
 def add_artifacts_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--artifacts",
-        type=lambda text: Path(text).expanduser(),
+        type=lambda text: places.expand(text) if text.strip() else places.fresh_artifacts(),
         default=places.fresh_artifacts(),
         metavar="DIR",
         help="where its files go (default: drainproof-artifacts/TIME)",

@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
         return Exit.USAGE
     if "failed" in outcomes:
         return Exit.BROKEN
-    if "inconclusive" in outcomes or run.problems or not results.judged(checked):
+    if "inconclusive" in outcomes or run.problems or matrix.untested() or not results.judged(checked):
         return Exit.INCONCLUSIVE
     return Exit.GOOD
 

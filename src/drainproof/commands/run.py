@@ -1,8 +1,10 @@
-"""Runs the bundled suites, or the test files that you name, in parallel. It exits as pytest does."""
+"""Runs the bundled suites, or the test files that you name, in parallel.
+
+It exits as pytest does, but with 3 if every scenario was skipped.
+"""
 
 import gc
 import sys
-import time
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 
@@ -32,7 +34,6 @@ def main(arguments: list[str]) -> int:
 def _for_git_bisect(arguments: list[str]) -> int:
     from drainproof.errors import DrainproofError
     from drainproof.gate import bisection
-    from drainproof.judging.results import Run
     from drainproof.plugin import launch
 
     parser = parser_for("run", __doc__)
@@ -40,15 +41,15 @@ def _for_git_bisect(arguments: list[str]) -> int:
     parser.add_argument("--bad-issue", action="append", default=[])
     add_artifacts_option(parser)
     given, rest = parser.parse_known_args(arguments)
-    hunted, started_at = [f"--bad-issue={name}" for name in given.bad_issue], time.time()
+    hunted = [f"--bad-issue={name}" for name in given.bad_issue]
     try:
         status = launch.run([*rest, *hunted, f"--artifacts={given.artifacts}"])
-        if status not in (launch.Status.OK, launch.Status.TESTS_FAILED):  # no later commit would fare better
-            return _ABORT
-        run = Run.load(given.artifacts)
+        run = launch.finished(status, given.artifacts)
     except (DrainproofError, KeyboardInterrupt) as error:
         print(f"drainproof: {error}", file=sys.stderr)
         return _ABORT
-    answer = bisection.answer(run.results, given.bad_issue) if run.started_at >= started_at else "unknown"
+    if run is None:  # no later commit would fare better
+        return _ABORT
+    answer = bisection.answer(run.results, given.bad_issue)
     print(f"For git bisect, this build is {answer}.")
     return _FOR_GIT[answer]

@@ -13,7 +13,7 @@ from drainproof.history.file import History
 from drainproof.history.timeline import Timeline
 from drainproof.judging import known_issues, rules
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.judging.results import Result, Run
+from drainproof.judging.results import Result
 from drainproof.nomad import build
 from drainproof.plugin import launch
 from drainproof.support import files, places
@@ -48,6 +48,9 @@ def main(arguments: list[str]) -> int:
     issues = _chosen(known_issues.load(given.known_issues_file, rules.load(given.rules)), given.ids)
     if given.reports and not given.ids:
         issues = [issue for issue in issues if not issue.fixed]
+    for path in (_report_path(issue, given.reports) for issue in issues if given.reports):
+        if not files.may_replace(path, bug_report.BEGINNING):
+            raise BadInput(f"{path} is not a report of drainproof's: move it, or choose another --reports")
     folder = given.artifacts
     specs = {found.version: found.spec for found in map(build.resolve, given.nomad)}
     specs |= {
@@ -72,20 +75,24 @@ def main(arguments: list[str]) -> int:
             *(f"--scenario={scenario}@{version}" for scenario, version in runs),
         ]
     )
-    if status not in (launch.Status.OK, launch.Status.TESTS_FAILED):  # it has said why
+    if not (run := launch.finished(status, folder)):  # it has said why
         return Exit.USAGE if status == launch.Status.USAGE_ERROR else Exit.INCONCLUSIVE
-    results = Run.load(folder).results
+    results = run.results
     outcome = report(issues, results)
     for issue in issues if given.reports else ():
         print(_write_report(issue, _runs(issue, issue.red, results), folder, given.reports))
     return outcome
 
 
+def _report_path(issue: KnownIssue, reports: Path) -> Path:
+    return reports / f"{quote(issue.id, safe='')}.md"
+
+
 def _write_report(issue: KnownIssue, runs: list[Result], artifacts: Path, reports: Path) -> str:
     for run in runs:
         for finding in run.judgement.findings:
             if finding.known_issue == issue.id and run.folder:
-                folder, path = artifacts / run.folder, reports / f"{quote(issue.id, safe='')}.md"
+                folder, path = artifacts / run.folder, _report_path(issue, reports)
                 timeline, noted = Timeline(History.load(folder / file.NAME)), Ingredients.load(folder)
                 files.write(path, [bug_report.write(finding, timeline, noted, issue.summary)])
                 return f"wrote {path}"

@@ -19,7 +19,7 @@ from drainproof.support import redaction, userfiles
 
 Role = Literal["node", "controller", "monolith"]
 AccessMode = Literal["single-node-writer", "single-node-reader-only", "multi-node-multi-writer"]
-Texts = dict[str, str | int | float | bool]
+Texts = dict[str, str]
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # Hiding a shorter text everywhere would garble ordinary words. The proxy hides it in its own notes.
@@ -159,8 +159,7 @@ def _program_of(task: dict[str, Any], folder: Path, env: dict[str, str]) -> Prog
 
 
 def _texts(values: Texts, variables: dict[str, str]) -> dict[str, str]:
-    texts = {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in values.items()}
-    return {name: launch.expand(text, variables) for name, text in texts.items()}
+    return {name: launch.expand(text, variables) for name, text in values.items()}
 
 
 def _bytes(size: str) -> int:

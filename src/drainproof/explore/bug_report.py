@@ -10,6 +10,8 @@ from drainproof.history.records import Action
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding
 
+BEGINNING = r"# [^\n]*\n\nSeen on Nomad .*\n## To reproduce\n"  # tells a report from other files
+
 _LOOK = """\
 for node in $(nomad node status -t '{{range .}}{{.ID}} {{end}}'); do
   nomad operator api /v1/node/$node </dev/null |

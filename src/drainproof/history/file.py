@@ -1,7 +1,7 @@
 """history.jsonl: a header line, one line for each record in order of time, and an end line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import msgspec
 
 from drainproof.errors import BadInput
 from drainproof.history.records import AnyRecord, End, Header, Record
-from drainproof.support import files, versions
+from drainproof.support import files, userfiles, versions
 
 VERSION = 4  # earlier ones lack some fields and kinds of record, and are read as they are
 NAME = "history.jsonl"
+MAX_BYTES = 1024**3
+MAX_LINE_BYTES = 64 * 1024**2
 
 _decoder = msgspec.json.Decoder(AnyRecord)
 
@@ -47,17 +49,29 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+def _lines(path: Path) -> Iterator[str]:
+    size, stated = 0, path.stat().st_size  # a pipe states none
+    with path.open(encoding="utf-8-sig") as file:
+        while line := file.readline(MAX_LINE_BYTES + 1):
+            size += len(line)
+            if max(size, stated) > MAX_BYTES:
+                raise BadInput(f"{path} is larger than the limit of {userfiles.size_in_words(MAX_BYTES)}")
+            if len(line) > MAX_LINE_BYTES:
+                limit = userfiles.size_in_words(MAX_LINE_BYTES)
+                raise BadInput(f"{path} is not a history: a line is longer than the limit of {limit}")
+            yield line
+
+
 def _read(path: Path) -> list[Record]:
     records: list[Record] = []
     number, line = 0, ""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):  # noqa: B007
-                if not line.strip():
-                    continue
-                if not records and (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
-                    raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
-                records.append(_decoder.decode(line))
+        for number, line in enumerate(_lines(path), 1):  # noqa: B007
+            if not line.strip():
+                continue
+            if not records and (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
+                raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
+            records.append(_decoder.decode(line))
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -14,10 +14,11 @@ from drainproof.judging.findings import Judgement
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.nomad.build import Build
 from drainproof.nomad.coverage import Coverage
-from drainproof.support import files, redaction
+from drainproof.support import files, redaction, userfiles
 
 VERSION = 3  # 2 added `shards`. Before 3, an outage was the time with no task running
 NAME = "results.json"
+MAX_BYTES = 512 * 1024**2
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -102,14 +103,12 @@ class Run(Struct, frozen=True, kw_only=True):
     def load(cls, folder: Path) -> "Run":
         path = folder / NAME
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = userfiles.read_bytes(path, MAX_BYTES).decode("utf-8-sig")
             if not text.strip():
                 raise BadInput(f"{path} is empty")
             if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
                 raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
             return msgspec.json.decode(text, type=cls)
-        except OSError as error:
-            raise BadInput(f"cannot read {path}: {error.strerror}") from None
         except (UnicodeDecodeError, msgspec.ValidationError, RecursionError) as error:
             raise BadInput(f"{path} does not hold drainproof's results: {error}") from None
         except msgspec.DecodeError as error:

@@ -22,6 +22,8 @@ RESULT = "drainproof_result"
 ACCESS = "drainproof_access"
 REMARK = "drainproof_remark"
 
+NOTHING_TESTED = 3  # the exit code: inconclusive, as for the other commands
+
 # results.json is kept this fresh, in seconds, so that even a killed run leaves what it had.
 _CHECKPOINT = 2.0
 
@@ -43,6 +45,7 @@ class Collector:
         self._started_at, self._saved_at = time.time(), 0.0
         self._matrix: Matrix | None = None
         self._where = ""
+        self._others: set[str] = set()  # the outcomes of tests that are no scenarios
 
     def expect(self, plan: "list[tuple[str, Result]]") -> None:
         for nodeid, result in plan:
@@ -95,6 +98,8 @@ class Collector:
             if report.when == "teardown":
                 self._torn_down.add((report.nodeid, result.scenario))
                 self._checkpoint()
+        elif report.when == "call" or report.skipped:
+            self._others.add("passed" if hasattr(report, "wasxfail") else report.outcome)
 
     def _checkpoint(self) -> None:
         if self._results and time.time() > self._saved_at + _CHECKPOINT:
@@ -110,6 +115,8 @@ class Collector:
             if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:  # the other shards have them all
                 session.exitstatus = exitstatus = pytest.ExitCode.OK
         elif not self._results:
+            if self._is_our_command() and self._others == {"skipped"}:
+                session.exitstatus = exitstatus or NOTHING_TESTED
             return
         from msgspec.structs import replace
 
@@ -123,12 +130,18 @@ class Collector:
         run, folder = self._run(["the run was interrupted"] * stopped), options.artifacts(self._config)
         builds = dict.fromkeys(r.build for r in run.results if coverage.folder_for(r.build, folder).is_dir())
         self._matrix = Matrix(replace(run, coverage=tuple(coverage.read(build, folder) for build in builds)))
+        # Under pytest itself, the scenarios may be a small part of a project's tests.
+        if self._matrix.untested() and (self._is_our_command() or "passed" not in self._others):
+            session.exitstatus = exitstatus or NOTHING_TESTED
         markdown.append(markdown.render(self._matrix))
         try:
             self._where = f"Report: {publish(self._matrix, options.artifacts(self._config))}"
         except DrainproofError as error:
             self._where = f"No report: {error}"
             session.exitstatus = exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    def _is_our_command(self) -> bool:
+        return self._config.pluginmanager.has_plugin("drainproof.plugin.bundled")
 
     def _run(self, problems: list[str]) -> "Run":
         from drainproof.judging.results import Run, issues_in

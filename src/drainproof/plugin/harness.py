@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import os
 import re
 import signal
 import threading
@@ -23,7 +22,7 @@ from drainproof.nomad import coverage
 from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
-from drainproof.support import places
+from drainproof.support import artifacts, files, places
 
 TRIAL = pytest.StashKey[Trial]()
 _HARNESS = pytest.StashKey["Harness"]()
@@ -43,6 +42,8 @@ class Harness:
     def prepare(self) -> None:
         """Reads everything that the user gave, so that a mistake stops the run before it starts."""
         try:
+            if not self._config.option.collectonly:
+                self._clear_artifacts()
             _ = self.settings, self.judge
             if self.settings.csi_plugin:
                 from drainproof.csi import third_party
@@ -55,6 +56,11 @@ class Harness:
                     self.settings.check(list(self.builds.values()))
         except DrainproofError as error:
             raise pytest.UsageError(str(error)) from None
+
+    def _clear_artifacts(self) -> None:
+        if options.get(self._config, "artifacts") and not options.is_worker(self._config):
+            junit = places.expand(self._config.getoption("xmlpath", None) or "")
+            artifacts.clear(artifacts.files_in(options.artifacts(self._config)) | artifacts.junit_at(junit))
 
     @cached_property
     def settings(self) -> Settings:
@@ -148,8 +154,7 @@ def _folder_name(test: str) -> str:
 
 
 def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+    if not files.can_write_in(folder):
         raise BadInput(f"cannot write artifacts to {folder}: choose another folder with --artifacts")
 
 

@@ -6,14 +6,17 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from drainproof.backends import host, limits
-from drainproof.judging import known_issues
+from drainproof.judging import known_issues, results
+from drainproof.judging.results import Run
 from drainproof.plugin import options, selection
-from drainproof.support import places
+from drainproof.plugin.collector import NOTHING_TESTED
+from drainproof.support import artifacts, places
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
 SCENARIOS_PER_CORE = 6
@@ -39,8 +42,7 @@ def run(arguments: Sequence[str]) -> int:
         *("-o", f"cache_dir={places.cache_dir() / 'pytest'}"),
         *("-p", "xdist.plugin", "-p", "drainproof.plugin", "-p", "drainproof.plugin.bundled"),
     ]
-    runs_nothing = {"--co", "--collect-only", "-V", "--version", "--fixtures", "--markers"}
-    plan = _Plan() if runs_nothing.intersection(arguments) else _make_plan([*fixed, *arguments])
+    plan = _Plan() if artifacts.RUNS_NOTHING.intersection(arguments) else _make_plan([*fixed, *arguments])
     if plan.workers:
         fixed += [f"--numprocesses={plan.workers}", "--maxschedchunk=1"]
         fixed += [f"--ignore={path}" for path in plan.idle_files]
@@ -52,6 +54,15 @@ def run(arguments: Sequence[str]) -> int:
 
             stack.enter_context(forked_workers.ready(plan.workers if host.LINUX else 0))
         return int(pytest.main([*fixed, *arguments]))
+
+
+def finished(status: int, folder: Path) -> Run | None:
+    """The results of a run that came to its end, even if it skipped everything."""
+    if status in (Status.OK, Status.TESTS_FAILED):
+        return Run.load(folder)
+    if status == NOTHING_TESTED and (folder / results.NAME).exists():
+        return None if (found := Run.load(folder)).problems else found
+    return None
 
 
 def workers_for(seconds: Sequence[float]) -> int:

@@ -17,7 +17,6 @@ PLUGIN = "made-up"
 _MHZ_A_CORE = 1000
 
 Amount = Annotated[int, Meta(ge=1, le=2**40)]
-Text = str | bool | int | float  # YAML reads `true` and `3` as it likes
 
 
 class Kind(Struct, frozen=True, kw_only=True):
@@ -32,8 +31,8 @@ class Kind(Struct, frozen=True, kw_only=True):
     datacenter: str = "dc1"
     pool: str = "default"
     node_class: str = ""
-    meta: dict[str, Text] = {}
-    attributes: dict[str, Text] = {}
+    meta: dict[str, str] = {}
+    attributes: dict[str, str] = {}
     drivers: tuple[str, ...] | None = None
     host_volumes: tuple[str, ...] = ()
     devices: dict[str, Annotated[int, Meta(ge=0, le=4096)]] = {}
@@ -89,8 +88,8 @@ def nodes_of(fleet: Fleet, jobs: Sequence[shapes.Job]) -> Iterator[shapes.Node]:
             Datacenter=kind.datacenter,
             NodePool=kind.pool,
             NodeClass=kind.node_class,
-            Attributes={"unique.hostname": name, **_as_text(kind.attributes)},
-            Meta=_as_text(kind.meta),
+            Attributes={"unique.hostname": name, **kind.attributes},
+            Meta=kind.meta,
             NodeResources=shapes.Capacity(
                 Cpu=shapes.Processor(
                     CpuShares=kind.cpu or cpu,
@@ -128,10 +127,6 @@ def volumes_for(jobs: Sequence[shapes.Job]) -> tuple[shapes.CsiVolume, ...]:
         shapes.CsiVolume(ID=source, Namespace=namespace, PluginID=PLUGIN, RequestedCapabilities=capabilities)
         for namespace, source in sorted({(job.Namespace, s) for job in jobs for s in csi_sources(job)})
     )
-
-
-def _as_text(values: dict[str, Text]) -> dict[str, str]:
-    return {str(key): str(v).lower() if isinstance(v, bool) else str(v) for key, v in values.items()}
 
 
 def _device(name: str, count: int) -> shapes.Device:

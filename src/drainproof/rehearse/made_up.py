@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from drainproof.nomad.shapes import Constraint, Group, Job
 from drainproof.rehearse import constraints
-from drainproof.rehearse.fleet import Fleet, Kind, Text
+from drainproof.rehearse.fleet import Fleet, Kind
 
 DEFAULT_NODES = 3
 
@@ -170,7 +170,7 @@ def _devices(demand: _Demand) -> Counter[str]:
     return devices
 
 
-def _under(prefix: str, values: dict[str, str]) -> dict[str, Text]:
+def _under(prefix: str, values: dict[str, str]) -> dict[str, str]:
     start = f"${{{prefix}."
     return {target[len(start) : -1]: value for target, value in values.items() if target.startswith(start)}
 

@@ -1,5 +1,7 @@
 """A cluster's nodes and work, as far as they decide a drain. docs/rehearse.md describes the file."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +11,7 @@ from msgspec import Struct
 from drainproof.errors import BadInput
 from drainproof.history.records import JobKey
 from drainproof.nomad import shapes
-from drainproof.support import files, userfiles, versions
+from drainproof.support import files, redaction, userfiles, versions
 
 VERSION = 1
 MAX_BYTES = 256 * 1024 * 1024
@@ -64,7 +66,23 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     omissions: tuple[Omission, ...] = ()
 
     def save(self, path: Path) -> None:
-        files.write(path, [files.as_json(self), "\n"])
+        """Privately, as it lists a cluster's machines and jobs."""
+        self.check_place(path)
+        if path == userfiles.DASH:
+            sys.stdout.buffer.write(redaction.scrub(f"{files.as_json(self)}\n").encode())
+            sys.stdout.buffer.flush()
+        else:
+            files.write(Path(os.path.realpath(path)), [files.as_json(self), "\n"], mode=0o600)
+
+    @staticmethod
+    def check_place(path: Path) -> None:
+        """A snapshot replaces only a snapshot, of any version, or an empty file."""
+        if path == userfiles.DASH:
+            return
+        if not files.can_write_in(Path(os.path.realpath(path)).parent):
+            raise BadInput(f"cannot write {path}: it is not in a folder that you can write to")
+        if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_snapshot(path))):
+            raise BadInput(f"{path} is not a snapshot, and will not be replaced: name another file, or -")
 
     @classmethod
     def load(cls, path: Path) -> "Snapshot":
@@ -85,6 +103,14 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             if placed.node_id not in nodes:
                 raise BadInput(f"{path} is not a whole snapshot: it lacks the node of {placed.name}")
         return snapshot
+
+
+def _is_snapshot(path: Path) -> bool:
+    try:
+        document = userfiles.load_json(path, MAX_BYTES)
+    except BadInput:
+        return False
+    return isinstance(document, dict) and {"version", "taken_at", "nodes"} <= document.keys()
 
 
 def job_name(key: JobKey) -> str:

@@ -23,10 +23,10 @@ def render(matrix: Matrix) -> str:
         SubElement(properties, "property", name="nomad.sha256", value=column.build.sha256)
         for _, cell in sorted(column.cells.items()):
             suite.extend(_case(cell, result, len(matrix.columns) > 1) for result in cell.results)
-    if matrix.run.problems:
+    if problems := [*matrix.run.problems, *([] if matrix.run.gate else matrix.untested())]:
         suite = SubElement(root, "testsuite", name="drainproof")
         case = SubElement(suite, "testcase", classname="drainproof", name="the run is complete", time="0")
-        SubElement(case, "error", type="inconclusive", message="; ".join(matrix.run.problems))
+        SubElement(case, "error", type="inconclusive", message="; ".join(problems))
     if verdict := matrix.run.gate:
         suite = SubElement(root, "testsuite", name="gate")
         case = SubElement(suite, "testcase", classname="drainproof", name="the candidate may ship", time="0")

@@ -43,7 +43,7 @@ def section(title: str, items: list[str]) -> list[str]:
 def render(matrix: Matrix) -> str:
     sightings = matrix.sightings()
     lines = [f"## drainproof: {tally(matrix.run.results)}", "", *_table(matrix)]
-    lines += section("The run is incomplete", list(matrix.run.problems))
+    lines += section("The run is incomplete", [*matrix.run.problems, *matrix.untested()])
     for status in "failed", "flaky", "inconclusive":
         lines += section(status.capitalize(), list(_troubles(matrix, status)))
     for title, seen in ("Did not reproduce", False), ("Known issues", True):

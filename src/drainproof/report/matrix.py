@@ -109,6 +109,15 @@ class Matrix:
                 sighting.missed += missed[name]
         return [found[key] for key in sorted(found)]
 
+    def untested(self) -> list[str]:
+        """A sentence for each column that skipped all it had. One shard of several may rightly do so."""
+        indexes = {shard.index for shard in self.run.shards}
+        if any(shard.count > len(indexes) for shard in self.run.shards):
+            return []
+        idle = [c for c in self.columns if all(r.judgement.outcome == "skipped" for r in c.results)]
+        places = [""] if idle and idle == self.columns else [f" on {column.label}" for column in idle]
+        return [f"Nothing was tested{where}: every scenario was skipped." for where in places]
+
     def skips(self) -> Counter[str]:
         judgements = (result.judgement for result in self.run.results)
         return Counter(judgement.reason for judgement in judgements if judgement.outcome == "skipped")

@@ -105,8 +105,7 @@ def summary(matrix: Matrix) -> Iterator[Line]:
     if len(matrix.columns) > 1:
         width = max(len(column.label) for column in matrix.columns)
         yield from (Line(f"{column.label:<{width}}  {tally(column.results)}") for column in matrix.columns)
-    if matrix.run.results and all(result.judgement.outcome == "skipped" for result in matrix.run.results):
-        yield Line("Nothing was tested: every scenario was skipped.", "red")
+    yield from (Line(sentence, "red") for sentence in matrix.untested())
     flaky = sum(cell.status == "flaky" for cell in matrix.cells)
     yield Line(tally(matrix.run.results) + f"; {flaky} scenario(s) flaky" * bool(flaky))
 

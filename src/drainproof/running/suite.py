@@ -14,23 +14,25 @@ from drainproof.errors import BadInput
 from drainproof.judging import results
 from drainproof.judging.results import Run
 from drainproof.report import markdown
+from drainproof.support import artifacts
 
-_OK, _USAGE_ERROR, _NOTHING_COLLECTED = 0, 4, 5  # pytest's exit codes
+_OK, _NOTHING_TESTED, _USAGE_ERROR, _NOTHING_COLLECTED = 0, 3, 4, 5  # `run`'s exit codes
 
 
 def run(what: str, folder: Path, arguments: Sequence[str]) -> Run:
     """`drainproof run` with these arguments. `what` names it in a complaint, as in "the baseline"."""
     started_at = time.time()
+    artifacts.clear(artifacts.files_in(folder))  # the child may die before it does
     command = [sys.executable, "-P", "-m", "drainproof", "run", f"--artifacts={folder}", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != markdown.VARIABLE}
     code = _wait(subprocess.Popen(command, env=environment))
     if code == _USAGE_ERROR:
         raise BadInput(f"{what} was not run, for the reason above")
 
-    found = Run.load(folder) if (folder / results.NAME).exists() else None
-    if found is None or found.started_at < started_at:  # an earlier run's results say nothing of this one
-        found = Run(started_at=started_at, results=[])
+    found = Run.load(folder) if (folder / results.NAME).exists() else Run(started_at=started_at, results=[])
     outcomes = {result.judgement.outcome for result in found.results}
+    if code == _NOTHING_TESTED and outcomes == {"skipped"}:
+        return found
     if code not in (_OK, _NOTHING_COLLECTED) and not (
         found.problems or outcomes & {"failed", "inconclusive"}
     ):

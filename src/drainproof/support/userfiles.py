@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import sys
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 12
 MAX_VALUES = 20_000
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels, or an alias contains itself"
+DASH = Path("-")  # standard input or output
 
 T = TypeVar("T")
 
@@ -37,10 +39,18 @@ def beginning_of(path: Path, max_bytes: int) -> str:
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
-    data = _first_bytes(path, max_bytes + 1)
+    return _within(max_bytes, _first_bytes(path, max_bytes + 1), path)
+
+
+def _within(max_bytes: int, data: bytes, path: Path) -> bytes:
     if len(data) > max_bytes:
-        raise BadInput(f"{path} is larger than the limit of {max_bytes // 1024} KiB")
+        raise BadInput(f"{path} is larger than the limit of {size_in_words(max_bytes)}")
     return data
+
+
+def size_in_words(size: int) -> str:
+    power = max(power for power in (1, 2, 3) if power == 1 or size >= 1024**power)
+    return f"{size // 1024**power} {'KMG'[power - 1]}iB"
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
@@ -53,8 +63,9 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
 
 
 def load_json(path: Path, max_bytes: int) -> Any:
+    data = sys.stdin.buffer.read(max_bytes + 1) if path == DASH else _first_bytes(path, max_bytes + 1)
     try:
-        return json.loads(read_bytes(path, max_bytes))
+        return json.loads(_within(max_bytes, data, path))
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid JSON: {error}") from None
 
@@ -65,7 +76,7 @@ def load_yaml(path: Path, shape: type[T], *, newest: int = 1) -> T:
     try:
         document = _parse(data)
         if not isinstance(document, dict):
-            raise BadInput("it is empty" if document is None else "expected `key: value` lines")
+            raise BadInput("it is empty" if _as_read(document) is None else "expected `key: value` lines")
         version = next((value for key, value in document.items() if _fold(key) == "version"), 1)
         if str(version) not in map(str, range(1, newest + 1)):
             raise BadInput(f"its format version is {version}, but this drainproof reads up to {newest}")
@@ -96,6 +107,12 @@ def _parse(data: bytes) -> Any:
         raise BadInput(f"not valid YAML: {error}") from None
 
 
+class _Scalar(str):
+    """The text as it was typed. What YAML would make of it counts only where text is not wanted."""
+
+    read: object
+
+
 class _Loader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
         _check_tree(node)
@@ -107,18 +124,37 @@ class _Loader(yaml.SafeLoader):
         except KeyError:  # `!!bool maybe`
             raise BadInput(f"line {node.start_mark.line + 1}: {node.value!r} is not true or false") from None
 
-    def construct_number(self, node: yaml.ScalarNode) -> Any:
-        """Left to YAML, version 1.10 would be 1.1, the id 0123 would be 83, and a date-like name a date."""
-        text = self.construct_scalar(node)
-        for kind in int, float:
-            with suppress(ValueError):
-                if repr(kind(text)) == text:
-                    return kind(text)
-        return text
+    def construct_typed(self, node: yaml.ScalarNode) -> _Scalar:
+        scalar = _Scalar(self.construct_scalar(node))
+        if node.tag.endswith(":bool"):
+            scalar.read = self.construct_yaml_bool(node)
+        else:
+            scalar.read = None if node.tag.endswith(":null") else _number_or_text(str(scalar))
+        return scalar
 
 
-for _tag in ("int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
+for _tag in ("bool", "null", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_typed)
+
+
+def _number_or_text(text: str) -> object:
+    """Left to YAML, version 1.10 would be 1.1, the id 0123 would be 83, and a date-like name a date."""
+    for kind in int, float:
+        with suppress(ValueError):
+            if repr(kind(text)) == text:
+                return kind(text)
+    return text
+
+
+def _as_read(value: Any, text_keys: tuple[str, ...] = (), is_text: bool = False) -> Any:
+    """For a value of no set type. Keys are text, and so is all that is under one of `text_keys`."""
+    if isinstance(value, dict):
+        return {str(k): _as_read(v, text_keys, is_text or k in text_keys) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_as_read(item, text_keys, is_text) for item in value]
+    if isinstance(value, _Scalar):
+        return str(value) if is_text else value.read
+    return value
 
 
 def _check_tree(root: yaml.Node) -> None:
@@ -151,30 +187,36 @@ def _fold(key: object) -> str:
     return re.sub(r"[-\s]", "_", str(key).strip().lower())
 
 
-def _tidy(value: Any, shape: types.Type) -> Any:
+def _tidy(value: Any, shape: types.Type, text_keys: tuple[str, ...] = ()) -> Any:
     """Forgives what cannot be misread: letter case, `-` for `_`, a lone item for a list, a blank value."""
     match shape:
-        case types.UnionType() if value is not None:
+        case types.UnionType() if not _is_null(value):
             options = [option for option in shape.types if not isinstance(option, types.NoneType)]
-            return _tidy(value, options[0]) if len(options) == 1 else value
+            return _tidy(value, options[0]) if len(options) == 1 else _as_read(value)
         case types.StructType() if isinstance(value, dict):
-            fields = {field.encode_name: field.type for field in shape.fields}
-            return _tidy_fields(value, fields, getattr(shape.cls, "NEVER_BLANK", ()))
+            return _tidy_fields(value, shape)
+        case types.DictType() if isinstance(value, dict):
+            if isinstance(shape.value_type, types.AnyType):
+                return _as_read(value, text_keys)
+            return {str(key): _tidy(item, shape.value_type) for key, item in value.items()}
         case types.ListType() | types.VarTupleType() | types.FrozenSetType():
             items = value if isinstance(value, list | tuple | set | frozenset) else [value]
             return [_tidy(item, shape.item_type) for item in items]
-        case types.StrType() if type(value) in (int, float):
+        case types.StrType() if type(value) in (int, float, _Scalar):
             return str(value)
         case types.LiteralType() if isinstance(value, str):
             if choice := {_fold(option): option for option in shape.values}.get(_fold(value)):
                 return choice
-            raise BadInput(unknown("value", value, map(str, shape.values)))
-    return value
+            raise BadInput(unknown("value", str(value), map(str, shape.values)))
+    return _as_read(value)
 
 
-def _tidy_fields(
-    mapping: dict[Any, Any], fields: dict[str, types.Type], never_blank: tuple[str, ...]
-) -> dict[str, Any]:
+def _is_null(value: object) -> bool:
+    return value is None or (isinstance(value, _Scalar) and value.read is None)
+
+
+def _tidy_fields(mapping: dict[Any, Any], shape: types.StructType) -> dict[str, Any]:
+    fields = {field.encode_name: field.type for field in shape.fields}
     tidy: dict[str, Any] = {}
     for key, value in mapping.items():
         name = _fold(key)
@@ -182,8 +224,9 @@ def _tidy_fields(
             raise BadInput(unknown("key", str(key), fields))
         if name in tidy:
             raise BadInput(f"the key {name!r} is given twice")
-        if name in never_blank and not (value.strip() if isinstance(value, str) else value):
+        is_blank = _is_null(value) or not (value.strip() if isinstance(value, str) else value)
+        if is_blank and name in getattr(shape.cls, "NEVER_BLANK", ()):
             raise BadInput(f"`{name}` is blank: fill it in, or leave the key out to match everything")
-        if value is not None:
-            tidy[name] = _tidy(value, fields[name])
+        if not _is_null(value) or (value and isinstance(fields[name], types.StrType)):
+            tidy[name] = _tidy(value, fields[name], getattr(shape.cls, "TEXT_KEYS", ()))
     return tidy

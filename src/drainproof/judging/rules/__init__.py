@@ -30,6 +30,9 @@ from drainproof.judging.rules.stop_order import stop_order
 from drainproof.judging.rules.survives_restart import survives_restart
 from drainproof.judging.rules.system_last import system_last
 from drainproof.judging.rules.work_returns import work_returns
+from drainproof.support import userfiles
+
+_MAX_BYTES = 1024**2  # of a file of rules
 
 BUILT_IN = (
     complete_means_stopped,
@@ -63,6 +66,8 @@ def load(paths: Iterable[Path] = ()) -> list[Rule]:
     """The built-in rules, and those that the users' Python files define."""
     rules = {rule.name: rule for rule in BUILT_IN}
     for path in paths:
+        if path.is_file() and path.stat().st_size > _MAX_BYTES:
+            raise BadInput(f"{path} is larger than the limit of {userfiles.size_in_words(_MAX_BYTES)}")
         try:
             found = [value for value in runpy.run_path(str(path)).values() if isinstance(value, Rule)]
         except Exception as error:
