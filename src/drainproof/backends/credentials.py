@@ -9,8 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import trustme
-
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.support import redaction
 
@@ -28,6 +26,8 @@ class Certificates(NamedTuple):
 
 def issue(folder: Path) -> Certificates:
     """Into a private folder. The authority's own key is never stored."""
+    import trustme  # slow to import
+
     authority = trustme.CA(organization_name="drainproof")
     agent = authority.issue_cert(*NOMAD_NAMES, "server.dc1.consul", "localhost", "127.0.0.1")
     user = authority.issue_cert("cli.global.nomad")

@@ -134,7 +134,9 @@ class LocalBackend(OwnedBackend):
         assert files
         tls = files.presenting(files.agent, self.endpoint(server).address).tls_context()
         assert tls
-        return Rpc(self.agents[server].location.rpc, tls)
+        rpc = Rpc(self.agents[server].location.rpc, tls)
+        self._held.callback(rpc.hang_up)
+        return rpc
 
     def shared_folder(self) -> Path:
         return self._folder

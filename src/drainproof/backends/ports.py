@@ -17,7 +17,7 @@ class PortTaken(Inconclusive):
 def claim(held: ExitStack) -> range:
     """Free ports, ours until `held` closes. The claim is a socket on the port before them."""
     # Not the shared generator: a test that seeds it would send every worker to the same block.
-    for start in random.SystemRandom().sample(_STARTS, len(_STARTS)):
+    for start in random.Random().sample(_STARTS, len(_STARTS)):
         with suppress(OSError), ExitStack() as attempt:
             attempt.enter_context(socket.socket()).bind(("127.0.0.1", start))
             for port in (ports := range(start + 1, start + BLOCK)):

@@ -4,7 +4,8 @@ import socket
 import ssl
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import msgpack
@@ -42,6 +43,7 @@ class Rpc:
 
     def __init__(self, port: int, tls: ssl.SSLContext) -> None:
         self._port, self._tls = port, tls
+        self._idle: list[ssl.SSLSocket] = []
         self._secrets: dict[str, str] = {}
         self._evaluation: Json = {}
 
@@ -93,28 +95,46 @@ class Rpc:
         plan = {**held, "Priority": job["Priority"], "Job": job, "NodeAllocation": by_node}
         return by_node.keys() - (self._call("Plan.Submit", Plan=plan)["Result"].get("NodeAllocation") or {})
 
+    def hang_up(self) -> None:
+        """For when the server stops. The next call connects again."""
+        while self._idle:
+            self._idle.pop().close()
+
     def _call(self, method: str, **arguments: object) -> Any:
-        """A connection for each call, or the server would take it for a client's, and call back on it."""
         packer = msgpack.Packer(**_BYTES_AS_TEXT)
+        # Unless it is "forwarded", the server takes the connection for a client's, and calls back on it.
         request = packer.pack({"ServiceMethod": method, "Seq": 0}) + packer.pack(
-            {"Region": "global", **arguments}
+            {"Region": "global", "Forwarded": True, **arguments}
         )
         try:
-            with self._connect() as connection:
-                connection.sendall(_PLAIN_RPC + request)
-                with connection.makefile("rb", buffering=0) as stream:
-                    replies = msgpack.Unpacker(stream, strict_map_key=False, **_BYTES_AS_TEXT)
-                    if error := replies.unpack().get("Error"):
-                        raise NomadError(f"{method}: Nomad answered: {error}")
-                    return replies.unpack()
+            with self._connection() as connection, connection.makefile("rb", buffering=0) as stream:
+                connection.sendall(request)
+                replies = msgpack.Unpacker(stream, strict_map_key=False, **_BYTES_AS_TEXT)
+                if error := replies.unpack().get("Error"):
+                    raise NomadError(f"{method}: Nomad answered: {error}")
+                return replies.unpack()
         except (OSError, msgpack.OutOfData) as error:
             raise NomadError(f"{method}: no answer from the server: {error}", unreachable=True) from None
+
+    @contextmanager
+    def _connection(self) -> Iterator[ssl.SSLSocket]:
+        """It is used again unless the call fails, since a handshake costs more than a call."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._connect()
+        with ExitStack() as unless_it_works:
+            yield unless_it_works.enter_context(connection)
+            unless_it_works.pop_all()
+        self._idle.append(connection)
 
     def _connect(self) -> ssl.SSLSocket:
         with socket.create_connection(("127.0.0.1", self._port), _PATIENCE) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             plain.sendall(_TLS)
-            return self._tls.wrap_socket(plain, server_hostname="127.0.0.1")
+            connection = self._tls.wrap_socket(plain, server_hostname="127.0.0.1")
+        connection.sendall(_PLAIN_RPC)
+        return connection
 
 
 def _client_fields(report: Report) -> Json:

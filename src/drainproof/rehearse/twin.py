@@ -100,6 +100,7 @@ class Twin(LocalBackend):
 
     def upgrade(self, build: Build) -> None:
         (server,) = self.servers
+        self.rpc.hang_up()
         self.signal(server, signal.SIGTERM)
         self._await("the server to stop", lambda: self.exit_code(server) is not None, _STARTING)
         self.relaunch(server, build)
