@@ -31,3 +31,18 @@ def saved(folder, job):
     path = folder / f"{job['ID']}.json"
     path.write_text(json.dumps({"Job": job}))
     return path
+
+
+def listed(*, checked=False, **more):
+    """What a group needs to be in Nomad's discovery."""
+    checks = [{"Type": "tcp", "Interval": SECOND, "Timeout": SECOND}] * checked
+    service = {"Name": "web", "Provider": "nomad", "PortLabel": "http", "Checks": checks}
+    return {"Networks": [{"DynamicPorts": [{"Label": "http"}]}], "Services": [service], **more}
+
+
+def volume(kind, source="data", **more):
+    modes = {"AccessMode": "single-node-writer", "AttachmentMode": "file-system"} if kind == "csi" else {}
+    return {"Volumes": {"data": {"Name": "data", "Type": kind, "Source": source, **modes, **more}}}
+
+
+APART = [{"Operand": "distinct_hosts"}]

@@ -1,6 +1,5 @@
 """`drainproof rehearse` on job files. Each test has a real server."""
 
-import json
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,24 +10,6 @@ from staging import assert_nowhere
 
 ROOT = Path(__file__).parent.parent.parent
 SAMPLES = ROOT / "tests" / "samples"
-
-
-@pytest.fixture
-def rehearse(drainproof, tmp_path):
-    """Jobs among the arguments are saved first. Gives the answer, with each job's findings by name."""
-
-    def run(*arguments):
-        given = [saved(tmp_path, a) if isinstance(a, dict) else a for a in arguments]
-        done = drainproof("rehearse", "--json", "--artifacts", "out", *given)
-        assert done.stdout, done.output
-        done.answer = json.loads(done.stdout)
-        done.groups = {group["job"]: group for group in done.answer["groups"]}
-        done.found = {j: {f["name"]: f["message"] for f in g["findings"]} for j, g in done.groups.items()}
-        assert done.returncode == {"safe": 0, "unsafe": 1, "inconclusive": 3}[done.answer["verdict"]]
-        print(done.stderr)
-        return done
-
-    return run
 
 
 def test_the_readme_shows_a_real_result(drainproof, tmp_path):
@@ -136,7 +117,7 @@ def test_a_made_up_fleet_suits_every_job(rehearse):
         "PerAlloc": True,
     }
     volumes = {
-        "a": {"Name": "a", "Type": "host", "Source": "certs"},
+        "a": {"Name": "a", "Type": "host", "Source": "certs", "ReadOnly": True},
         "b": {"Name": "b", "Source": "db", **csi},
     }
     racks = [{"Operand": "distinct_property", "LTarget": "${meta.rack}"}]

@@ -12,11 +12,11 @@ from drainproof.errors import BadInput
 from drainproof.live import connection
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.rehearse import copying, reports
-from drainproof.rehearse.answer import Tolerance
 from drainproof.rehearse.fleet import MAX_NODES, Fleet
-from drainproof.rehearse.rehearsal import Question, rehearse
+from drainproof.rehearse.question import Question, Tolerance
+from drainproof.rehearse.rehearsal import rehearse
 from drainproof.rehearse.snapshot import Snapshot
-from drainproof.rehearse.standins import Times
+from drainproof.rehearse.timing import Times
 from drainproof.report import markdown
 from drainproof.support import durations, files, redaction
 
@@ -37,7 +37,10 @@ def main(arguments: list[str]) -> int:
         rolling=given.rolling or not given.drain,
         request=DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system),
         times=Times(
-            start=_seconds(given.start_time), stop=_seconds(given.stop_time), batch=_seconds(given.batch_time)
+            start=_seconds(given.start_time),
+            stop=_seconds(given.stop_time),
+            batch=_seconds(given.batch_time),
+            kill_cap=_seconds(given.max_kill_timeout),
         ),
         tolerance=Tolerance(
             max_outage=durations.seconds(given.max_outage),
@@ -73,10 +76,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--var", action="append", default=[], metavar="NAME=VALUE", help="as for `nomad job run`")
     add("--var-file", action="append", default=[], type=Path, metavar="FILE", help="as for `nomad job run`")
-    add("--start-time", metavar="D", help="how long a task takes to start (default: as it did live, else 1s)")
     add(
-        "--stop-time", metavar="D", help="how long it takes to exit (default: 0s, or a kill_timeout above 5s)"
+        "--start-time", metavar="D", help="how long a task takes to start and serve (default: as it did live)"
     )
+    add("--stop-time", metavar="D", help="how long it takes to exit after its signal")
     add(
         "--batch-time",
         metavar="D",
@@ -91,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     cluster.add_argument(
         "--nomad", metavar="VERSION|PATH", help="what the twin runs (default: the source's version)"
     )
+    cluster.add_argument("--max-kill-timeout", metavar="D", help="as in your clients' configuration")
     cluster.add_argument(
         "--upgrade-from", metavar="VERSION|PATH", help="start on this, and upgrade to --nomad"
     )

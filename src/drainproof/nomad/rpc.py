@@ -93,6 +93,7 @@ class Rpc:
             )
         held = {"EvalID": self._evaluation["EvalID"], "EvalToken": self._evaluation["Token"]}
         plan = {**held, "Priority": job["Priority"], "Job": job, "NodeAllocation": by_node}
+        plan["JobInfo"] = {"Namespace": key[0], "ID": key[1]}  # or 1.11 panics when it refuses the plan
         return by_node.keys() - (self._call("Plan.Submit", Plan=plan)["Result"].get("NodeAllocation") or {})
 
     def hang_up(self) -> None:

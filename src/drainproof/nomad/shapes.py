@@ -72,8 +72,14 @@ class Request(_Shape, frozen=True, kw_only=True):
     Devices: tuple[DeviceRequest, ...] = ()
 
 
+class Check(_Shape, frozen=True, kw_only=True):
+    Type: str
+
+
 class Service(_Shape, frozen=True, kw_only=True):
     Name: str = ""
+    Provider: str = ""
+    Checks: tuple[Check, ...] = ()
 
 
 class Plugin(_Shape, frozen=True, kw_only=True):
@@ -94,6 +100,11 @@ class Task(_Shape, frozen=True, kw_only=True):
     Affinities: tuple[Affinity, ...] = ()
     Services: tuple[Service, ...] = ()
     CSIPluginConfig: Plugin | None = None
+    WritesToNode: bool = False  # not Nomad's: its config mounts a folder of the node for writing
+
+    @property
+    def hook(self) -> str | None:
+        return str(self.Lifecycle["Hook"]) if self.Lifecycle else None
 
 
 class Health(_Shape, frozen=True, kw_only=True):
@@ -148,6 +159,15 @@ class Group(_Shape, frozen=True, kw_only=True):
     Networks: tuple[Network, ...] = ()
     Volumes: dict[str, VolumeRequest] = {}
     Services: tuple[Service, ...] = ()
+
+    @property
+    def checked_services(self) -> list[Service]:
+        services = (*self.Services, *(service for task in self.Tasks for service in task.Services))
+        return [service for service in services if service.Checks]
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checked_services)
 
     @property
     def networks(self) -> list[Network]:

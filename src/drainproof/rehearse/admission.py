@@ -7,6 +7,7 @@ from drainproof.errors import BadInput, NomadError
 from drainproof.nomad import shapes
 from drainproof.nomad.api import Api
 from drainproof.nomad.decode import Json
+from drainproof.rehearse import state
 from drainproof.rehearse.jobfiles import JobFile, Reading
 
 _OF_A_JOB = ("Region", "Multiregion", "Periodic", "ParameterizedJob", "Payload", "ParentID", "Meta", "Stop")
@@ -52,7 +53,7 @@ def _admit(api: Api, file: JobFile) -> shapes.Job:
         raise BadInput(f"Nomad refuses the job in {file.path}: {error.said}") from None
     admitted = api.http.get("job", str(job["ID"]), namespace=namespace)
     api.deregister(admitted["ID"], namespace, purge=True)
-    return shapes.read(admitted, shapes.Job)
+    return state.noted(shapes.read(admitted, shapes.Job), file.job)
 
 
 def _harmless(original: Json) -> Json:

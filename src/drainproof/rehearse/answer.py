@@ -1,26 +1,29 @@
 """The verdict of a rehearsal, with all that it rests on."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from msgspec import Struct
 
-from drainproof.errors import BadInput, unknown
 from drainproof.history.records import JobKey
 from drainproof.history.timeline import Timeline
-from drainproof.judging import known_issues, rules
+from drainproof.judging import availability, known_issues, rules
 from drainproof.judging.findings import Judgement
 from drainproof.judging.judge import Judge
 from drainproof.nomad import shapes
 from drainproof.rehearse import findings
-from drainproof.rehearse.findings import ADVICE, MORE_ROOM, Cost, Finding
+from drainproof.rehearse.costs import Cost
+from drainproof.rehearse.findings import Finding
+from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.play import Outcome
-from drainproof.rehearse.snapshot import Omission, Snapshot, job_name
+from drainproof.rehearse.question import Tolerance
+from drainproof.rehearse.snapshot import Omission, job_name
+from drainproof.rehearse.staging import Setting
+from drainproof.support.durations import in_words
 
-VERSION = 1
+VERSION = 2  # in 1, an outage was the time with no task running
 
 # The other rules are about what clients do, and here those are ours.
 _SERVER_RULES = (
@@ -32,34 +35,13 @@ _SERVER_RULES = (
 Verdict = Literal["safe", "unsafe", "inconclusive"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tolerance:
-    max_outage: float = 0.0
-    allowed: Sequence[tuple[str, str]] = ()  # a job or a pattern of jobs, and a finding
-
-    @staticmethod
-    def allowance(text: str) -> tuple[str, str]:
-        job, _, name = text.strip().rpartition(":")
-        if not job:
-            raise BadInput(f"--allow takes JOB:FINDING, such as web:outage, not {text!r}")
-        if name.lower() not in findings.NAMES:
-            raise BadInput(f"--allow {text}: {unknown('finding', name, findings.NAMES)}")
-        return job, name.lower()
-
-    def allows(self, job: JobKey, finding: Finding) -> bool:
-        names = job[1], "/".join(job)
-        return finding.name == ADVICE or any(
-            name == finding.name and any(n == pattern or fnmatchcase(n, pattern) for n in names)
-            for pattern, name in self.allowed
-        )
-
-
 class GroupAnswer(Struct, frozen=True, kw_only=True):
     namespace: str
     job: str
     group: str
     count: int
     fewest_running: int
+    fewest_serving: int
     outage_seconds: float
     findings: list[Finding]
 
@@ -96,6 +78,7 @@ class Answer:
     judgement: Judgement  # of Nomad itself
     omissions: list[Omission]
     assumptions: list[str]
+    reading: Reading
 
     @property
     def verdict(self) -> Verdict:
@@ -124,51 +107,22 @@ class Answer:
             "groups": [row.answer for row in self.rows],
             "drains": self.drains,
             "not_modelled": [str(omission) for omission in self.omissions],
+            "assumed": self.assumptions,
+            "files": {
+                "read": list(map(str, self.reading.paths)),
+                "left_out": {str(path): why for path, why in self.reading.left_out.items()},
+            },
         }
 
 
 def conclude(
-    outcome: Outcome,
-    snapshot: Snapshot,
-    new_jobs: Sequence[shapes.Job],
-    tolerance: Tolerance,
-    assumptions: list[str],
+    outcome: Outcome, slowest: Callable[[], Outcome | None], setting: Setting, tolerance: Tolerance
 ) -> Answer:
+    """`slowest` gives the same with every guess at its worst. Only an answer that is safe needs it."""
     timeline = Timeline(outcome.history)
-    costs, new = findings.costs(timeline, outcome.no_room), {job.key for job in new_jobs}
-    running = Counter((p.job_key, p.group) for p in snapshot.allocations if p.status == "running")
-    rows = []
-    for job in sorted((*snapshot.jobs, *new_jobs), key=lambda job: job.key):
-        for group in job.TaskGroups:
-            key = job.key, group.Name
-            cost = costs.get(key)
-            before = cost.running_before if cost else running[key]
-            found = list(cost.findings(tolerance.max_outage)) if cost and cost.is_touched else []
-            if job.key in new and not job.on_every_node and _placed(timeline, job, group) < group.Count:
-                found = [
-                    _never_placed(group.Count - before, outcome.no_room.get(key)),
-                    *(f for f in found if f.name != "unplaceable"),
-                ]
-            elif job.key in new and group.Count and not cost:
-                found = [_never_placed(group.Count, outcome.no_room.get(key))]
-            answer = GroupAnswer(
-                namespace=job.Namespace,
-                job=job.ID,
-                group=group.Name,
-                count=before if job.on_every_node else group.Count,
-                fewest_running=cost.fewest_running if cost else before,
-                outage_seconds=round(cost.outage, 1) if cost and cost.is_touched else 0.0,
-                findings=[*found, *_advice(group, cost)],
-            )
-            rows.append(
-                Row(
-                    answer=answer,
-                    touched=job.key in new or bool(cost and cost.is_touched),
-                    stays_down=bool(cost and cost.stays_down),
-                    counted=[finding for finding in found if not tolerance.allows(job.key, finding)],
-                )
-            )
-    return Answer(
+    rows = list(_rows(timeline, outcome, setting, tolerance))
+    omissions = [*setting.omissions, *outcome.omissions, *_unsuited(timeline, outcome, setting)]
+    answer = Answer(
         timeline=timeline,
         rows=rows,
         drains=[
@@ -180,38 +134,86 @@ def conclude(
             for drain in timeline.drains
         ],
         judgement=_judge(timeline),
-        omissions=list(
-            _bearing_on({row.job for row in rows if row.touched}, [*snapshot.omissions, *outcome.omissions])
-        ),
-        assumptions=assumptions,
+        omissions=list(_bearing_on({row.job for row in rows if row.touched}, omissions)),
+        assumptions=setting.assumptions,
+        reading=setting.reading,
     )
+    if answer.verdict == "safe" and (worst := slowest()):
+        at_worst = _rows(Timeline(worst.history), worst, setting, tolerance)
+        doubts = [_doubt(row, setting) for row in at_worst if row.counted]
+        return replace(answer, omissions=[*answer.omissions, *doubts])
+    return answer
 
 
-def _placed(timeline: Timeline, job: shapes.Job, group: shapes.Group) -> int:
-    """Before the first drain."""
-    before = timeline.drains[0].start.at if timeline.drains else timeline.end.at
-    return sum(
-        life.placed.group == group.Name and life.placed.at < before for life in timeline.lives_of(job.key)
+def _doubt(row: Row, setting: Setting) -> Omission:
+    timings = setting.plan.timings
+    guesses = timings[row.job, row.answer.group].guesses or {
+        g: 0 for t in timings.values() for g in t.guesses
+    }
+    first = row.counted[0]
+    at_worst = (
+        f"{first.name} of {in_words(row.answer.outage_seconds)}" if first.name == "outage" else first.name
     )
+    what = f"{', and '.join(guesses)}. At worst, its group {row.answer.group} has the finding {at_worst}"
+    return Omission(what=what, job=row.job, decisive=True)
 
 
-def _never_placed(count: int, why: str | None) -> Finding:
-    return Finding(
-        "unplaceable", f"{count} of it had no node even before the drain{f': {why}' * bool(why)}. {MORE_ROOM}"
-    )
+def _rows(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: Tolerance) -> Iterator[Row]:
+    plan, lives = setting.plan, availability.by_group(timeline)
+    running = [placed for placed in plan.snapshot.allocations if placed.status == "running"]
+    ran = Counter((placed.job_key, placed.group) for placed in running)
+    served = Counter((placed.job_key, placed.group) for placed in running if placed.condition != "ailing")
+    idle = {each.job.key: each.job for each in plan.snapshot.idle}
+    for job in sorted((*plan.snapshot.jobs, *idle.values()), key=lambda job: job.key):
+        for group in job.TaskGroups:
+            key, new = (job.key, group.Name), job.key in plan.new
+            cost = Cost(timeline, job, group, lives[key]) if key in lives else None
+            no_room, squeeze = outcome.no_room.get(key, ""), setting.squeezes.get(key)
+            found = list(findings.of(cost, no_room, tolerance.max_outage)) if cost and cost.is_touched else []
+            if new and (missing := _never_placed(job, group, cost)):
+                found = [
+                    findings.never_placed(missing, no_room),
+                    *(f for f in found if f.name != "unplaceable"),
+                ]
+            if job.key in idle:
+                if not squeeze:
+                    continue
+                found = [findings.of_next_run(squeeze)]
+            elif squeeze and "unplaceable" not in (names := {finding.name for finding in found}):
+                found += (
+                    finding for finding in findings.by_luck(group, squeeze) if finding.name not in names
+                )
+            answer = GroupAnswer(
+                namespace=job.Namespace,
+                job=job.ID,
+                group=group.Name,
+                count=(cost.live_before if cost else ran[key]) if job.on_every_node else group.Count,
+                fewest_running=cost.ran.fewest if cost else ran[key],
+                fewest_serving=cost.served.fewest if cost else served[key],
+                outage_seconds=round(cost.outage, 1) if cost and cost.is_touched else 0.0,
+                findings=[*found, *(findings.advice(group) if cost and cost.drained else ())],
+            )
+            yield Row(
+                answer=answer,
+                touched=bool(new or found or (cost and cost.is_touched)),
+                stays_down=bool(cost and (cost.stays_down or cost.down_with)),
+                counted=[finding for finding in found if not tolerance.allows(job.key, finding)],
+            )
 
 
-def _advice(group: shapes.Group, cost: Cost | None) -> Iterator[Finding]:
-    """A delay counts only at the level of the service: the group's, or the task's."""
-    undelayed = [task for task in group.Tasks if task.Services and not task.ShutdownDelay]
-    places = ["the group"] * bool(group.Services and not group.ShutdownDelay)
-    places += [f"the task {task.Name}" for task in undelayed]
-    if cost and cost.drained and places:
-        yield Finding(
-            "no-shutdown-delay",
-            "It stops as soon as it leaves discovery, so callers that cache its address will fail. "
-            f"Set shutdown_delay on {' and '.join(places)} to as long as they cache it.",
-        )
+def _never_placed(job: shapes.Job, group: shapes.Group, cost: Cost | None) -> int:
+    """How many of a job file's group had no node before the first drain."""
+    placed = sum(life.placed.at < cost.since for life in cost.lives) if cost else 0
+    return max((min(group.Count, 1) if job.on_every_node else group.Count) - placed, 0)
+
+
+def _unsuited(timeline: Timeline, outcome: Outcome, setting: Setting) -> Iterator[Omission]:
+    """If no made-up node suits a group at all, the fault may be ours."""
+    placed = availability.by_group(timeline)
+    for (job, group), why in outcome.no_room.items() if setting.made_up else ():
+        if (job, group) not in placed:
+            what = f"a node that suits its group {group} ({why}): describe one with --fleet"
+            yield Omission(what=what, job=job, decisive=True)
 
 
 def _judge(timeline: Timeline) -> Judgement:

@@ -2,28 +2,29 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from drainproof.history.records import Allocation, JobKey
+from drainproof.history.records import Allocation, Checks, JobKey
 from drainproof.nomad import shapes
 from drainproof.nomad.rpc import Report
-from drainproof.rehearse.snapshot import Pace, Placed
-from drainproof.rehearse.standins import StandIn, Times
-
-GroupKey = tuple[JobKey, str]
+from drainproof.rehearse.room import GroupKey
+from drainproof.rehearse.snapshot import Placed
+from drainproof.rehearse.standins import StandIn
+from drainproof.rehearse.timing import Timing
 
 
 class Clients:
-    def __init__(self, jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) -> None:
+    def __init__(
+        self, jobs: Iterable[shapes.Job], live: Iterable[Placed], timings: Mapping[GroupKey, Timing]
+    ) -> None:
         self.at_once = True  # until the drains begin
+        self.jobs: dict[JobKey, shapes.Job] = {job.key: job for job in jobs}
         self.on_node: dict[str, list[StandIn]] = defaultdict(list)
         self.in_group: dict[GroupKey, list[StandIn]] = defaultdict(list)
-        self._jobs, self._times = {job.key: job for job in jobs}, times
+        self._timings = timings
         self._by_id: dict[str, StandIn] = {}
         self._active: list[StandIn] = []  # those that wait to begin, or have something left to report
-        self._models: dict[GroupKey, dict[str, Placed]] = defaultdict(dict)
-        for placed in live:
-            self._models[placed.job_key, placed.group][placed.name] = placed
+        self._live = {(placed.job_key, placed.name, placed.node_id): placed for placed in live}
 
     def hear(self, state: Allocation, now: float) -> None:
         if not (stand_in := self._by_id.get(state.id) or self._create(state, now)):
@@ -34,16 +35,13 @@ class Clients:
             self._active.append(stand_in)
 
     def _create(self, state: Allocation, now: float) -> StandIn | None:
-        job = self._jobs.get(state.job_key)
+        job = self.jobs.get(state.job_key)
         if not (job and (group := job.group(state.group))):
             return None
-        models = self._models[state.job_key, state.group]
-        paces = (placed.pace for placed in (*filter(None, [models.get(state.name)]), *models.values()))
-        pace = next(
-            (p for p in paces if p.start is not None), next((m.pace for m in models.values()), Pace())
-        )
-        sound = {placed.healthy for placed in models.values()} - {None} != {False}
-        stand_in = self._by_id[state.id] = StandIn(state, job, group, pace, self._times, sound)
+        timing = self._timings[job.key, group.Name]
+        copy_of = self._live.get((job.key, state.name, state.node_id)) if state.found else None
+        ailing = bool(copy_of and timing.ails(copy_of))
+        stand_in = self._by_id[state.id] = StandIn(state, job, group, timing, ailing=ailing)
         self.on_node[state.node_id].append(stand_in)
         self.in_group[state.job_key, state.group].append(stand_in)
         if state.status == "running":
@@ -72,6 +70,9 @@ class Clients:
             (s for s in self._by_id.values() if s.begun and volumes & s.exclusive_volumes) if volumes else ()
         )
         return any(not other.state.ended for other in (*filter(None, [before]), *evicted, *rivals))
+
+    def checks(self) -> Iterator[Checks]:
+        return (checks for stand_in in self._by_id.values() for checks in stand_in.checks())
 
     def next_report_at(self) -> float:
         return min((stand_in.script[0][0] for stand_in in self._active if stand_in.script), default=math.inf)

@@ -1,4 +1,4 @@
-"""Makes up values that satisfy constraints. Nomad's scheduler has the last word on whether they do."""
+"""Says whether a value meets a constraint, and makes up one that does. The scheduler has the last word."""
 
 import operator
 import random
@@ -9,7 +9,7 @@ from typing import Any
 
 from rstr.xeger import Xeger
 
-from drainproof.nomad.shapes import Constraint
+from drainproof.nomad.shapes import Constraint, Group, Job, Node
 
 SPREADING = ("distinct_hosts", "distinct_property")
 UNSET = ""
@@ -20,6 +20,30 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
 }  # fmt: skip
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _BOUND = re.compile(r"(~>|[<>!=]*)\s*v?(\d+(?:\.\d+)*)")
+
+
+def of(job: Job, group: Group) -> list[Constraint]:
+    return [*job.Constraints, *group.Constraints, *(c for task in group.Tasks for c in task.Constraints)]
+
+
+def value_of(target: str, node: Node) -> str:
+    """What is not of the form `${...}` stands for itself."""
+    if not target.startswith("${"):
+        return target
+    kind, _, name = target[2:-1].partition(".")
+    own = {
+        "unique.id": node.ID,
+        "unique.name": node.Name,
+        "datacenter": node.Datacenter,
+        "class": node.NodeClass,
+        "pool": node.NodePool,
+    }
+    return {"attr": node.Attributes, "meta": node.Meta, "node": own}.get(kind, {}).get(name, UNSET)
+
+
+def met_by(constraint: Constraint, node: Node) -> bool:
+    wanted = Constraint(Operand=constraint.Operand or "=", RTarget=value_of(constraint.RTarget, node))
+    return wanted.Operand in SPREADING or holds(wanted, value_of(constraint.LTarget, node))
 
 
 def on_a_target(constraint: Constraint) -> Constraint | None:

@@ -2,20 +2,24 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import JobKey
 from drainproof.nomad import decode, shapes
+from drainproof.nomad.api import Api
 from drainproof.nomad.decode import Json
 from drainproof.nomad.survey import Survey, in_parallel
-from drainproof.rehearse import paces
-from drainproof.rehearse.snapshot import Omission, Placed, Snapshot
+from drainproof.nomad.transport import Transport
+from drainproof.rehearse import conditions, paces, state
+from drainproof.rehearse.snapshot import Idle, Omission, Placed, Snapshot, job_name
 from drainproof.support import places
 
 POLICY = places.FIXTURES / "policies" / "snapshot.hcl"
+
+_CLIENT_PATIENCE = 5.0
 
 
 def take(survey: Survey) -> Snapshot:
@@ -39,29 +43,44 @@ class _Copy:
             )
         ready = [stub["ID"] for stub in self._http.all("nodes") if stub["Status"] == "ready"]
         nodes = {n["ID"]: n for n in in_parallel(lambda id: self._http.find("node", id), ready) if n}
-        stubs: dict[JobKey, list[Json]] = defaultdict(list)
-        for stub in self._http.all("allocations", namespace="*", resources="true"):
-            stubs[stub["Namespace"], stub["JobID"]].append(stub)
-        # A job that waits for room has no allocation, and would take whatever room the drain frees.
-        wanted = [(j["Namespace"], j["ID"]) for j in self._http.all("jobs", namespace="*") if _is_active(j)]
-        found = in_parallel(lambda key: self._http.find("job", key[1], namespace=key[0]), wanted)
-        raw = {(data["Namespace"], data["ID"]): data for data in found if data}
-        jobs = {key: shapes.read(data, shapes.Job) for key, data in raw.items()}
-        for key, data in raw.items():
-            self._omissions += omissions_of(data)
+        stubs = _by_job(self._http.all("allocations", namespace="*", resources="true"))
+        raw = self._jobs(stubs)
+        every = {key: state.noted(shapes.read(data, shapes.Job), data) for key, data in raw.items()}
+        jobs = {key: job for key, job in every.items() if not _launches_runs(raw[key])}
+        for key in jobs:
+            self._omissions += omissions_of(raw[key])
             self._note_dynamic_volumes(jobs[key], list(nodes.values()))
-        self._note_deployments(raw)
+        deployments = _by_job(self._http.all("deployments", namespace="*"))
+        self._note_deployments(raw, deployments)
 
-        now, finished = self._survey.now(), paces.longest_runs(stubs)
+        now, runs = self._survey.now(), paces.longest_runs(stubs)
         stopped = {key: [stub for stub in stubs[key] if stub["DesiredStatus"] != "run"] for key in jobs}
-        allocations = [
-            _placed(stub, job, group, stopped[key], finished, now)
-            for key, job in jobs.items()
-            for stub in stubs[key]
-            if (group := job.group(stub["TaskGroup"])) and stub["NodeID"] in nodes
-            if _counts(stub, raw[key])
-        ]
-        scheduler, volumes = self._scheduler(), tuple(self._volumes(list(jobs.values())))
+        clients = Api(Transport(self._http.locate, patience=0, timeout=_CLIENT_PATIENCE))
+
+        def placed(stub: Json) -> Placed | None:
+            key, allocation = (stub["Namespace"], stub["JobID"]), decode.allocation(stub, now, 0)
+            if not (group := jobs[key].group(allocation.group)):
+                self._omit(f"{allocation.name}, which is of a group that it no longer has", key)
+                return None
+            started = paces.started_at(allocation, group)
+            return Placed(
+                namespace=allocation.namespace,
+                job=allocation.job_id,
+                group=group.Name,
+                name=allocation.name,
+                node_id=allocation.node_id,
+                status=stub["ClientStatus"],
+                share=shapes.read(stub.get("AllocatedResources") or {}, shapes.Share),
+                healthy=allocation.healthy,
+                condition=conditions.of(stub, group, clients, now),
+                age=round(max(now - started, 0), 3) if started else 0.0,
+                pace=paces.of(stub, group, stopped[key], deployments[key], runs),
+            )
+
+        wanted = [s for key in jobs for s in stubs[key] if s["NodeID"] in nodes and _counts(s, raw[key])]
+        allocations = tuple(filter(None, in_parallel(placed, wanted)))
+        live = {stub["ID"] for some in stubs.values() for stub in some if _is_meant_to_run(stub)}
+        scheduler, volumes = self._scheduler(), tuple(self._volumes(list(every.values()), live))
         return Snapshot(
             taken_at=round(time.time()),
             nomad_version=self._survey.version,
@@ -69,10 +88,29 @@ class _Copy:
             nodes=tuple(shapes.read(node, shapes.Node) for node in nodes.values()),
             draining=tuple(id for id, node in nodes.items() if node.get("DrainStrategy") is not None),
             jobs=tuple(jobs.values()),
-            allocations=tuple(allocations),
+            idle=tuple(
+                _idle(job, runs) for key, job in every.items() if key not in jobs and _is_on(raw[key])
+            ),
+            allocations=allocations,
             volumes=volumes,
             omissions=tuple(self._omissions),
         )
+
+    def _jobs(self, stubs: dict[JobKey, list[Json]]) -> dict[JobKey, Json]:
+        """Two lists name them, since a token may be shown one and not the other.
+
+        A job that waits for room has no allocation, and would take whatever room the drain frees.
+        """
+        listed = {(job["Namespace"], job["ID"]): job for job in self._http.all("jobs", namespace="*")}
+        running = {key for key, some in stubs.items() if any(map(_is_meant_to_run, some))}
+        keys = sorted(running | {key for key, job in listed.items() if job["Status"] != "dead"})
+        found = in_parallel(lambda key: self._http.find("job", key[1], namespace=key[0]), keys)
+        for key, data in zip(keys, found, strict=True):
+            if key in running and not data:
+                self._omit(f"the job {job_name(key)}, which was purged while the cluster was read: try again")
+        for namespace in sorted({key[0] for key in running} - {key[0] for key in listed}):
+            self._omit(f"the jobs of the namespace {namespace}, which the token may not list: see {POLICY}")
+        return {key: data for key, data in zip(keys, found, strict=True) if data and not data["Stop"]}
 
     def _omit(self, what: str, job: JobKey | None = None) -> None:
         self._omissions.append(Omission(what=what, job=job, decisive=True))
@@ -91,7 +129,8 @@ class _Copy:
             self._omit("the scheduler is paused, so a real drain would move nothing")
         return shapes.read(config, shapes.Scheduler)
 
-    def _volumes(self, jobs: list[shapes.Job]) -> Iterator[shapes.CsiVolume]:
+    def _volumes(self, jobs: list[shapes.Job], live: set[str]) -> Iterator[shapes.CsiVolume]:
+        """`live` has the ids of the allocations that may rightly claim one."""
         users: dict[tuple[str, str], set[JobKey]] = defaultdict(set)
         for job in jobs:
             for source in csi_sources(job):
@@ -108,9 +147,14 @@ class _Copy:
                 return None
 
         for data in filter(None, in_parallel(read, sorted({*users, *self._listed_volumes()}))):
-            if data.get("ControllerRequired") and not data.get("ControllersHealthy"):
-                for key in users[data["Namespace"], data["ID"]]:
+            stale = {*(data.get("WriteAllocs") or ())} - live
+            for key in users[data["Namespace"], data["ID"]]:
+                if data.get("ControllerRequired") and not data.get("ControllersHealthy"):
                     self._omit(f"its volume {data['ID']} has no healthy controller to attach it", key)
+                if stale and "multi-writer" not in data.get("AccessMode", ""):
+                    self._omit(
+                        f"its volume {data['ID']} is claimed by {min(stale)[:8]}, which does not run", key
+                    )
             yield shapes.read(data, shapes.CsiVolume)
 
     def _listed_volumes(self) -> list[tuple[str, str]]:
@@ -122,9 +166,9 @@ class _Copy:
                 raise
             return []
 
-    def _note_deployments(self, jobs: dict[JobKey, Json]) -> None:
-        for deployment in self._http.all("deployments", namespace="*"):
-            job = jobs.get(key := (deployment["Namespace"], deployment["JobID"]), {})
+    def _note_deployments(self, jobs: dict[JobKey, Json], deployments: dict[JobKey, list[Json]]) -> None:
+        for key, deployment in ((key, each) for key, some in deployments.items() for each in some):
+            job = jobs.get(key, {})
             current = deployment["JobVersion"] == job.get("Version")
             current &= deployment["JobCreateIndex"] == job.get("CreateIndex")
             groups = (deployment.get("TaskGroups") or {}).values()
@@ -155,14 +199,15 @@ def omissions_of(job: Json) -> Iterator[Omission]:
     volumes = [volume for group in groups for volume in (group.get("Volumes") or {}).values()]
     numa = [((task.get("Resources") or {}).get("NUMA") or {}).get("Affinity") for task in tasks]
     plugins = [(task.get("CSIPluginConfig") or {}).get("Type") for task in tasks]
-    hooks = [(task.get("Lifecycle") or {}).get("Hook") for task in tasks]
+    services = [service for owner in (*groups, *tasks) for service in owner.get("Services") or ()]
+    in_consul = any(service.get("Checks") and service.get("Provider") != "nomad" for service in services)
     for present, decisive, what in (
         (any(volume.get("Sticky") for volume in volumes), True, "its sticky host volume"),
         ("require" in numa, True, "the NUMA affinity that it requires"),
         (any(task.get("Schedule") for task in tasks), True, "its task schedule"),
         (job.get("Multiregion"), False, "its other regions"),
         (any(group.get("MaxRunDuration") for group in groups), False, "its max_run_duration"),
-        ("poststop" in hooks, False, "the time that its poststop task takes"),
+        (in_consul and job.get("Status") == "running", False, "what its checks in Consul say now"),
         ("controller" in plugins, False, "the wait for volumes while this CSI controller moves"),
     ):
         if present:
@@ -180,32 +225,33 @@ def _is_denial(error: NomadError) -> bool:
     return error.status == 403 or "Permission denied" in str(error)
 
 
-def _is_active(stub: Json) -> bool:
-    return not (stub["Stop"] or stub["Status"] == "dead" or stub["Periodic"] or stub["ParameterizedJob"])
+def _by_job(stubs: Iterable[Json]) -> dict[JobKey, list[Json]]:
+    by_job: dict[JobKey, list[Json]] = defaultdict(list)
+    for stub in stubs:
+        by_job[stub["Namespace"], stub["JobID"]].append(stub)
+    return by_job
+
+
+def _launches_runs(job: Json) -> bool:
+    return bool(job.get("Periodic") or (job.get("ParameterizedJob") and not job.get("Dispatched")))
+
+
+def _is_on(job: Json) -> bool:
+    return bool((job.get("Periodic") or {}).get("Enabled", True))
+
+
+def _idle(job: shapes.Job, runs: paces.Runs) -> Idle:
+    took = [runs.get((*job.key, group.Name)) for group in job.TaskGroups]
+    return Idle(job=job, work=None if None in took else max(filter(None, took), default=0.0))
+
+
+def _is_meant_to_run(stub: Json) -> bool:
+    return stub["DesiredStatus"] == "run" and stub["ClientStatus"] in ("pending", "running")
 
 
 def _counts(stub: Json, job: Json) -> bool:
-    """It is meant to run, or it is batch work that is over, and must not be run again."""
-    if stub["DesiredStatus"] != "run":
-        return False
-    over = stub["ClientStatus"] == "complete" and job["Type"] in ("batch", "sysbatch")
-    return stub["ClientStatus"] in ("pending", "running") or (over and stub["JobVersion"] == job["Version"])
-
-
-def _placed(
-    stub: Json, job: shapes.Job, group: shapes.Group, stopped: list[Json], runs: paces.Runs, now: float
-) -> Placed:
-    state = decode.allocation(stub, now, 0)
-    started = paces.started_at(state, group)
-    return Placed(
-        namespace=job.Namespace,
-        job=job.ID,
-        group=group.Name,
-        name=state.name,
-        node_id=state.node_id,
-        status=stub["ClientStatus"],
-        share=shapes.read(stub.get("AllocatedResources") or {}, shapes.Share),
-        healthy=state.healthy,
-        age=round(max(now - started, 0), 3) if started else 0.0,
-        pace=paces.of(stub, group, stopped, runs),
+    """Batch work that is over counts too, or it would be run again."""
+    over = (stub["DesiredStatus"], stub["ClientStatus"]) == ("run", "complete")
+    return _is_meant_to_run(stub) or (
+        over and "batch" in job["Type"] and stub["JobVersion"] == job["Version"]
     )

@@ -1,28 +1,31 @@
-"""What the drains in a history cost each task group, while Nomad behaved as documented.
-
-These go by the history alone, so they can be asked of a real drain as well as of a rehearsed one.
-"""
+"""What a group's own settings cost it, and what would mend that. Each remedy is tried in a test."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+import shlex
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 from msgspec import Struct
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
-from drainproof.history.records import GroupSpec, JobKey
-from drainproof.history.timeline import Timeline
-from drainproof.judging import availability
+from drainproof.nomad import shapes
+from drainproof.nomad.decode import seconds
+from drainproof.rehearse import state
+from drainproof.rehearse.costs import Cost
+from drainproof.rehearse.luck import Squeeze
+from drainproof.rehearse.room import Work
+from drainproof.rehearse.snapshot import job_name
 from drainproof.support.durations import in_words
 
-Name = Literal["outage", "unplaceable", "holds-drain", "disk-lost", "batch-cut-short", "no-shutdown-delay"]
+Name = Literal[
+    "outage", "unplaceable", "holds-drain", "disk-lost", "volume-stranded", "batch-cut-short",
+    "no-shutdown-delay",
+]  # fmt: skip
 NAMES: tuple[str, ...] = get_args(Name)
 ADVICE = "no-shutdown-delay"
 
-MORE_ROOM = "Add a node that suits it, free room on one, or loosen what rules the others out."
+_MORE_ROOM = "Add a node that suits it, free room on one, or loosen what rules the others out."
 
 
 class Finding(Struct, frozen=True):
@@ -30,157 +33,179 @@ class Finding(Struct, frozen=True):
     message: str  # its cause, and then what would mend it
 
 
-class Cost:
-    """To one group."""
+def of(cost: Cost, no_room: str, max_outage: float) -> Iterator[Finding]:
+    """`no_room` is why the scheduler could not place it, in its own words."""
+    if cost.outage > max_outage or cost.stays_down or cost.down_with:
+        yield Finding("outage", f"Nothing of it serves {_how_long(cost)}: {_why_down(cost)}")
+    if cost.shortfall:
+        drain, missing = cost.shortfall
+        what = f"{missing} of its {cost.group.Count} had no node while {drain.start.name} was out"
+        yield Finding("unplaceable", f"{what}{f': {no_room}' * bool(no_room)}. {_MORE_ROOM}")
+    for life, drain in cost.overstays():
+        # Batch work that a deadline stops has a finding of its own.
+        if cost.job.Type == "service" or drain.end is None:
+            until = "until the deadline" if drain.end else "for ever"
+            why = _why_held(cost, life, drain)
+            yield Finding("holds-drain", f"It keeps {drain.start.name} draining {until}: {why}")
+            break
+    if lost := next(_lost_disks(cost), None):
+        yield Finding("disk-lost", lost)
+    for life, drain in cost.left_without_plugin():
+        what = f"{_forcer(drain).capitalize()} stops the CSI plugin on {cost.node_of(life)} together with it"
+        mend = (
+            f"{_unforced(drain).capitalize()}, or spare a plugin that is a system job with --ignore-system."
+        )
+        yield Finding("volume-stranded", f"{what}, so its volume may stay mounted and claimed there. {mend}")
+        break
+    if cost.job.Type in ("batch", "sysbatch") and cost.drained:
+        yield Finding("batch-cut-short", _cut_short(cost, cost.drained[0]))
 
-    def __init__(self, timeline: Timeline, lives: list[Life], no_room: str = "") -> None:
-        self._timeline, self._lives, self._no_room = timeline, lives, no_room
-        self._type = lives[0].job_type
-        self._spec = next(iter(lives[0].groups), GroupSpec(count=0))
-        self._since = timeline.drains[0].start.at if timeline.drains else timeline.end.at
-        self.drained = [life for life in lives if life.drained]
-        self.running_before = self._live_at(self._since)
-        ran, served = availability.levels(lives, self._since, timeline.end.at, timeline.end.at)
-        self.fewest_running = ran.fewest
-        self.outage = served.longest_gap if self._type == "service" and self.running_before else 0.0
 
-    @cached_property
-    def is_touched(self) -> bool:
-        """A drain met it, or made room for other work by preempting it."""
-        return any(
-            (life.stopped and life.stopped.at > self._since)
-            or (self._drains_of(life) and life.state_at(self._since))
-            for life in self._lives
+def never_placed(count: int, why: str) -> Finding:
+    return Finding(
+        "unplaceable",
+        f"{count} of it had no node even before the drain{f': {why}' * bool(why)}. {_MORE_ROOM}",
+    )
+
+
+def by_luck(group: shapes.Group, squeeze: Squeeze) -> Iterator[Finding]:
+    """What did not happen in the twin, but would with other placements."""
+    cause = f"if the scheduler puts other work on the {squeeze.suited} node(s) that suit it"
+    what = f"{squeeze.missing} of its {group.Count} may have no node {_while(squeeze)}"
+    yield Finding("unplaceable", f"{what}, {cause}. {_MORE_ROOM}")
+    if squeeze.missing >= group.Count:
+        yield Finding("outage", f"Nothing of it may serve {_while(squeeze)}, {cause}.")
+
+
+def of_next_run(squeeze: Squeeze) -> Finding:
+    why = "the other nodes that suit it may be full" if squeeze.suited else "no other node suits it"
+    return Finding("unplaceable", f"A run that is due {_while(squeeze)} has no node: {why}. {_MORE_ROOM}")
+
+
+def advice(group: shapes.Group) -> Iterator[Finding]:
+    """A delay counts only at the level of the service: the group's, or the task's."""
+    undelayed = [task for task in group.Tasks if task.Services and not task.ShutdownDelay]
+    places = ["the group"] * bool(group.Services and not group.ShutdownDelay)
+    places += [f"the task {task.Name}" for task in undelayed]
+    if places:
+        yield Finding(
+            "no-shutdown-delay",
+            "It stops as soon as it leaves discovery, so callers that cache its address will fail. "
+            f"Set shutdown_delay on {' and '.join(places)} to as long as they cache it.",
         )
 
-    @cached_property
-    def stays_down(self) -> bool:
-        return bool(self.outage and not self._live_at(self._timeline.end.at))
 
-    def findings(self, max_outage: float = 0.0) -> Iterator[Finding]:
-        if self.outage > max_outage or self.stays_down:
-            how_long = "from then on" if self.stays_down else f"for {in_words(self.outage)}"
-            yield Finding("outage", f"Nothing of it runs {how_long}: {self._why_down()}")
-        if shortfall := self._shortfall:
-            drain, missing = shortfall
-            why = f": {self._no_room}" if self._no_room else ""
-            what = f"{missing} of its {self._spec.count} had no node while {drain.start.name} was out"
-            yield Finding("unplaceable", f"{what}{why}. {MORE_ROOM}")
-        if held := next(self._holds(), None):
-            yield Finding("holds-drain", held)
-        if lost := next(self._lost_disks(), None):
-            yield Finding("disk-lost", lost)
-        if self._type in ("batch", "sysbatch") and self.drained:
-            yield Finding("batch-cut-short", self._cut_short(self.drained[0]))
+def _while(squeeze: Squeeze) -> str:
+    names = " and ".join(node.Name for node in squeeze.out)
+    return f"while {names} {'are' if squeeze.out[1:] else 'is'} out" if names else "even before the drain"
 
-    def _live_at(self, moment: float) -> int:
-        return sum(bool((state := life.state_at(moment)) and state.live) for life in self._lives)
 
-    def _drains_of(self, life: Life) -> list[DrainSpan]:
-        return self._timeline.drains_between(life.placed.node_id, *life.span())
+def _allowing(cost: Cost, name: Name) -> str:
+    return shlex.join(["--allow", f"{job_name(cost.job.key)}:{name}"])
 
-    @cached_property
-    def _shortfall(self) -> tuple[DrainSpan, int] | None:
-        """The first drain after which it had fewer allocations, just before the node came back."""
-        timeline = self._timeline
-        stops = (life.stopped.at for life in self._lives if life.stopped and self._type == "service")
-        for stopped_at in sorted(stops):
-            for drain in timeline.drains_during(stopped_at - timeline.allow(5), stopped_at):
-                later = timeline.node_during(drain.node_id, drain.start.at, math.inf)
-                back_at = next((state.at for state in later if state.open), timeline.end.at)
-                before = min(self._live_at(drain.start.at), self._spec.count)
-                if (missing := before - self._live_at(back_at)) > 0:
-                    return drain, missing
-        return None
 
-    def _why_down(self) -> str:
-        spec, forced = (
-            self._spec,
-            [(life, drain) for life in self.drained if (drain := self._forced_by(life))],
+def _forcer(drain: DrainSpan) -> str:
+    return "force" if drain.spec.force else "the deadline"
+
+
+def _unforced(drain: DrainSpan) -> str:
+    return "drain without force" if drain.spec.force else "allow a longer deadline"
+
+
+def _how_long(cost: Cost) -> str:
+    if cost.down_with:
+        return f"until {cost.down_with.start.name} is back"
+    return "from then on" if cost.stays_down else f"for {in_words(cost.outage)}"
+
+
+def _why_down(cost: Cost) -> str:
+    group = cost.group
+    if not cost.drained:
+        return "more important work preempted it. Add room, or raise its priority."
+    if cost.job.on_every_node:
+        return "it is a system job, and runs on no node that stays. Let it run on another node too."
+    if cost.down_with:
+        return "no other node can take it. Give it one."
+    if group.Count == 1 and state.is_kept_by(group):
+        return (
+            "its only allocation has to stop before the replacement starts. It keeps state, so a second copy "
+            f"is no cure. Choose a quiet time, and accept it with {_allowing(cost, 'outage')}."
         )
-        if not self.drained:
-            return "more important work preempted it. Add room, or raise its priority."
-        if spec.count == 1 and self._shortfall:
-            return "no other node can take its only allocation. Give it one, and set count = 2 or more."
-        if spec.count == 1:
-            return "its only allocation has to stop before the replacement starts. Set count = 2 or more."
-        if forced and forced[0][1].spec.force:
-            return (
-                "force stops its allocations all at once. Drain without it, or spread them over more nodes."
+    if group.Count > 1 and cost.served.first < cost.live_before:
+        return f"only {cost.served.first} of its {group.Count} served even before. Mend the others first."
+    causes, changes = zip(*_lapses(cost), strict=True)
+    *first, last = changes
+    mend = f"{', '.join(first)} and {last}" if first else last
+    return f"{causes[0]}. {'If it keeps no state of its own' if group.Count == 1 else 'To mend it'}, {mend}."
+
+
+def _lapses(cost: Cost) -> list[tuple[str, str]]:
+    """All that lets a service's last allocation go too soon, each with its mend."""
+    group, count, found = cost.group, max(cost.group.Count, 2), []
+    if group.Count == 1:
+        nodes = " (with three nodes that suit it)" * Work.of(cost.job, group).needs_own_node
+        found.append(
+            ("its only allocation has to stop before the replacement starts", f"set count = 2{nodes}")
+        )
+    if drain := next(filter(None, map(cost.forced_by, cost.drained)), None):
+        found.append((f"{_forcer(drain)} stops all that is left of it at once", _unforced(drain)))
+    if (migrate := group.Migrate) and migrate.MaxParallel >= count:
+        cause = f"migrate's max_parallel = {migrate.MaxParallel} lets all {count} move at once"
+        found.append((cause, f"lower migrate's max_parallel to {count - 1}"))
+    if migrate and migrate.HealthCheck != "checks" and group.has_checks:
+        cause = "the next one goes before a replacement's checks pass"
+        found.append((cause, 'set migrate\'s health_check to "checks"'))
+    if not found or any(life.last.healthy is False and not life.placed.found for life in cost.lives):
+        cause = "a replacement that is not healthy by its healthy_deadline lets the next one go"
+        found.append((cause, "raise migrate's healthy_deadline above its start and min_healthy_time"))
+    return found
+
+
+def _why_held(cost: Cost, life: Life, drain: DrainSpan) -> str:
+    group, migrate, due = cost.group, cost.group.Migrate, drain.spec.deadline_at or math.inf
+    if cost.job.Type != "service":
+        return "batch work may run for as long as it likes. Give the drain a deadline."
+    if not (migrate and migrate.MaxParallel):
+        return "with migrate's max_parallel = 0, nothing moves. Set it to 1."
+    if life.marked and life.marked.at < due:
+        return "it is still in its shutdown_delay or kill_timeout. Allow a longer deadline."
+    if cost.live_at(min(due, cost.timeline.end.at)) < group.Count:
+        return f"one of its allocations has no node, so the next may not move. {_MORE_ROOM}"
+    here = sum(drain in cost.drains_of(other) for other in cost.lives)
+    return (
+        f"its {here} allocation(s) there move {migrate.MaxParallel} at a time, and each replacement has to "
+        f"start and be healthy for {in_words(seconds(migrate.MinHealthyTime))}. Allow a longer deadline."
+    )
+
+
+def _lost_disks(cost: Cost) -> Iterator[str]:
+    disk = cost.group.EphemeralDisk
+    for life in cost.drained if cost.job.Type == "service" else ():
+        node = cost.node_of(life)
+        later = [other for other in cost.lives if other.placed.name == life.placed.name]
+        moved = any(o.placed.at > life.placed.at and o.placed.node_id != life.placed.node_id for o in later)
+        if moved and (where := next(state.on_its_node(cost.group), None)):
+            yield (
+                f"What it wrote to {where} stays behind on {node}, and its replacement starts without that. "
+                "Move the data to a CSI volume. If the nodes share it already, say so with "
+                f"{_allowing(cost, 'disk-lost')}."
             )
-        if forced:
-            return "the deadline stops the rest of its allocations at once. Mend what holds the drain."
-        if (spec.max_parallel or 0) >= spec.count:
-            return (
-                f"migrate's max_parallel = {spec.max_parallel} lets all {spec.count} move at once. Lower it."
+        if disk.Sticky and not disk.Migrate:
+            yield f"Its sticky disk stays behind on {node}. Set migrate = true in its ephemeral_disk."
+        elif disk.Migrate and not any(other.placed.previous_id == life.placed.id for other in later):
+            yield (
+                f"Its disk stays behind on {node}: Nomad copies a disk only to a replacement that it "
+                f"can place as the old allocation stops. {_MORE_ROOM}"
             )
-        return (
-            "a replacement that is not up by its healthy_deadline lets the next one go. Raise that deadline."
-        )
-
-    def _forced_by(self, life: Life) -> DrainSpan | None:
-        marked_at = life.drained.at if life.drained else -math.inf
-        return next((drain for drain in self._drains_of(life) if drain.forced_from() <= marked_at), None)
-
-    def _holds(self) -> Iterator[str]:
-        for life in self._lives:
-            for drain in self._drains_of(life):
-                due = drain.spec.deadline_at or math.inf
-                held = drain.end is None or (drain.deadline_reached and not drain.spec.force)
-                stayed = not life.ended or life.ended.at > due
-                # Batch work that a deadline stops has a finding of its own.
-                if held and stayed and not life.goes_last and (self._type == "service" or drain.end is None):
-                    until = "until the deadline" if drain.end else "for ever"
-                    yield f"It keeps {drain.start.name} draining {until}: {self._why_held(life, drain, due)}"
-
-    def _why_held(self, life: Life, drain: DrainSpan, due: float) -> str:
-        spec = self._spec
-        if self._type != "service":
-            return "batch work may run for as long as it likes. Give the drain a deadline."
-        if life.marked and life.marked.at < due:
-            return "it is still stopping. Shorten shutdown_delay or kill_timeout, or extend the deadline."
-        if not spec.max_parallel:
-            return "with migrate's max_parallel = 0, nothing moves. Set it to 1 or more."
-        if self._live_at(min(due, self._timeline.end.at)) < spec.count:
-            return f"one of its allocations has no node, so the next may not move. {MORE_ROOM}"
-        here = sum(drain in self._drains_of(other) for other in self._lives)
-        return (
-            f"its {here} allocations there move {spec.max_parallel} at a time, and each replacement has to "
-            f"start and be healthy for {in_words(spec.min_healthy_time)}. "
-            "Raise migrate's max_parallel, lower its min_healthy_time, or allow a longer deadline."
-        )
-
-    def _lost_disks(self) -> Iterator[str]:
-        followed = {life.placed.previous_id for life in self._lives}
-        for life in self.drained if self._type == "service" else ():
-            node = self._timeline.node_name(life.placed.node_id)
-            if self._spec.sticky_disk and not self._spec.migrates_disk:
-                yield f"Its sticky disk stays behind on {node}. Set migrate = true in its ephemeral_disk."
-            elif self._spec.migrates_disk and life.placed.id not in followed:
-                yield (
-                    f"Its disk stays behind on {node}: Nomad copies a disk only to a replacement that it "
-                    f"can place as the old allocation stops. {MORE_ROOM}"
-                )
-
-    def _cut_short(self, life: Life) -> str:
-        node, drain = self._timeline.node_name(life.placed.node_id), self._forced_by(life)
-        again = any(
-            other.placed.name == life.placed.name and other.placed.at > life.placed.at
-            for other in self._lives
-        )
-        fate = "it starts again from the beginning" if again else "it is not run again"
-        if drain and drain.spec.force:
-            return f"Force stops it on {node}, and {fate}. Drain without force, or let it finish first."
-        return (
-            f"Unless it finishes first, it keeps {node} draining until the deadline stops it, and {fate}. "
-            "Allow a longer deadline, or say with --batch-time how long it needs."
-        )
 
 
-def costs(
-    timeline: Timeline, no_room: Mapping[tuple[JobKey, str], str] = {}
-) -> dict[tuple[JobKey, str], Cost]:
-    groups: dict[tuple[JobKey, str], list[Life]] = defaultdict(list)
-    for life in timeline.lives.values():
-        groups[life.placed.job_key, life.placed.group].append(life)
-    return {key: Cost(timeline, lives, no_room.get(key, "")) for key, lives in groups.items()}
+def _cut_short(cost: Cost, life: Life) -> str:
+    node, drain = cost.node_of(life), cost.forced_by(life)
+    again = any(o.placed.name == life.placed.name and o.placed.at > life.placed.at for o in cost.lives)
+    fate = "it starts again from the beginning" if again else "it is not run again"
+    if drain and drain.spec.force:
+        return f"Force stops it on {node}, and {fate}. Drain without force, and let it finish."
+    return (
+        f"Unless it finishes first, it keeps {node} draining until the deadline stops it, and {fate}. "
+        "Say with --batch-time how long it needs, and allow a deadline that is longer."
+    )

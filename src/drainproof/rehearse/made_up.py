@@ -31,7 +31,7 @@ class _Demand:
     @classmethod
     def of(cls, job: Job, group: Group) -> "_Demand":
         by_target: dict[str, list[Constraint]] = defaultdict(list)
-        for constraint in filter(None, map(constraints.on_a_target, _constraints(job, group))):
+        for constraint in filter(None, map(constraints.on_a_target, constraints.of(job, group))):
             by_target[constraint.LTarget].append(constraint)
         if job.NodePool != "all":
             by_target[_POOL].append(Constraint(Operand="=", RTarget=job.NodePool or "default"))
@@ -101,10 +101,6 @@ def _usual(version: str) -> dict[str, str]:
     return _USUAL | {"${attr.nomad.version}": version}
 
 
-def _constraints(job: Job, group: Group) -> list[Constraint]:
-    return [*job.Constraints, *group.Constraints, *(c for task in group.Tasks for c in task.Constraints)]
-
-
 def _enough(demand: _Demand) -> int:
     """Nodes to start on, for the groups that cannot have two allocations on one."""
     needs = Counter[object]()
@@ -112,7 +108,7 @@ def _enough(demand: _Demand) -> int:
         count = 0 if job.on_every_node else group.Count
         for port in {port.Value for network in group.networks for port in network.ReservedPorts}:
             needs[port] += count
-        for constraint in _constraints(job, group):
+        for constraint in constraints.of(job, group):
             if constraint.Operand in constraints.SPREADING:
                 needs[job.key, constraint, constraint in job.Constraints or group.Name] += count
     return max([DEFAULT_NODES, *needs.values()])
@@ -143,7 +139,7 @@ def _spread_values(demand: _Demand, n: int) -> dict[str, str]:
     """Each node differs in whatever the work is spread over."""
     values = {}
     for job, group in demand.groups:
-        for constraint in _constraints(job, group):
+        for constraint in constraints.of(job, group):
             if constraint.Operand == "distinct_property":
                 values[constraint.LTarget] = f"value-{n + 1}"
         for spread in job.Spreads + group.Spreads:

@@ -1,5 +1,7 @@
 """How long a live allocation took to start and to get healthy, by its client's own events."""
 
+from collections.abc import Iterator
+
 from drainproof.history.records import Allocation, JobKey
 from drainproof.nomad import decode, shapes
 from drainproof.nomad.decode import Json
@@ -7,9 +9,11 @@ from drainproof.rehearse.snapshot import Pace
 
 Runs = dict[tuple[str, str, str], float]  # by namespace, job and group
 
+_WITH_IMAGES = ("docker", "podman", "containerd-driver")
 
-def of(stub: Json, group: shapes.Group, stopped: list[Json], runs: Runs) -> Pace:
-    """`stopped` are those of its job that were told to stop."""
+
+def of(stub: Json, group: shapes.Group, stopped: list[Json], deployments: list[Json], runs: Runs) -> Pace:
+    """`stopped` are those of its job that were told to stop, and `deployments` are its job's."""
     state = decode.allocation(stub, 0, 0)
     work = runs.get(_family(state))
     started, received = started_at(state, group), _moments(stub, "Received")
@@ -19,7 +23,13 @@ def of(stub: Json, group: shapes.Group, stopped: list[Json], runs: Runs) -> Pace
     waits = (end for old in stopped if old["Name"] == stub["Name"] for end in _moments(old, "Terminated"))
     began = max([min(received), *(end for end in waits if end < started)])
     first_start = min(_moments(stub, "Started", group), default=started)
-    return Pace(start=round(max(first_start - began, 0), 3), checks=_checks(stub, group, started), work=work)
+    pulled = {name for name, event in _events(stub) if event["Type"] == "Driver"}
+    return Pace(
+        start=round(max(first_start - began, 0), 3),
+        had_image=any(task.Driver in _WITH_IMAGES and task.Name not in pulled for task in group.Tasks),
+        checks=_checks(stub, group, deployments, first_start),
+        work=work,
+    )
 
 
 def started_at(state: Allocation, group: shapes.Group) -> float | None:
@@ -45,23 +55,24 @@ def _family(state: Allocation) -> tuple[str, str, str]:
     return state.namespace, state.job_id.partition("/periodic-")[0].partition("/dispatch-")[0], state.group
 
 
-def _checks(stub: Json, group: shapes.Group, started: float) -> float:
-    status = stub.get("DeploymentStatus") or {}
-    if not (status.get("Healthy") and group.Migrate and group.Migrate.HealthCheck == "checks"):
-        return 0.0
-    took = decode.moment(status["Timestamp"]) - started
-    # Nomad does not list which block judged it. In a deployment, as most are, that was `update`.
-    for block in group.Update, group.Migrate:
-        if block and block.MaxParallel and block.MinHealthyTime <= took * 1e9 <= block.HealthyDeadline:
-            return round(took - decode.seconds(block.MinHealthyTime), 3)
-    return 0.0  # a later deployment has judged it again
+def _checks(stub: Json, group: shapes.Group, deployments: list[Json], started: float) -> float | None:
+    """Its health shows when they began to pass, if the block that judged it waited for them."""
+    status, created = stub.get("DeploymentStatus") or {}, stub["CreateIndex"]
+    own = [deployment for deployment in deployments if deployment["JobVersion"] == stub["JobVersion"]]
+    if any(deployment["CreateIndex"] > created for deployment in own):
+        return None  # it was updated in place, and judged again
+    block = group.Update if any(created <= deployment["ModifyIndex"] for deployment in own) else group.Migrate
+    if not (group.has_checks and status.get("Healthy") and block and block.HealthCheck == "checks"):
+        return None
+    took = decode.moment(status["Timestamp"]) - started - decode.seconds(block.MinHealthyTime)
+    return round(max(took, 0), 3) if took <= decode.seconds(block.HealthyDeadline) else None
+
+
+def _events(stub: Json) -> Iterator[tuple[str, Json]]:
+    tasks = stub.get("TaskStates") or {}
+    return ((name, event) for name, task in tasks.items() for event in task.get("Events") or ())
 
 
 def _moments(stub: Json, kind: str, main_of: shapes.Group | None = None) -> list[float]:
     hooks = {task.Name for task in main_of.Tasks if task.Lifecycle} if main_of else ()
-    return [
-        decode.seconds(event["Time"])
-        for name, task in (stub.get("TaskStates") or {}).items()
-        for event in task.get("Events") or ()
-        if event["Type"] == kind and name not in hooks
-    ]
+    return [decode.seconds(e["Time"]) for name, e in _events(stub) if e["Type"] == kind and name not in hooks]

@@ -1,22 +1,26 @@
 """One rehearsal: the work is put in its place, and the nodes are drained."""
 
+import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from drainproof.errors import BadInput, NomadError
+from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import Allocation, End, Header, JobKey
 from drainproof.nomad import agent_log, placement, shapes
 from drainproof.nomad.build import Build
 from drainproof.nomad.drain_request import DrainRequest
-from drainproof.rehearse.clients import Clients, GroupKey
+from drainproof.rehearse.clients import Clients
+from drainproof.rehearse.luck import Wave
+from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.stage import Stage
-from drainproof.rehearse.standins import Times
+from drainproof.rehearse.timing import Times, Timing, timings
 from drainproof.rehearse.twin import Twin, touched
 
 MAX_ALLOCATIONS = 20_000  # that are copied
@@ -26,11 +30,23 @@ _AFTERWARDS = 2.0  # for which `watch`, too, goes on once all is quiet
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    nodes: Sequence[shapes.Node]  # to drain
-    rolling: bool
+    snapshot: Snapshot  # with the job files in it
+    new: Collection[JobKey]  # the job files
+    waves: Sequence[Wave]
+    rolling: bool  # each wave's nodes come back before the next
     request: DrainRequest
     times: Times
     upgrade_to: Build | None = None
+
+    @cached_property
+    def jobs(self) -> list[shapes.Job]:
+        """Those that are copied."""
+        keys = touched(self.snapshot, {node.ID for wave in self.waves for node in wave}, self.new)
+        return [job for job in self.snapshot.jobs if job.key in keys]
+
+    @cached_property
+    def timings(self) -> dict[GroupKey, Timing]:
+        return timings(self.jobs, self.snapshot.allocations, self.times)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,35 +56,34 @@ class Outcome:
     omissions: list[Omission] = field(default_factory=list)
 
 
-def play(twin: Twin, snapshot: Snapshot, new_jobs: Sequence[shapes.Job], plan: Plan) -> Outcome:
-    copied = touched(snapshot, {node.ID for node in plan.nodes}, new_jobs)
-    _refuse_too_many(snapshot, copied, new_jobs)
+def play(twin: Twin, plan: Plan, abandoned: threading.Event) -> Outcome:
+    copied = {job.key for job in plan.jobs}
+    refuse_too_many(sum(placed.job_key in copied for placed in plan.snapshot.allocations))
     began, first_version = time.time(), twin.build.version
-    omissions = twin.populate(snapshot, copied)
+    omissions = twin.populate(plan.snapshot, copied, plan.new)
     if plan.upgrade_to:
         twin.upgrade(plan.upgrade_to)
-    jobs = [*(job for job in snapshot.jobs if job.key in copied), *new_jobs]
-    stage = Stage(twin, Clients(jobs, snapshot.allocations, plan.times))
-    no_room: dict[GroupKey, str] = {}
+    stage = Stage(twin, Clients(plan.jobs, plan.snapshot.allocations, plan.timings), abandoned)
     with stage.recording(sorted(copied)):
         twin.start_scheduling()
         stage.settle()
-        omissions += _unfaithful(stage)
-        _deploy(twin, stage, new_jobs)
-        no_room |= _why_no_room(twin, stage, new_jobs, every=True)
+        omissions += _unfaithful(stage, plan.new)
+        _end_deployments(twin, stage)
+        no_room = _why_no_room(twin, stage, [job for job in plan.jobs if job.key in plan.new], every=True)
         stage.clients.at_once = False
-        for wave in [[node] for node in plan.nodes] if plan.rolling else [list(plan.nodes)]:
+        for wave in plan.waves:
             emptied = _drain(stage, wave, plan.request)
-            no_room |= _why_no_room(twin, stage, jobs)
+            no_room |= _why_no_room(twin, stage, plan.jobs)
             if not emptied:
                 break
-            if plan.rolling:
-                _bring_back(twin, stage, wave[0], plan)
+            for node in wave if plan.rolling else ():
+                _bring_back(twin, stage, node, plan)
             stage.run_until(lambda: not stage.clients.are_changing())
 
     end = End(at=stage.clock.now() + _AFTERWARDS, how="finished")
     notes = [note for name, log in twin.logs().items() for note in agent_log.notes(name, log, began)]
-    records = [*stage.records, *(replace(note, at=stage.clock.of(note.at)) for note in notes)]
+    checks = (checks for checks in stage.clients.checks() if checks.at < end.at)
+    records = [*stage.records, *checks, *(replace(note, at=stage.clock.of(note.at)) for note in notes)]
     header = Header(
         at=began,
         version=file.VERSION,
@@ -84,16 +99,14 @@ def play(twin: Twin, snapshot: Snapshot, new_jobs: Sequence[shapes.Job], plan: P
     return Outcome(history=history, no_room=no_room, omissions=omissions)
 
 
-def _refuse_too_many(snapshot: Snapshot, copied: Collection[JobKey], new_jobs: Sequence[shapes.Job]) -> None:
-    count = sum(placed.job_key in copied for placed in snapshot.allocations)
-    count += sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in new_jobs for g in j.TaskGroups)
+def refuse_too_many(count: int) -> None:
     if count > MAX_ALLOCATIONS:
         raise BadInput(
             f"this touches {count} allocations, and the limit is {MAX_ALLOCATIONS}: drain fewer nodes"
         )
 
 
-def _unfaithful(stage: Stage) -> list[Omission]:
+def _unfaithful(stage: Stage, new: Collection[JobKey]) -> list[Omission]:
     """A true copy gives the scheduler nothing to do."""
     found = {record.id for record in stage.records if isinstance(record, Allocation) and record.found}
     changed = {
@@ -102,19 +115,11 @@ def _unfaithful(stage: Stage) -> list[Omission]:
         if isinstance(r, Allocation) and (r.id not in found or r.desired != "run")
     }
     what = "why it is not as the scheduler wants it, as when a task keeps failing"
-    return [Omission(what=what, job=key, decisive=True) for key in sorted(changed)]
+    return [Omission(what=what, job=key, decisive=True) for key in sorted(changed) if key not in new]
 
 
-def _deploy(twin: Twin, stage: Stage, jobs: Sequence[shapes.Job]) -> None:
-    """Job files stand for work that has been running for a while, so their deployments have to be over."""
-    for job in sorted(jobs, key=lambda job: (not job.on_every_node, -job.Priority)):
-        try:
-            twin.register(job)
-        except NomadError as error:
-            if error.unreachable:
-                raise
-            raise BadInput(f"Nomad refuses the job {job.ID}: {error.said}") from None
-    stage.settle()
+def _end_deployments(twin: Twin, stage: Stage) -> None:
+    """Job files stand for work that has been running for a while."""
     for deployment in list(stage.deployments.values()):
         twin.api.evaluate(deployment.job_id, deployment.namespace)  # or it would succeed only after 1.25 s
     stage.settle()

@@ -20,7 +20,7 @@ from drainproof.support.durations import in_words
 NAME = "rehearsal.json"
 LOG = "server.log"
 
-_COLUMNS = "Task group", "Count", "Fewest running", "Outage", "Findings"
+_COLUMNS = "Task group", "Count", "Fewest serving", "Outage", "Findings"
 _MAX_DRAWN = 400  # allocations
 _MAX_ROWS = 200  # in a step summary
 _WIDTH = 100
@@ -50,7 +50,7 @@ def table(answer: Answer) -> list[tuple[str, ...]]:
         (
             row.name,
             str(row.answer.count),
-            str(row.answer.fewest_running),
+            str(row.answer.fewest_serving),
             _outage(row),
             ", ".join(_label(row, f) for f in row.answer.findings),
         )
@@ -105,6 +105,12 @@ def for_terminal(answer: Answer) -> Iterator[str]:
     yield from ("", headline(answer))
 
 
+def _with_files(answer: Answer) -> dict[str, list[str]]:
+    """The terminal has shown those before the rehearsal."""
+    read = list(answer.reading.lines())
+    return sections(answer) | ({"Files": read} if read else {})
+
+
 def step_summary(answer: Answer) -> str:
     rows = [f"| {' | '.join(map(markdown.escape, row))} |" for row in table(answer)[:_MAX_ROWS]]
     lines = [
@@ -114,7 +120,7 @@ def step_summary(answer: Answer) -> str:
         "|---|--:|--:|--:|---|",
         *rows,
     ]
-    for title, items in ({"Findings": _findings(answer)} | sections(answer)).items():
+    for title, items in ({"Findings": _findings(answer)} | _with_files(answer)).items():
         lines += markdown.section(title, items)
     return "\n".join(lines)
 
@@ -134,7 +140,7 @@ def publish(answer: Answer, log: str, folder: Path) -> Path:
         columns=_COLUMNS,
         rows=zip(_shown(answer), table(answer), strict=True),
         label=_label,
-        sections=sections(answer),
+        sections=_with_files(answer),
         evidence=terminal.explain(answer.judgement, timeline),
         story={
             "picture": picture.draw(drawn) if len(drawn.lives) <= _MAX_DRAWN else "",
@@ -201,7 +207,7 @@ def _label(row: Row, finding: Finding) -> str:
 
 
 def _outage(row: Row) -> str:
-    return "for good" if row.stays_down else f"{row.answer.outage_seconds:.1f} s"
+    return "no end" if row.stays_down else f"{row.answer.outage_seconds:.1f} s"
 
 
 def _drain(drain: DrainAnswer) -> str:

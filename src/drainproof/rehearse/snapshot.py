@@ -13,15 +13,19 @@ from drainproof.history.records import JobKey
 from drainproof.nomad import shapes
 from drainproof.support import files, redaction, userfiles, versions
 
-VERSION = 1
+VERSION = 2  # 1 says nothing of checks, of idle jobs or of allocations that ail
 MAX_BYTES = 256 * 1024 * 1024
+
+# One that ails serves nobody: it waits to restart, or fails its checks. A shaky one may be about to.
+Condition = Literal["well", "shaky", "ailing"]
 
 
 class Pace(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How long a live allocation took, in seconds. None where it did not show."""
 
     start: float | None = None  # until its tasks ran
-    checks: float = 0.0  # from then until min_healthy_time began to count
+    had_image: bool = False  # that time has no pull in it, which another node may need
+    checks: float | None = None  # from then until its checks passed
     work: float | None = None  # until batch work had finished
 
 
@@ -34,12 +38,20 @@ class Placed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: Literal["pending", "running", "complete"]
     share: shapes.Share
     healthy: bool | None = None
+    condition: Condition = "well"
     age: float = 0.0  # for how long its tasks have run
     pace: Pace = Pace()
 
     @property
     def job_key(self) -> JobKey:
         return self.namespace, self.job
+
+
+class Idle(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A periodic or parameterized job. Its runs are jobs of their own."""
+
+    job: shapes.Job
+    work: float | None = None  # how long its longest earlier run took
 
 
 class Omission(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -61,6 +73,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     nodes: tuple[shapes.Node, ...]
     draining: tuple[str, ...] = ()  # ids of nodes
     jobs: tuple[shapes.Job, ...] = ()
+    idle: tuple[Idle, ...] = ()
     allocations: tuple[Placed, ...] = ()
     volumes: tuple[shapes.CsiVolume, ...] = ()
     omissions: tuple[Omission, ...] = ()
@@ -99,9 +112,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         except (msgspec.ValidationError, BadInput) as error:
             raise BadInput(f"{path} is not a whole snapshot: {error}") from None
         nodes = {node.ID for node in snapshot.nodes}
+        groups = {(job.key, group.Name) for job in snapshot.jobs for group in job.TaskGroups}
         for placed in snapshot.allocations:
-            if placed.node_id not in nodes:
-                raise BadInput(f"{path} is not a whole snapshot: it lacks the node of {placed.name}")
+            if placed.node_id not in nodes or (placed.job_key, placed.group) not in groups:
+                lacks = "job" if placed.node_id in nodes else "node"
+                raise BadInput(f"{path} is not a whole snapshot: it lacks the {lacks} of {placed.name}")
         return snapshot
 
 

@@ -12,10 +12,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import msgspec
 from msgspec.structs import replace
 
 from drainproof.errors import Inconclusive
-from drainproof.history.records import Allocation, Deployment, Event, JobKey, NodeState, Record, Stall
+from drainproof.history.records import (
+    Allocation,
+    Deployment,
+    Event,
+    JobKey,
+    JobState,
+    NodeState,
+    Record,
+    Stall,
+)
+from drainproof.nomad import decode
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.follower import Follower
 from drainproof.nomad.recorder import note_stalls
@@ -33,7 +44,8 @@ _AT_ONCE = 32
 
 
 class Stage:
-    def __init__(self, twin: Twin, clients: Clients) -> None:
+    def __init__(self, twin: Twin, clients: Clients, abandoned: threading.Event) -> None:
+        self._abandoned = abandoned
         self.clock, self.clients = Clock(), clients
         self.records: list[Record] = []
         self.nodes: dict[str, NodeState] = {}
@@ -90,6 +102,8 @@ class Stage:
         """False if nothing more can happen."""
         self._heard_at, self._calm = time.time(), False
         while True:
+            if self._abandoned.is_set():
+                raise Inconclusive("the rehearsal was abandoned")
             self._listen()
             self._report()
             self._fire_deadlines(idle=False)
@@ -138,6 +152,9 @@ class Stage:
             elif isinstance(event, Allocation):
                 self._changed[event.job_key] = self._changed[event.node_id] = event.index
                 self.clients.hear(event, event.at)
+            elif isinstance(event, JobState) and (job := self.clients.jobs.get(event.job_key)):
+                # The twin's copy has no services.
+                event = replace(event, groups=decode.job(msgspec.to_builtins(job), 0, 0).groups)
             elif isinstance(event, Deployment):
                 self.deployments[event.id] = event
             self.records.append(event)

@@ -1,41 +1,31 @@
 """A stand-in runs nothing. It reports what a client would have reported, and when."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from drainproof.history.records import Allocation, TaskState
+from drainproof.history.records import Allocation, Checks, TaskState
 from drainproof.nomad import shapes
 from drainproof.nomad.decode import seconds
 from drainproof.nomad.rpc import Report
-from drainproof.rehearse.snapshot import Pace, Placed
+from drainproof.rehearse.snapshot import Placed
+from drainproof.rehearse.timing import Timing
 
-DEFAULT_START = 1.0
-
-_DEFAULT_KILL_TIMEOUT = 5.0
 _REPORTING = 0.2  # a client gathers its news for so long
-
-
-@dataclass(frozen=True, kw_only=True)
-class Times:
-    """What the user says of all tasks, in seconds. It counts before what a live allocation showed."""
-
-    start: float | None = None
-    stop: float | None = None
-    batch: float | None = None
 
 
 class StandIn:
     def __init__(
-        self, state: Allocation, job: shapes.Job, group: shapes.Group, pace: Pace, times: Times, sound: bool
+        self, state: Allocation, job: shapes.Job, group: shapes.Group, timing: Timing, *, ailing: bool
     ) -> None:
-        """`sound` says whether it gets healthy."""
         self.state, self.job, self.group = state, job, group
         self.script: list[tuple[float, Report]] = []  # what it has yet to report
         self.begun = self.stopping = False
         self._said = Report(state.status, state.tasks, state.healthy)
-        self._times, self._sound = times, sound
-        self._pace = pace if times.start is None else Pace(start=times.start, work=pace.work)
+        self._timing, self._ailing = timing, ailing
+        self._sound = not ailing and (timing.sound or state.healthy is not None)
+        self._placed_at, self._serves_at = state.at, math.inf
 
     @property
     def is_batch(self) -> bool:
@@ -61,62 +51,65 @@ class StandIn:
             if not volume.ReadOnly
         }
 
+    def checks(self) -> Iterator[Checks]:
+        """What its checks have said."""
+        if self.group.has_checks or not self._sound:
+            passes_at = max(self._serves_at, self._placed_at)
+            for at, passing in {self._placed_at: False, passes_at: True}.items():
+                if at < math.inf:
+                    yield Checks(at=at, allocation_id=self.state.id, passing=passing)
+
     def begin(self, now: float, *, at_once: bool = False) -> None:
         """`at_once` is for work that is taken to have been running before the rehearsal."""
-        start = DEFAULT_START if self._pace.start is None else self._pace.start
-        started = now + start * (not at_once)
-        running = Report("running", _running(self.group, started))
-        self.script = [(started, running)]
-        self._run(running, started, began=now, batch_from=started, at_once=at_once)
+        started = math.inf if self._ailing else now + self._timing.start * (not at_once)
+        self._run(Report("running", _running(self.group, started)), started, now, at_once=at_once)
 
     def go_on(self, now: float) -> None:
         """For one that was found running."""
         started = min((task.started_at for task in self._said.tasks.values() if task.started_at), default=now)
-        if self._pace.work and started + self._pace.work < now:  # it has outlasted every earlier run
-            self._pace = replace(self._pace, work=None)
-        self._run(self._said, started, began=now, batch_from=now, at_once=False)
+        self._run(self._said, started, now, at_once=self._said.healthy is not None or self.goes_last)
 
-    def _run(
-        self, running: Report, started: float, *, began: float, batch_from: float, at_once: bool
-    ) -> None:
+    def _run(self, running: Report, started: float, now: float, *, at_once: bool) -> None:
         self.begun = True
-        judged_by = self.group.Update if self.state.in_deployment else self.group.Migrate
-        if self.is_batch:
-            by_pace = None if self._pace.work is None else started + self._pace.work
-            if done := by_pace if self._times.batch is None else batch_from + self._times.batch:
-                tasks = {name: _dead(task, None, done) for name, task in running.tasks.items()}
-                self.script.append((done + _REPORTING, Report("complete", tasks)))
-        elif judged_by and running.healthy is None:
-            checks = self._pace.checks * (judged_by.HealthCheck == "checks")
-            healthy_at = started + (checks + seconds(judged_by.MinHealthyTime)) * (not at_once)
-            given_up_at = began + seconds(judged_by.HealthyDeadline)
-            healthy = self._sound and healthy_at <= given_up_at
-            decided_at = healthy_at if healthy else given_up_at
-            verdict = running if decided_at >= started else Report("pending", {})
-            self.script = [
-                (at, r if at < decided_at else r._replace(healthy=healthy)) for at, r in self.script
-            ]
-            self.script = sorted(
-                [*self.script, (decided_at, verdict._replace(healthy=healthy))], key=lambda step: step[0]
+        if self._sound:
+            self._serves_at = started + self._timing.checks * (not at_once)
+        changes = {at for at in (started, self._serves_at) if at >= now}
+        decided_at, healthy = self._health(started, now, at_once=at_once)
+        for at in sorted({*changes, decided_at} - {math.inf}):
+            report = running if at >= started else Report("pending", {})
+            self.script.append(
+                (at, report._replace(healthy=healthy if at >= decided_at else self._said.healthy))
             )
+        if self.is_batch and (done := self._timing.done_at(started, now)) < math.inf:
+            tasks = {name: _dead(task, None, done) for name, task in running.tasks.items()}
+            before = [step for step in self.script if step[0] <= done]
+            self.script = [*before, (done + _REPORTING, Report("complete", tasks))]
+
+    def _health(self, started: float, now: float, *, at_once: bool) -> tuple[float, bool]:
+        """When its client decides, and how."""
+        judged_by = self.group.Update if self.state.in_deployment else self.group.Migrate
+        if self.is_batch or not judged_by or self._said.healthy is not None:
+            return math.inf, False
+        since = self._serves_at if judged_by.HealthCheck == "checks" or not self._sound else started
+        healthy_at = since + seconds(judged_by.MinHealthyTime) * (not at_once)
+        given_up_at = now + seconds(judged_by.HealthyDeadline)
+        return min(healthy_at, given_up_at), healthy_at <= given_up_at
 
     def stop(self, now: float) -> None:
-        """A leader stops first, then the other main tasks, then sidecars."""
+        """A leader stops first, then the other main tasks, then sidecars. Poststop tasks run after those."""
         self.begun = self.stopping = True
-        tasks = dict(self._said.tasks)
+        tasks, takes = dict(self._said.tasks), self._timing.exits
         running = [task for task in self.group.Tasks if tasks.get(task.Name, _PENDING).state == "running"]
         at = now + seconds(self.group.ShutdownDelay) * bool(running)
         for phase in range(3):
-            exits = {task.Name: at + self._stop_time(task) for task in running if _phase(task) == phase}
+            turn = (task for task in running if _phase(task) == phase)
+            exits = {task.Name: at + seconds(task.ShutdownDelay) + takes[task.Name] for task in turn}
             tasks |= {name: _dead(tasks[name], at, exited_at) for name, exited_at in exits.items()}
             at = max([at, *exits.values()])
+        at += max(
+            (takes[task.Name] for task in self.group.Tasks if running and task.hook == "poststop"), default=0
+        )
         self.script = [(at + _REPORTING, Report("complete", tasks, self._said.healthy))]
-
-    def _stop_time(self, task: shapes.Task) -> float:
-        """Whoever raises a kill_timeout says that the task needs it."""
-        timeout = seconds(task.KillTimeout)
-        needs = timeout * (timeout > _DEFAULT_KILL_TIMEOUT) if self._times.stop is None else self._times.stop
-        return seconds(task.ShutdownDelay) + min(needs, timeout)
 
     def due(self, now: float) -> Report | None:
         """The latest thing that it has to say by now."""

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 import msgspec
 from msgspec.structs import replace
@@ -45,8 +45,13 @@ class Twin(LocalBackend):
         self.start(_STARTING)
         self.rpc = self.rpc_to(self.servers[0])
 
-    def populate(self, snapshot: Snapshot, copied: Collection[JobKey]) -> list[Omission]:
-        """Of the jobs that are not `copied`, only the room that they take is kept."""
+    def populate(
+        self, snapshot: Snapshot, copied: Collection[JobKey], new: Collection[JobKey]
+    ) -> list[Omission]:
+        """Of the jobs that are not `copied`, only the room that they take is kept.
+
+        The `new` ones may crowd a node, since each is where it would be if it had come first.
+        """
         self._configure(snapshot)
         in_parallel(self.rpc.register, _with_fewer_volumes(snapshot, copied))
         for volume in snapshot.volumes:
@@ -71,7 +76,12 @@ class Twin(LocalBackend):
         refused: set[str] = set()
         for key, placements in by_job.items():
             for start in range(0, len(placements), _PLAN_SIZE):
-                refused |= self.rpc.place(key, placements[start : start + _PLAN_SIZE])
+                full = self.rpc.place(key, plan := placements[start : start + _PLAN_SIZE])
+                if full and key in new:
+                    full = self.rpc.place(
+                        key, [p._replace(share=shapes.Share()) for p in plan if p.node_id in full]
+                    )
+                refused |= full
         self.rpc.finish_evaluation()
         for node in snapshot.nodes:
             if node.SchedulingEligibility != "eligible":
@@ -144,9 +154,9 @@ class Twin(LocalBackend):
                 raise
 
 
-def touched(snapshot: Snapshot, node_ids: Collection[str], new_jobs: Sequence[shapes.Job]) -> set[JobKey]:
-    """The jobs on these nodes, those that wait for room, and those that any of them may preempt."""
-    keys = {placed.job_key for placed in snapshot.allocations if placed.node_id in node_ids}
+def touched(snapshot: Snapshot, node_ids: Collection[str], new: Collection[JobKey]) -> set[JobKey]:
+    """The new jobs, those on these nodes, those that wait for room, and those that any may preempt."""
+    keys = {*new, *(placed.job_key for placed in snapshot.allocations if placed.node_id in node_ids)}
     placed = defaultdict[JobKey, int](int)
     for allocation in snapshot.allocations:
         placed[allocation.job_key] += 1
@@ -158,7 +168,7 @@ def touched(snapshot: Snapshot, node_ids: Collection[str], new_jobs: Sequence[sh
         for name, on in snapshot.scheduler.PreemptionConfig.items()
         if on
     }
-    movers = [*(job for job in snapshot.jobs if job.key in keys and not job.on_every_node), *new_jobs]
+    movers = [job for job in snapshot.jobs if job.key in new or (job.key in keys and not job.on_every_node)]
     highest = max((job.Priority for job in movers if job.Type in preempts), default=0)
     return (keys & {job.key for job in snapshot.jobs}) | {
         job.key for job in snapshot.jobs if job.Priority <= highest - 10

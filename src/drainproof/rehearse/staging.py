@@ -1,0 +1,182 @@
+"""The cluster on which a question is played, with all that had to be assumed or left out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from drainproof.errors import BadInput
+from drainproof.history.records import NodeState
+from drainproof.nomad import shapes
+from drainproof.nomad.build import Build
+from drainproof.nomad.survey import ListedNode, choose
+from drainproof.rehearse import copying, fleet, luck, made_up
+from drainproof.rehearse.fleet import Fleet
+from drainproof.rehearse.jobfiles import Reading
+from drainproof.rehearse.luck import Squeeze
+from drainproof.rehearse.play import Plan, refuse_too_many
+from drainproof.rehearse.question import Question
+from drainproof.rehearse.room import Cluster, GroupKey, work_of
+from drainproof.rehearse.snapshot import Omission, Snapshot, job_name
+from drainproof.rehearse.timing import DEFAULT_KILL_CAP, DEFAULT_START
+from drainproof.support.durations import in_words
+
+_NAMED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    plan: Plan
+    reading: Reading
+    made_up: bool  # so a node that no group can use may be our fault
+    squeezes: dict[GroupKey, Squeeze]
+    omissions: list[Omission]
+    assumptions: list[str]
+
+
+def setting_for(
+    question: Question, reading: Reading, jobs: list[shapes.Job], first: Build, target: Build
+) -> Setting:
+    snapshot, jobs, assumptions = _cluster_for(question.source, jobs, first.version)
+    if question.upgrade_from:
+        snapshot = replace(snapshot, nodes=tuple(_on_version(node, first.version) for node in snapshot.nodes))
+    refuse_too_many(
+        sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in jobs for g in j.TaskGroups)
+    )
+    nodes, cluster = nodes_to_drain(snapshot, question.drain), Cluster(snapshot)
+    waves = [[node] for node in nodes] if question.rolling else [nodes]
+    places = tuple(luck.worst_places(cluster, jobs, waves))
+    plan = Plan(
+        snapshot=replace(snapshot, jobs=(*snapshot.jobs, *jobs), allocations=snapshot.allocations + places),
+        new={job.key for job in jobs},
+        waves=waves,
+        rolling=question.rolling,
+        request=question.request,
+        times=question.times,
+        upgrade_to=target if question.upgrade_from else None,
+    )
+    return Setting(
+        plan=plan,
+        reading=reading,
+        made_up=not isinstance(question.source, Snapshot | Fleet),
+        squeezes=luck.squeezes(cluster, jobs, [idle.job for idle in snapshot.idle], waves),
+        omissions=[
+            *snapshot.omissions,
+            *(omission for file in reading.files for omission in copying.omissions_of(file.job)),
+            *_other_drains(snapshot, nodes),
+            *_runs_to_come(plan, cluster),
+        ],
+        assumptions=[*assumptions, *_assumed_of_runs(plan, reading, cluster), *_assumed_of_tasks(plan)],
+    )
+
+
+def _cluster_for(
+    source: Snapshot | Fleet | int | None, jobs: list[shapes.Job], version: str
+) -> tuple[Snapshot, list[shapes.Job], list[str]]:
+    """The cluster on which the job files run, those jobs, and what was assumed."""
+    if isinstance(source, Snapshot):
+        new = {job.key for job in jobs}
+        without = replace(
+            source,
+            jobs=tuple(job for job in source.jobs if job.key not in new),
+            idle=tuple(idle for idle in source.idle if idle.job.key not in new),
+            allocations=tuple(placed for placed in source.allocations if placed.job_key not in new),
+            omissions=tuple(omission for omission in source.omissions if omission.job not in new),
+        )
+        replaced = [
+            f"the file of {job.ID} has taken the live job's place" for job in source.jobs if job.key in new
+        ]
+        return without, jobs, replaced
+    jobs = [_with_any_device(job) for job in jobs]
+    nodes, assumed = (
+        made_up.completed(source, jobs, version)
+        if isinstance(source, Fleet)
+        else made_up.fleet_for(jobs, source, version)
+    )
+    return Snapshot(nodes=tuple(fleet.nodes_of(nodes, jobs)), volumes=fleet.volumes_for(jobs)), jobs, assumed
+
+
+def _with_any_device(job: shapes.Job) -> shapes.Job:
+    """A made-up device has no attributes, and is taken to be the right one."""
+
+    def relaxed(task: shapes.Task) -> shapes.Task:
+        devices = tuple(replace(device, Constraints=()) for device in task.Resources.Devices)
+        return replace(task, Resources=replace(task.Resources, Devices=devices))
+
+    return replace(
+        job, TaskGroups=tuple(replace(g, Tasks=tuple(map(relaxed, g.Tasks))) for g in job.TaskGroups)
+    )
+
+
+def _on_version(node: shapes.Node, version: str) -> shapes.Node:
+    return replace(node, Attributes=node.Attributes | {"nomad.version": version})
+
+
+def nodes_to_drain(snapshot: Snapshot, names: Sequence[str]) -> list[shapes.Node]:
+    nodes = {node.ID: node for node in snapshot.nodes}
+    if not nodes:
+        raise BadInput("the cluster has no node that is ready")
+    if not names:
+        return sorted(nodes.values(), key=lambda node: (len(node.Name), node.Name))
+    listed = [
+        ListedNode(NodeState(at=0, index=0, id=node.ID, name=node.Name, status="ready", eligible=True), False)
+        for node in nodes.values()
+    ]
+    return [nodes[id] for id in dict.fromkeys(choose(listed, name).id for name in names)]
+
+
+def _other_drains(snapshot: Snapshot, drained: list[shapes.Node]) -> Iterator[Omission]:
+    busy = {placed.node_id for placed in snapshot.allocations if placed.status != "complete"}
+    for node in snapshot.nodes:
+        if node.ID in snapshot.draining and node.ID in busy and node not in drained:
+            yield Omission(
+                what=f"the drain of {node.Name}, which is under way: add it with --drain", decisive=True
+            )
+
+
+def _may_run_on(cluster: Cluster, job: shapes.Job, waves: Sequence[luck.Wave]) -> bool:
+    nodes = {node.ID for wave in waves for node in wave}
+    return any(not nodes.isdisjoint(cluster.suited(work)) for work in work_of(job))
+
+
+def _runs_to_come(plan: Plan, cluster: Cluster) -> Iterator[Omission]:
+    """A node that waits for its turn is open, so an idle job may begin a run there."""
+    limit = 0.0 if plan.request.force else plan.request.deadline
+    unsure = [
+        idle.job
+        for idle in plan.snapshot.idle
+        if _may_run_on(cluster, idle.job, plan.waves[1:])
+        if (needs := idle.work if plan.times.batch is None else plan.times.batch) is None
+        or (limit is not None and needs >= limit)
+    ]
+    if unsure:
+        what = f"a run of {_names(unsure)} that begins on a node before its turn, and outlasts the deadline"
+        yield Omission(what=f"{what}: say with --batch-time how long runs take", decisive=True)
+
+
+def _assumed_of_runs(plan: Plan, reading: Reading, cluster: Cluster) -> Iterator[str]:
+    for file in reading.files:
+        if file.job.get("Periodic") or file.job.get("ParameterizedJob"):
+            yield f"one run of {file.job['ID']} is under way"
+    if idle := [idle.job for idle in plan.snapshot.idle if _may_run_on(cluster, idle.job, plan.waves[:1])]:
+        yield f"no further run of {_names(idle)} begins before the drain does"
+
+
+def _assumed_of_tasks(plan: Plan) -> Iterator[str]:
+    if plan.new:
+        yield "as much of each job file's work as can be is on a node that is drained"
+    guessed = " ".join(guess for timing in plan.timings.values() for guess in timing.guesses)
+    for option, assumption in {
+        "--start-time": f"a task whose start was not seen takes {in_words(DEFAULT_START)}",
+        "--stop-time": "a task exits at its signal, or uses all of a kill_timeout above 5 s",
+        "--max-kill-timeout": f"clients cap kill_timeout at {in_words(DEFAULT_KILL_CAP)}",
+    }.items():
+        if option in guessed:
+            yield f"for the figures, {assumption} ({option})"
+    if guessed:
+        yield "for a verdict of safe, each is also as slow as its job's settings allow"
+
+
+def _names(jobs: Sequence[shapes.Job]) -> str:
+    names = sorted(job_name(job.key) for job in jobs)
+    return ", ".join(names[:_NAMED]) + f" or {len(names) - _NAMED} other jobs" * (len(names) > _NAMED)

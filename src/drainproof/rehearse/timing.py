@@ -1,0 +1,114 @@
+"""How long a group's stand-ins take: as the user says, else as its live allocations showed, else by guess."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from drainproof.nomad import shapes
+from drainproof.nomad.decode import seconds
+from drainproof.rehearse.room import GroupKey
+from drainproof.rehearse.snapshot import Placed
+
+DEFAULT_START = 1.0
+DEFAULT_KILL_CAP = 30.0  # a client's max_kill_timeout
+
+_DEFAULT_KILL_TIMEOUT = 5.0
+_DEFAULT_HEALTHY_DEADLINE = 300.0
+_COPYING = 100  # MB a second, as over a gigabit link
+
+
+@dataclass(frozen=True, kw_only=True)
+class Times:
+    """What the user says of all tasks, in seconds."""
+
+    start: float | None = None
+    stop: float | None = None
+    batch: float | None = None
+    kill_cap: float | None = None
+    slowest: bool = False  # every guess is the worst that the job's settings allow, and not the likeliest
+
+
+class Timing:
+    def __init__(self, group: shapes.Group, live: Sequence[Placed], times: Times) -> None:
+        self._group, self._times = group, times
+        self.guesses: list[str] = []  # each with what would settle it
+        self._work = max((placed.pace.work or 0 for placed in live), default=0) or None
+        self.sound = {placed.healthy for placed in live} - {None} != {False}  # a replacement gets healthy
+        self.start, self.checks = self._starting([placed for placed in live if placed.pace.start is not None])
+        self.exits = {task.Name: self._exit(task) for task in group.Tasks}
+        if shaky := sorted(placed.name for placed in live if placed.condition == "shaky"):
+            self.guesses.append(f"whether {shaky[0]} serves, which has just crashed or is out of reach")
+
+    def ails(self, placed: Placed) -> bool:
+        return placed.condition == "ailing" or (placed.condition == "shaky" and self._times.slowest)
+
+    def done_at(self, started: float, now: float) -> float:
+        """Of batch work. A run that has outlasted every earlier one may go on for ever."""
+        if self._times.batch is not None:
+            return max(started, now) + self._times.batch
+        done = started + (self._work or math.inf)
+        return done if done >= now else math.inf
+
+    def _starting(self, seen: list[Placed]) -> tuple[float, float]:
+        """Until its tasks run, and from then until its checks pass."""
+        given, group = self._times.start, self._group
+        boots = [placed.pace.checks for placed in seen if placed.pace.checks is not None]
+        start = max((placed.pace.start or 0 for placed in seen), default=DEFAULT_START)
+        checks = max(boots, default=0.0)
+        boot_unseen = group.has_checks and not boots
+        if given is not None:
+            start = min(given, start) if boot_unseen else given
+            return start, given - start if boot_unseen else checks
+        if boot_unseen or all(placed.pace.had_image for placed in seen):
+            more = self._guess("how long it takes to start (--start-time)", self._patience - start - checks)
+            return (start, checks + more) if boot_unseen else (start + more, checks)
+        if group.EphemeralDisk.Migrate:
+            start += self._guess("how long its disk takes to copy (--start-time)", self._copying)
+        return start, checks
+
+    @property
+    def _copying(self) -> float:
+        return self._group.EphemeralDisk.SizeMB / _COPYING
+
+    @property
+    def _patience(self) -> float:
+        """A job that took longer to start could not have been deployed."""
+        update = self._group.Update
+        if block := update if update and update.MaxParallel else self._group.Migrate:
+            return 0.95 * seconds(block.HealthyDeadline - block.MinHealthyTime)
+        return _DEFAULT_HEALTHY_DEADLINE
+
+    def _exit(self, task: shapes.Task) -> float:
+        """From its signal. For a poststop task, its whole run."""
+        times, timeout = self._times, seconds(task.KillTimeout)
+        if task.hook == "poststop":
+            if times.stop is not None:
+                return times.stop
+            what = "how long its poststop task runs (--stop-time)"
+            return DEFAULT_START + self._guess(what, _DEFAULT_HEALTHY_DEADLINE)
+        most = timeout if times.stop is None else min(timeout, times.stop)
+        if times.kill_cap is not None:
+            most = min(most, times.kill_cap)
+        if (
+            times.stop is None and timeout <= _DEFAULT_KILL_TIMEOUT
+        ):  # whoever raises it says that it is needed
+            return self._guess("how long it takes to exit (--stop-time)", most)
+        if times.kill_cap is None and most > DEFAULT_KILL_CAP:
+            what = f"whether its clients cap kill_timeout at {DEFAULT_KILL_CAP:g} s (--max-kill-timeout)"
+            return DEFAULT_KILL_CAP + self._guess(what, most - DEFAULT_KILL_CAP)
+        return most
+
+    def _guess(self, what: str, at_worst: float) -> float:
+        """The time to add."""
+        if at_worst > 0 and what not in self.guesses:
+            self.guesses.append(what)
+        return max(at_worst, 0) * self._times.slowest
+
+
+def timings(jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) -> dict[GroupKey, Timing]:
+    by_group: dict[GroupKey, list[Placed]] = defaultdict(list)
+    for placed in live:
+        by_group[placed.job_key, placed.group].append(placed)
+    groups = (((job.key, group.Name), group) for job in jobs for group in job.TaskGroups)
+    return {key: Timing(group, by_group[key], times) for key, group in groups}
