@@ -94,6 +94,7 @@ def test_a_job_is_found_by_what_its_file_holds(nomad, tmp_path):
     top = tmp_path / "repository"
     jobs = dict.fromkeys(["a/job.hcl", "b.job", "C.NOMAD", "d.nomad.prod", ".deploy/Jobfile"], PLAIN)
     jobs |= {"e.json": as_json("NAME"), "f.txt": f"shop/f.hcl:\n\n{PLAIN}", "g.conf": f"/* g */\n{PLAIN}"}
+    jobs["i.hcl"] = 'locals { no_comment = "${upper("c/*")}" }\n' + PLAIN
     others = {
         "server.nomad.hcl": ("server {\n  enabled = true\n}", "an agent's configuration"),
         "prod.hcl": ('job = "web"\nnote = <<EOT\n  hello\nEOT\n', "variables"),
@@ -146,6 +147,7 @@ def test_every_bad_file_is_reported_at_once(drainproof, nomad, tmp_path):
         "unclosed.hcl": PLAIN[:-3],
         "misspelt.hcl": PLAIN.replace("job", "jbo"),
         "empty.nomad": "",
+        "noted.json": f"// ours\n{as_json('noted')}",
         "cut.json": as_json("cut")[:-9],
         "negative.json": as_json("negative", -1),  # only a server refuses these two
         "odd.json": as_json("odd", type="odd"),

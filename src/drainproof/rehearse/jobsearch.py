@@ -151,7 +151,7 @@ def _why_not_hcl(text: str, likely: bool) -> str | None:
     if holds_a_job(text):
         alone = likely or PACK_HEADING.match(text.lstrip()) or _BEGINS_AS_A_JOB.match(_code_of(text))
         return None if alone or text.lstrip().startswith(("[[", "{{", "{%", "{#", "<%", "%{")) else EMBEDDED
+    if (_JOB.search(text) and _TASK.search(text)) or _JOB_IN_JSON.search(text):
+        return None if likely else EMBEDDED  # in doubt, Nomad decides
     code = _code_of(text)
-    if kind := likely and next((kind for kind, sign in _OTHER_KINDS.items() if sign.search(code)), None):
-        return kind
-    return EMBEDDED if _JOB.search(text) and _TASK.search(text) else NO_JOB
+    return next((kind for kind, sign in _OTHER_KINDS.items() if likely and sign.search(code)), NO_JOB)
