@@ -40,6 +40,23 @@ jobs:
           name: track-record
           path: artifacts
 
+  truth:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/set-up
+      - name: Rehearse and drain 200 estates that no earlier night had
+        run: |
+          day=$(date -u +%Y%m%d)
+          tox run -e truth -- --seeds "${day}000-${day}199" --jobs 4 --artifacts artifacts
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: truth
+          path: artifacts
+          retention-days: 14
+
   report:
     needs: suites
     if: ${{ !cancelled() }}

@@ -1,0 +1,104 @@
+"""`rehearse` and `why`, as a user runs them: arguments and variables in, an exit code and JSON out."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from truth import jobspecs
+from truth.estate import node_name
+
+VERDICTS = {0: "safe", 1: "unsafe", 3: "inconclusive"}
+REHEARSAL_PATIENCE, WHY_PATIENCE = 300, 90
+
+
+class Rehearsal(Struct, kw_only=True):
+    verdict: str  # by its exit code, or "failed"
+    answer: dict = {}
+    said: str = ""
+
+
+@dataclass(frozen=True)
+class Product:
+    """The drainproof that this Python has."""
+
+    python: str = sys.executable
+
+    def policy(self, name):
+        code = "from drainproof.support import places; print(places.FIXTURES)"
+        fixtures = subprocess.check_output([self.python, "-P", "-c", code], text=True).strip()
+        return Path(fixtures, "policies", f"{name}.hcl").read_text()
+
+    def rehearse_live(self, premises):
+        source = ["--from", premises.endpoint.address]
+        return self._rehearse(premises, "live", source, self._environment(premises, "snapshot"))
+
+    def rehearse_files(self, premises, nomad):
+        estate, folder = premises.estate, premises.folder / "jobs"
+        folder.mkdir()
+        for spec in premises.specs:
+            (folder / f"{spec['Namespace']}.{spec['ID']}.nomad.json").write_text(json.dumps({"Job": spec}))
+        (fleet := premises.folder / "fleet.yaml").write_text(json.dumps(jobspecs.fleet(estate)))
+        source = [folder, "--fleet", fleet, "--nomad", nomad]
+        if estate.files == "with-start-time":
+            source += ["--start-time", f"{max(job.prestart + job.boot for job in estate.jobs) + 1}s"]
+        return self._rehearse(premises, "files", source, _clean_environment())
+
+    def _rehearse(self, premises, name, source, env):
+        arguments = [*source, *_terms(premises.estate), "--json", "--artifacts", premises.folder / name]
+        command = [self.python, "-P", "-m", "drainproof", "rehearse", *map(str, arguments)]
+        try:
+            done = subprocess.run(
+                command, env=env, capture_output=True, text=True, timeout=REHEARSAL_PATIENCE, check=False
+            )
+        except subprocess.TimeoutExpired:
+            return Rehearsal(verdict="failed", said=f"no answer in {REHEARSAL_PATIENCE} s")
+        crashed = "Traceback (most recent call last)" in done.stderr  # Python's exit code is that of unsafe
+        verdict = "failed" if crashed else VERDICTS.get(done.returncode, "failed")
+        rehearsal = Rehearsal(verdict=verdict, said=done.stderr)
+        with suppress(ValueError):
+            rehearsal.answer = json.loads(done.stdout)
+        return rehearsal
+
+    @contextmanager
+    def why(self, premises):
+        """Gives a function from a node's name to the exit code and the output. A crash has no code."""
+
+        def ask(node):
+            print(json.dumps(["why", node, "--json"]), file=child.stdin, flush=True)
+            if not select.select([child.stdout], [], [], WHY_PATIENCE)[0]:
+                raise TimeoutError(f"`why` gave no answer in {WHY_PATIENCE} s")
+            return json.loads(child.stdout.readline())
+
+        command = [self.python, "-P", Path(__file__).with_name("asker.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=self._environment(premises, "live"), **pipes) as child:
+            try:
+                yield ask
+            finally:
+                child.kill()
+
+    def _environment(self, premises, policy):
+        endpoint = premises.endpoint
+        if premises.estate.token != "default":
+            endpoint = replace(endpoint, token=premises.token(self.policy(policy)))
+        return _clean_environment() | endpoint.variables()
+
+
+def _clean_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith(("NOMAD_", "GITHUB_"))}
+
+
+def _terms(estate):
+    terms = [f"--drain={node_name(number)}" for number in estate.drained]
+    terms += ["--force" if estate.force else f"--deadline={estate.deadline}s"]
+    terms += ["--ignore-system"] * estate.ignore_system + [f"--max-outage={estate.tolerance}s"]
+    if any(job.kind == "batch" for job in estate.jobs):  # nothing in a cluster tells when it will end
+        terms += [f"--batch-time={estate.batch_time}s"]
+    return terms

@@ -1,0 +1,78 @@
+"""Where the product's answers and the truth disagree, for one estate and over many."""
+
+from collections import Counter
+
+KINDS = {
+    "false-safe": "SAFE from the live cluster, and truly unsafe",
+    "false-safe-files": "SAFE from job files, and truly unsafe",
+    "why-early": "`why` exited 0 while something ran or was mounted",
+    "why-never": "`why` never exited 0 on an empty node",
+    "falsely-unsafe": "UNSAFE, and truly safe",
+    "inconclusive": "inconclusive, with a token that sees all",
+    "inconclusive-blind": "inconclusive, with a token that cannot see a namespace",
+    "outage-differs": "an outage is off by more than 2 s and 20%",
+    "failed": "a command crashed, hung or refused good input",
+    "not-run": "the estate could not be run",
+}
+NEVER = ("false-safe", "false-safe-files", "why-early", "failed", "not-run")
+AT_MOST = {"falsely-unsafe": 0.05, "inconclusive": 0.1}
+
+
+def disagreements(result):
+    """The details of each of the KINDS that it has."""
+    if result.not_run:
+        return {"not-run": [result.not_run]}
+    live, files, truth, polls = result.live, result.files, result.truth, result.why
+    found = {
+        "false-safe": live.verdict == "safe" and truth.harms,
+        "false-safe-files": files and files.verdict == "safe" and truth.harms,
+        "why-early": [f"{p.node} at {p.at} s: {', '.join(p.there)}" for p in polls if p.there],
+        "why-never": [poll.said for poll in polls if poll.empty and poll.status != 0],
+        "falsely-unsafe": (live.verdict, truth.verdict) == ("unsafe", "safe") and [live.said],
+        "inconclusive" + "-blind" * result.estate.blind: live.verdict == "inconclusive" and [live.said],
+        "outage-differs": [
+            f"{job}: {said} s rehearsed, {real} s real"
+            for job, said, real in outages(result)
+            if not agree(said, real)
+        ],
+        "failed": [each.said for each in (live, files) if each and each.verdict == "failed"]
+        + [poll.said for poll in polls if poll.status not in (0, 1, 3)],
+    }
+    return {kind: details for kind, details in found.items() if details}
+
+
+def outages(result):
+    """Each job with its rehearsed and its real outage, where there was one and both have a length."""
+    if result.not_run or result.live.verdict not in ("safe", "unsafe") or result.truth.hurried:
+        return []
+    said = {f"{g['namespace']}/{g['job']}": g["outage_seconds"] for g in result.live.answer.get("groups", ())}
+    real = {job: outage.seconds for job, outage in result.truth.outages.items() if not outage.endless}
+    return [(job, said.get(job, 0), real[job]) for job in real if said.get(job, 0) != 0 or real[job]]
+
+
+def agree(said, real):
+    return said is not None and abs(said - real) <= max(2, 0.2 * real)
+
+
+def passes(results):
+    counts = Counter(kind for result in results for kind in disagreements(result))
+    few_enough = all(counts[kind] <= share * len(results) for kind, share in AT_MOST.items())
+    return bool(results) and few_enough and not any(counts[kind] for kind in NEVER)
+
+
+def table(results):
+    truths = Counter(result.truth.verdict for result in results if result.truth)
+    pairs = [pair for result in results for _, *pair in outages(result)]
+    lines = [
+        f"{len(results)} estates: {truths['safe']} truly safe, {truths['unsafe']} truly unsafe, "
+        f"{truths['too close']} too close to call. "
+        f"{sum(bool(r.files) for r in results)} also from job files, "
+        f"{sum(r.estate.blind for r in results)} with a blind token."
+    ]
+    for kind, meaning in KINDS.items():
+        seeds = [str(result.seed) for result in results if kind in disagreements(result)]
+        which = f" (seeds {', '.join(seeds)})" * bool(seeds)
+        lines.append(f"{len(seeds):4} {len(seeds) / len(results):6.1%}  {kind:<18}  {meaning}{which}")
+    lines.append(f"{sum(agree(*pair) for pair in pairs)} of {len(pairs)} outages agree within 2 s or 20%.")
+    seconds, cpu = (sum(getattr(r, n) for r in results) / len(results) for n in ("seconds", "cpu_seconds"))
+    return "\n".join([*lines, f"An estate took {seconds:.0f} s and {cpu:.0f} CPU seconds on average."])
