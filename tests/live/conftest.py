@@ -31,6 +31,19 @@ def start(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def ask(capsys):
+    """One `why`: its exit code, and its holders."""
+
+    def ask(node, *options):
+        status = cli.main(["why", node.name, "--json", *options])
+        printed = capsys.readouterr()
+        print(printed.out, printed.err, file=sys.__stderr__)
+        return status, json.loads(printed.out)["holders"] if printed.out else []
+
+    return ask
+
+
+@pytest.fixture
 def why(capsys):
     """Asks until a holder has that reason, and gives it. Each answer on the way must be "not safe"."""
 

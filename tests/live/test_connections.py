@@ -3,10 +3,13 @@
 import itertools
 import json
 import os
+import socket
 import ssl
 import tempfile
+import threading
 import uuid
 from base64 import b64encode
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,10 +18,12 @@ from staging import assert_nowhere
 
 from drainproof import Acl, eventually
 from drainproof.errors import Inconclusive
-from drainproof.live.why import POLICY
+from drainproof.live.holders import POLICY
 from drainproof.nomad import contact, transport
+from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.permissions import Permissions
-from drainproof.nomad.survey import in_parallel
+from drainproof.nomad.stream import EventStream
+from drainproof.nomad.survey import Survey, in_parallel
 from drainproof.nomad.transport import Transport
 
 NODES = 'node { policy = "read" }\n'
@@ -81,6 +86,21 @@ def test_a_token_that_cannot_see_every_namespace_never_hears_safe(start, drainpr
     assert ask(NODES + EVERY_JOB.replace("*", "default")) == (3, ["hidden"])
     assert ask(NODES + EVERY_JOB + 'namespace "vault-*" { policy = "deny" }') == (3, ["hidden"])
     assert ask(EVERY_JOB) == (2, [])
+
+    # No failed request may stand in for an answer.
+    token = Acl(cluster).token(NODES + EVERY_JOB + 'namespace "vault-*" { policy = "deny" }').secret
+    http = Transport(lambda: replace(agent(), token=token, namespace=""), patience=0)
+    send = http._send
+    for part, status in itertools.product(("policies", "policy", "job"), (404, 500)):
+
+        def failing(method, path, *rest, part=part, status=status):
+            if part in path:
+                raise transport.NomadError("from a proxy", status)
+            return send(method, path, *rest)
+
+        http._send = failing
+        with pytest.raises(transport.NomadError, match="from a proxy"):
+            Survey(http).blind_spots()
 
 
 def test_an_https_proxy(start, watch, drainproof):
@@ -156,6 +176,21 @@ def test_a_list_is_whole_and_only_nomad_can_say_that_a_thing_is_gone(start):
     with relay_to(agent()) as relay, pytest.raises(transport.NomadError, match="404"):
         relay.refuse = lambda _: 404
         Transport(lambda: contact.endpoint_at(relay.address)).find("job", "job-1", namespace="prod")
+
+
+def test_a_stream_may_hold_lines_that_are_no_frames():
+    frame = {"Index": 7, "Events": [{"Topic": "Job"}]}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def answer():
+            with server.accept()[0] as client:
+                client.recv(65536)
+                client.sendall(f"HTTP/1.1 200 OK\r\n\r\n{{}}\nnull\n[]\n{json.dumps(frame)}\n".encode())
+
+        threading.Thread(target=answer).start()
+        stream = EventStream(Endpoint(address=f"http://127.0.0.1:{server.getsockname()[1]}"), 1)
+
+        assert [frame.index for _, frame in stream] == [7]
 
 
 @pytest.mark.parametrize(("changes", "status"), [(0, 0), (60, 3)], ids=["resumed", "evicted"])

@@ -1,12 +1,17 @@
 """`watch`, beside drains that it did not start."""
 
 import json
+import os
+import pty
+import signal
+import subprocess
 import sys
 
 import pytest
 from staging import assert_nowhere
 
 from drainproof import eventually
+from drainproof.history import file
 from drainproof.judging.results import Run
 
 SECRETIVE = """
@@ -129,6 +134,42 @@ def test_seeing_no_drain_is_not_a_pass(start, drainproof, tmp_path):
 
     assert (done.returncode, "no drain was seen" in done.stdout) == (3, True)
     assert json.loads((tmp_path / "out" / "results.json").read_text())["results"]
+
+
+def test_an_unfinished_drain_is_not_a_pass_and_a_lost_terminal_loses_no_recording(start, watch, tmp_path):
+    cluster = start(clients=1)
+    (node,) = cluster.nodes
+    single, pair = cluster.run("service"), cluster.run("service", count=2)
+    single.wait_healthy()
+    pair.wait_healthy()
+    terminal, line = pty.openpty()
+
+    def begin(name, output):
+        command = [sys.executable, "-P", "-m", "drainproof", "watch", "--artifacts", tmp_path / name]
+        return subprocess.Popen([*command, "--duration", "1m"], stdout=output, stderr=output)
+
+    outputs = {"hung-up": subprocess.PIPE, "piped": subprocess.PIPE, "closed": line}
+    lost = {name: begin(name, output) for name, output in outputs.items()}
+    assert lost["hung-up"].stdout.readline() and lost["piped"].stdout.readline() and os.read(terminal, 100)
+    watcher = watch(node.name)
+    node.drain()
+    assert any(b"was told to stop" in said for said in lost["hung-up"].stdout)
+    lost["hung-up"].send_signal(signal.SIGHUP)
+    lost["piped"].stdout.close()
+    os.close(terminal)
+    os.close(line)
+    single.wait_ended()
+    pair.scale(3)
+    pair.stop_allocation(pair.running()[0])
+
+    for name, process in lost.items():
+        with process:
+            assert process.wait(30) == 3
+        assert (tmp_path / name / "watch-1" / file.NAME).exists()
+    assert f"{node.name} was still draining" in Run.load(tmp_path / "hung-up").results[0].judgement.reason
+    assert watcher.finish() == 3
+    assert f"{single.id}.app was down" in watcher.output
+    assert f"only 0 of 3 of {pair.id}.app had a node" in watcher.output
 
 
 def test_a_probe_shows_what_the_drain_cost_its_callers(start, watch):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
@@ -11,8 +12,12 @@ from drainproof.nomad.survey import Survey
 
 def release(cluster, holder):
     program, *arguments = shlex.split(holder["message"].partition("To release it: ")[2])
-    assert program == "nomad"
+    assert (program, "If you release it, " in holder["message"]) == ("nomad", True)
     cluster.cli(*arguments).check()
+
+
+def offers_nothing(holder):
+    return "nomad " not in holder["message"]
 
 
 def becomes_safe(node):
@@ -39,6 +44,7 @@ def test_no_room_and_then_safe(start, why, drainproof):
         "message": holder["message"],
     }
     assert "The deadline stops it within" in holder["message"]
+    assert "its group is down until" in holder["message"]
     every_node = drainproof("why")
     assert every_node.returncode == 1
     assert every_node.stdout.startswith(f"{source.name} ({source.id[:8]}) has been draining for")
@@ -55,6 +61,7 @@ def test_no_room_and_then_safe(start, why, drainproof):
         "holders": [],
     }
     assert all(allocation.ended for allocation in job.allocations(on=source))
+    assert (cli.main(["why", "--all"]), cli.main(["why"])) == (0, 2)
 
 
 def test_an_allocation_that_is_stopped_between_two_reads_is_not_said_to_wait(start, why, monkeypatch):
@@ -72,20 +79,43 @@ def test_an_allocation_that_is_stopped_between_two_reads_is_not_said_to_wait(sta
     why(node, "not-draining")
     node.drain()
 
-    assert why(node, "no-room")["allocation"] != why(node, "stopping")["allocation"]
+    holder = why(node, "no-room")
+    assert holder["allocation"] != why(node, "stopping")["allocation"]
+    monkeypatch.setattr(Survey, "residents", residents)
+    release(cluster, holder)
+    assert becomes_safe(node)
 
 
 def test_unhealthy_replacement(start, why):
     cluster = start(clients=2)
     source, spare = cluster.nodes
-    cluster.run("fragile", on=source, count=2, crashes_on=spare.name).wait_healthy()
+    job = cluster.run("fragile", on=source, count=3, crashes_on=spare.name)
+    job.wait_healthy()
     source.drain()
 
     holder = why(source, "unhealthy-replacement")
 
     assert "Exit Code: 1" in holder["message"]
+    assert "1 of 3 are left to serve" in holder["message"]
     release(cluster, holder)
-    assert becomes_safe(source)
+    eventually(lambda: len(job.running(on=source)) == 1)
+    last = why(source, "unhealthy-replacement")
+    assert last["allocation"] != holder["allocation"]
+    assert offers_nothing(last)
+
+
+def test_a_replacement_that_boots_is_waited_for(start, ask, tmp_path):
+    cluster = start(clients=2)
+    source, _ = cluster.nodes
+    booting = tmp_path / "booting"
+    job = cluster.run("web", on=source, count=2, checked=True, sick_while=str(booting), python=sys.executable)
+    job.wait_healthy()
+    booting.touch()
+    source.drain()
+
+    (holder,) = eventually(lambda: [h for h in ask(source)[1] if "503" in h["message"]])
+
+    assert (holder["reason"], offers_nothing(holder)) == ("paced", True)
 
 
 def test_paced(start, why):
@@ -107,7 +137,8 @@ def test_batch_and_the_system_job_that_waits_for_it(start, why):
     batch.wait_running()
     node.drain(deadline=None)
 
-    assert why(node, "system-waits")["job"] == system.id
+    waits = why(node, "system-waits")
+    assert (waits["job"], offers_nothing(waits)) == (system.id, True)
     holder = why(node, "batch")
     assert (holder["job"], "no deadline" in holder["message"]) == (batch.id, True)
     release(cluster, holder)
@@ -141,14 +172,14 @@ def test_an_open_node_and_one_that_is_only_closed(start, why):
 def test_on_1_5_0_it_is_not_safe_while_nomad_says_complete(start, why):
     cluster = start("1.5.0", clients=2)
     source, _ = cluster.nodes
-    cluster.run("stubborn", on=source, kill_timeout="30s").wait_healthy()
+    cluster.run("stubborn", on=source, kill_timeout="8s").wait_healthy()
     source.drain().wait_complete()
 
     holder = why(source, "stopping")
 
     assert source.last_drain.status == "complete"
-    release(cluster, holder)
-    assert cli.main(["why", source.name, "--wait", "15s"]) == 0
+    assert offers_nothing(holder)
+    assert becomes_safe(source)
 
 
 def test_a_poststop_task_outlives_a_complete_drain(start, why):
@@ -229,7 +260,7 @@ def test_a_known_stuck_drain_and_the_way_out(start, capsys):
     job.signal_allocation(allocation, "SIGTERM")
 
     def holders():
-        cli.main(["why", "--json"])
+        cli.main(["why", "--all", "--json"])
         return [h for h in json.loads(capsys.readouterr().out)["holders"] if h["reason"] == "known-issue"]
 
     (holder,) = eventually(holders)
@@ -239,11 +270,30 @@ def test_a_known_stuck_drain_and_the_way_out(start, capsys):
     eventually(lambda: not node.draining)
 
 
-def test_names_that_fit_no_node(start, drainproof):
+def test_the_way_past_a_replacement_that_waits_for_a_collected_allocation(start, why):
+    cluster = start(clients=2)
+    source, spare = cluster.nodes
+    job = cluster.run("service", on=source, count=2, shutdown_delay="3s")
+    job.wait_healthy()
+    source.drain()
+    old = job.wait_stopping(on=source)
+    eventually(lambda: cluster.life_of(old).task.stopping_at and spare.allocations())
+    cluster.collect_garbage()
+
+    holder = why(source, "known-issue")
+
+    assert "collected-predecessor" in holder["message"]
+    release(cluster, holder)
+    job.wait_running(on=spare, count=1)
+
+
+def test_names_that_fit_no_node_and_no_name_at_all(start, drainproof):
     start(clients=1)
 
     typo, blank, none = drainproof("why", "clinet-1"), drainproof("why", " "), drainproof("why")
 
     assert (typo.returncode, "client-1" in typo.stderr) == (2, True)
     assert (blank.returncode, "blank" in blank.stderr) == (2, True)
-    assert (none.returncode, none.stdout) == (0, "No node is draining.\n")
+    assert (none.returncode, none.stdout) == (2, "No node is draining.\n")
+    assert "--all" in none.stderr
+    assert (cli.main(["why", "--all"]), cli.main(["why", "--all", "client-1"])) == (3, 2)

@@ -2,9 +2,12 @@
 
 import itertools
 import math
+import os
 import signal
+import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +38,21 @@ from drainproof.report.publish import publish
 from drainproof.support import durations, redaction
 
 
+class _Output:
+    """Prints lines for as long as someone reads them. A lost terminal must not cost the recording."""
+
+    def __init__(self) -> None:
+        self.when_lost: Callable[[], None] = lambda: None
+
+    def __call__(self, *lines: str) -> None:
+        try:
+            for line in lines:
+                print(redaction.printable(line), flush=True)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            self.when_lost()
+
+
 def main(arguments: list[str]) -> int:
     parser = parser_for("watch", __doc__)
     add = parser.add_argument
@@ -57,15 +75,19 @@ def main(arguments: list[str]) -> int:
     given.artifacts.mkdir(parents=True, exist_ok=True)  # better to fail now than after the drain
 
     started_at = time.time()
-    watcher = Watcher(survey, named, Progress(survey, judge.known_issues))
+    say = _Output()
+    watcher = Watcher(survey, named, Progress(survey, judge.known_issues, say))
+    say.when_lost = watcher.stopping.set
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, lambda *_: watcher.stopping.set())
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: _wind_up(watcher))
     whose = f"the drain of {', '.join(named.values())}" if named else "every drain"
-    _say(f"Watching {whose} on Nomad {survey.version} at {survey.http.locate().address}. Ctrl-C ends it.")
+    say(f"Watching {whose} on Nomad {survey.version} at {survey.http.locate().address}. Ctrl-C ends it.")
     if watcher.blind_spots:
-        _say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
-    conclude = partial(_conclude, judge=judge, artifacts=given.artifacts, verbose=given.verbose)
-    _say(*probes.complaints())
+        say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
+    conclude = partial(_conclude, say=say, judge=judge, artifacts=given.artifacts, verbose=given.verbose)
+    say(*probes.complaints())
     with probes.calling(watcher.stopping) as with_requests:
         # A loop's variable would keep each history in memory beside the next.
         results = list(map(conclude, map(with_requests, watcher.histories(seconds)), itertools.count(1)))
@@ -78,7 +100,7 @@ def main(arguments: list[str]) -> int:
     )
     page = publish(Matrix(run), given.artifacts)
     markdown.append(markdown.render(Matrix(run)))
-    _say(f"Report: {page.absolute()}", tally(results))
+    say(f"Report: {page.absolute()}", tally(results))
     return exit_for(Counter(result.judgement.outcome for result in results))
 
 
@@ -89,7 +111,9 @@ def _wind_up(watcher: Watcher) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _conclude(history: History, number: int, judge: Judge, artifacts: Path, verbose: bool) -> Result:
+def _conclude(
+    history: History, number: int, say: _Output, judge: Judge, artifacts: Path, verbose: bool
+) -> Result:
     folder, timeline = f"watch-{number}", Timeline(history)
     history.save(artifacts / folder / file.NAME)
     judgement, header = judge(timeline), history.header
@@ -104,14 +128,9 @@ def _conclude(history: History, number: int, judge: Judge, artifacts: Path, verb
         figures=figures.of(timeline),
         folder=folder,
     )
-    _say("", *terminal.availability(result.figures.groups))
-    _say(*(f"{url}: {words.calls(made)}" for url, made in calls.by_caller(timeline.all(Requests)).items()))
-    _say(f"{judgement.outcome}: {result.scenario}")
-    _say(*(f"  {line}" for line in result.explanation.splitlines()))
-    _say(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items() if verbose))
+    say("", *terminal.availability(result.figures.groups))
+    say(*(f"{url}: {words.calls(made)}" for url, made in calls.by_caller(timeline.all(Requests)).items()))
+    say(f"{judgement.outcome}: {result.scenario}")
+    say(*(f"  {line}" for line in result.explanation.splitlines()))
+    say(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items() if verbose))
     return result
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(redaction.printable(line), flush=True)

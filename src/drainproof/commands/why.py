@@ -5,45 +5,65 @@ import sys
 import time
 
 from drainproof.commands import Exit, add_address_option, parser_for
-from drainproof.errors import NomadError
+from drainproof.errors import BadInput, Inconclusive, NomadError
+from drainproof.history.records import NodeState
 from drainproof.judging import known_issues
 from drainproof.live import connection, why
 from drainproof.live.holders import Answer
-from drainproof.nomad.survey import Survey, choose
+from drainproof.nomad.survey import choose
 from drainproof.support import durations, redaction
 
 _POLL = 1.0
+_LONGEST_STOP = "how long a task may take to stop, if Nomad has deleted what would tell (default: 1h)"
 
 
 def main(arguments: list[str]) -> int:
     parser = parser_for("why", __doc__)
     add = parser.add_argument
-    add("node", nargs="?", metavar="NODE", help="a name, an id or its prefix (default: every draining node)")
+    add("nodes", nargs="*", metavar="NODE", help="a name, an id or the beginning of one")
+    add("--all", action="store_true", help="ask about every node that is draining, or closed by a drain")
     add("--wait", default="0", metavar="DURATION", help="wait so long for it to become safe, such as 10m")
+    add("--longest-stop", default="1h", metavar="DURATION", help=_LONGEST_STOP)
     add("--json", action="store_true", help="print one line of JSON for each node")
     add_address_option(parser)
-    given = parser.parse_args(arguments)
+    given = parser.parse_intermixed_args(arguments)
+    if given.nodes and given.all:
+        raise BadInput("name nodes or give --all, not both")
     give_up = time.monotonic() + durations.seconds(given.wait)
+    longest_stop = durations.seconds(given.longest_stop)
     survey = connection.connect(given.address)
     listed = survey.nodes()
-    if given.node is not None:
-        nodes = [choose(listed, given.node)]
-    elif not (nodes := sorted((node.state for node in listed if node.draining), key=lambda node: node.name)):
+    if not (nodes := [choose(listed, name) for name in given.nodes]):
+        # A drain that Nomad calls complete may have left tasks running.
+        found = (node.state for node in listed if node.draining or (given.all and _was_drained(node.state)))
+        nodes = sorted(found, key=lambda node: node.name)
+    if not nodes:
         print("No node is draining.", file=sys.stderr if given.json else sys.stdout)
 
-    answers = _await_safe(survey, [node.id for node in nodes], give_up)
+    inquiry = why.Inquiry(survey, known_issues.bundled(), longest_stop)
+    answers = _await_safe(inquiry, list(dict.fromkeys(node.id for node in nodes)), give_up)
     for answer in answers:
         lines = [json.dumps(answer.as_json())] if given.json else answer.lines()
         print(*map(redaction.printable, lines), sep="\n")
     verdicts = {answer.safe for answer in answers}
-    return Exit.BROKEN if False in verdicts else Exit.INCONCLUSIVE if None in verdicts else Exit.GOOD
+    if verdicts - {True}:
+        return Exit.BROKEN if False in verdicts else Exit.INCONCLUSIVE
+    if not (given.nodes or given.all):
+        raise BadInput("no node was named, so none is called safe: name one, or give --all")
+    if not answers:
+        raise Inconclusive("no node is draining or drained, so none is called safe")
+    return Exit.GOOD
 
 
-def _await_safe(survey: Survey, node_ids: list[str], give_up: float) -> list[Answer]:
+def _was_drained(node: NodeState) -> bool:
+    return bool(node.last_drain) and not node.eligible
+
+
+def _await_safe(inquiry: why.Inquiry, node_ids: list[str], give_up: float) -> list[Answer]:
     told: object = None
     while True:
         try:
-            answers = [why.ask(survey, node_id, known_issues.bundled()) for node_id in node_ids]
+            answers = [inquiry.ask(node_id) for node_id in node_ids]
         except NomadError as error:
             if time.monotonic() >= give_up or error.status == 403:
                 raise

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from drainproof.errors import BadInput
-from drainproof.live.why import POLICY
+from drainproof.live.holders import POLICY
 from drainproof.nomad import contact
 from drainproof.nomad.permissions import Permissions
 from drainproof.nomad.survey import Survey

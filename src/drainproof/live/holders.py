@@ -2,9 +2,10 @@
 
 import shlex
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from drainproof.history.records import Allocation, NodeState
+from drainproof.support import places
 
 Reason = Literal[
     "no-room", "unhealthy-replacement", "paced", "batch", "stopping", "system-waits", "volume",
@@ -14,6 +15,14 @@ Reason = Literal[
 Weight = Literal["certain", "doubt", "remark"]
 
 VERSION = 1
+POLICY = places.FIXTURES / "policies" / "live.hcl"
+
+
+class Release(NamedTuple):
+    """A way out, for when waiting is none."""
+
+    command: str
+    cost: str
 
 
 @dataclass(frozen=True)
@@ -22,12 +31,14 @@ class Holder:
     cause: str
     allocation: Allocation | None = None
     ends: str = ""  # when it will by itself
-    release: str = ""  # a command
+    release: Release | None = None
     weight: Weight = "certain"
 
     @property
     def message(self) -> str:
-        parts = [self.cause, self.ends, self.release and f"To release it: {self.release}"]
+        parts = [self.cause, self.ends]
+        if self.release:
+            parts += f"If you release it, {self.release.cost}", f"To release it: {self.release.command}"
         return ". ".join(part.rstrip(".") for part in parts if part)
 
     @property
@@ -75,12 +86,21 @@ def command(*words: str) -> str:
     return shlex.join(["nomad", *words])
 
 
-def on_allocation(verb: str, allocation: Allocation, *flags: str) -> str:
-    return command("alloc", verb, f"-namespace={allocation.namespace}", *flags, allocation.id)
+def stopping(allocation: Allocation, cost: str) -> Release:
+    return Release(
+        command("alloc", "stop", f"-namespace={allocation.namespace}", "-detach", allocation.id), cost
+    )
 
 
-def stop_command(allocation: Allocation) -> str:
-    return on_allocation("stop", allocation, "-detach")
+def out_of_reach(why: str, allocation: Allocation | None = None) -> Holder:
+    cause = f"its client cannot be reached ({why}), so its tasks may still run"
+    ends = "That ends when the client is back. Until then, only the machine's own processes can tell"
+    return Holder("client-unreachable", cause, allocation, ends, weight="doubt")
+
+
+def hidden(what: str, lacks: list[str]) -> Holder:
+    cause = f"the token may not see {what}: it lacks {'; '.join(lacks)}. See {POLICY}"
+    return Holder("hidden", cause, weight="doubt")
 
 
 def length(seconds: float) -> str:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from drainproof.history.records import Allocation, GroupSpec
 from drainproof.judging.rules.deadline_honoured import SOON
-from drainproof.live.holders import Holder, length, on_allocation, stop_command
+from drainproof.live.holders import Holder, Release, length, stopping
 from drainproof.live.situation import Situation, cite
 from drainproof.nomad.survey import Resident
 
 _LOOKED_AT = 3  # replacements of one group
-_REPORTING = 3.0  # for a client to report health, and for checks to have run once
+_PASSING = ("paced", "stopping")  # waiting is the answer
 
 
 def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
@@ -30,8 +30,20 @@ def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
             if state.id in leaving:
                 yield Holder("stopping", "its turn has just come", state)
                 continue
-            ends = shared.ends or here.at_the_deadline
-            yield replace(shared, allocation=state, ends=ends, release=shared.release or stop_command(state))
+            release = shared.release
+            if group and not release and (shared.reason not in _PASSING or not group.max_parallel):
+                release = _by_hand(state, group, peers)
+            yield replace(shared, allocation=state, ends=shared.ends or here.at_the_deadline, release=release)
+
+
+def _by_hand(state: Allocation, group: GroupSpec, peers: list[Allocation]) -> Release | None:
+    """Never for the last one that serves, while another may yet come up."""
+    others = [a for a in peers if a.id != state.id and a.live and not a.marked]
+    if left := sum(bool(a.healthy) and a.status == "running" for a in others):
+        return stopping(state, f"{left} of {group.count} are left to serve until a replacement does")
+    if any(a.healthy is None for a in others):
+        return None
+    return stopping(state, "its group is down until a replacement serves")
 
 
 def _explain(here: Situation, group: GroupSpec, peers: list[Allocation], no_room: str | None) -> Holder:
@@ -82,7 +94,7 @@ def _awaited(here: Situation, new: Resident) -> Holder:
         gone = state.previous_id and not here.survey.resident(state.previous_id, state.namespace)
         if gone and (issue := here.issue("collected-predecessor")):
             cause = f"{who}, which has not started. This is {cite(issue)}"
-            return Holder("known-issue", cause, release=on_allocation("stop", state, "-detach"))
+            return Holder("known-issue", cause, release=stopping(state, "the replacement is placed anew"))
         if not any(task.started_at for task in state.tasks.values()):
             return Holder("paced", f"{who}, which starts once the allocation before it has stopped")
 
@@ -90,13 +102,15 @@ def _awaited(here: Situation, new: Resident) -> Holder:
     set_up_at = min(filter(None, (task.set_up_at for task in tasks)), default=new.created_at)
     started_at = max(filter(None, (task.started_at for task in tasks)), default=here.now)
     limit = f"The drain goes on at its healthy_deadline, {here.within(set_up_at + new.healthy_deadline)}"
-    overdue = here.now > started_at + new.min_healthy_time + _REPORTING
-    checks = here.survey.failing_checks(state)
-    if checks or overdue or any(task.restarts or task.failure for task in tasks):
-        cause = f"{who}, which is not healthy: {'; '.join(checks) or _said(new)}"
-        return Holder("unhealthy-replacement", cause, ends=limit)
+    checks = "; ".join(here.survey.failing_checks(state))
+    if any(task.restarts or task.failure for task in tasks):
+        return Holder("unhealthy-replacement", f"{who}, which is not healthy: {_said(new)}", ends=limit)
+    if checks:  # as they do while it boots, however long that takes
+        return Holder("paced", f"{who}, which has yet to pass its checks: {checks}", ends=limit)
     if state.status != "running":
         return Holder("paced", f"{who}, which is starting: {_said(new)}", ends=limit)
+    if here.now > started_at + new.min_healthy_time:
+        return Holder("paced", f"{who}, which runs, and has yet to be called healthy", ends=limit)
     cause = f"{who} to stay healthy for its min_healthy_time of {length(new.min_healthy_time)}"
     return Holder(
         "paced", cause, ends=f"The next move comes {here.within(started_at + new.min_healthy_time)}"

@@ -1,7 +1,7 @@
 """What `watch` prints while it records."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from drainproof.errors import DrainproofError
@@ -11,14 +11,13 @@ from drainproof.live import why
 from drainproof.live.recording import Recording
 from drainproof.nomad.survey import Survey
 from drainproof.report import words
-from drainproof.support import redaction
 
 _IDLE = 10.0  # after which it says what the drains are waiting for
 
 
 class Progress:
-    def __init__(self, survey: Survey, issues: Sequence[KnownIssue]) -> None:
-        self._survey, self._issues = survey, issues
+    def __init__(self, survey: Survey, issues: Sequence[KnownIssue], say: Callable[[str], None]) -> None:
+        self._inquiry, self._print = why.Inquiry(survey, issues), say
         self._recording: Recording | None = None
         self._said: dict[str, str] = {}
         self._explain_at: float | None = None
@@ -45,13 +44,13 @@ class Progress:
     def _say(self, subject: str, at: float, line: str) -> None:
         if self._said.get(subject) != line:
             self._said[subject], self._explain_at = line, time.time() + _IDLE
-            print(time.strftime("%H:%M:%S", time.localtime(at)), redaction.printable(line), flush=True)
+            self._print(f"{time.strftime('%H:%M:%S', time.localtime(at))} {line}")
 
     def _explain(self, recording: Recording) -> None:
         for node in [node for node in recording.nodes.values() if node.drain]:
             with suppress(DrainproofError):
-                for line in why.ask(self._survey, node.id, self._issues).lines():
-                    print(" " * 8, redaction.printable(line), flush=True)
+                for line in self._inquiry.ask(node.id).lines():
+                    self._print(" " * 9 + line)
 
 
 def _state(state: Allocation) -> str:

@@ -6,17 +6,28 @@ from dataclasses import dataclass
 
 from drainproof.history.records import NodeState
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.live.holders import command, length
-from drainproof.nomad.survey import Resident, Survey
+from drainproof.live.holders import Release, command, length
+from drainproof.nomad.survey import Machine, Resident, Survey
 
 
 @dataclass(frozen=True)
 class Situation:
     survey: Survey
     issues: Sequence[KnownIssue]
-    node: NodeState
+    machine: Machine
     residents: list[Resident]
     now: float
+
+    @property
+    def node(self) -> NodeState:
+        return self.machine.state
+
+    @property
+    def drained_at(self) -> float | None:
+        """When a drain had told all its work to stop, if the node is closed since."""
+        node = self.node
+        done = node.last_drain and node.last_drain.status == "complete" and not (node.eligible or node.drain)
+        return self.drain_changed_at if done else None
 
     @property
     def drain_began_at(self) -> float:
@@ -45,7 +56,7 @@ class Situation:
         """That known issue, if this version may have it."""
         return next((i for i in self.issues if i.id == name and i.may_affect(self.survey.version)), None)
 
-    def drain_command(self) -> str:
+    def draining(self, cost: str) -> Release:
         """Starts a drain, or gives the running one again on its present terms."""
         terms = []
         if drain := self.node.drain:
@@ -55,7 +66,7 @@ class Situation:
                 terms.append(f"-deadline={math.ceil(left)}s" if left > 0 else "-force")
             else:
                 terms.append("-no-deadline")
-        return command("node", "drain", "-enable", "-yes", "-detach", *terms, self.node.id)
+        return Release(command("node", "drain", "-enable", "-yes", "-detach", *terms, self.node.id), cost)
 
 
 def cite(issue: KnownIssue) -> str:

@@ -3,7 +3,7 @@
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.rules.deadline_honoured import MERGE, SOON
 from drainproof.judging.rules.drain_finishes import drain_finishes
-from drainproof.live.holders import Holder, length
+from drainproof.live.holders import Holder, Release, length
 from drainproof.live.situation import Situation, cite
 from drainproof.nomad.survey import Resident
 
@@ -17,7 +17,7 @@ def overdue(here: Situation) -> Holder | None:
         return None
     issue = here.node.drain.force and here.issue("force-beside-long-drain")
     cause = f"the drain was due to stop everything {length(late)} ago"
-    return _holder(here, cause, [issue] if issue else [], None)
+    return _holder(cause, [issue] if issue else [], None, None)
 
 
 def emptied(here: Situation, awaited: list[Resident]) -> Holder | None:
@@ -37,7 +37,8 @@ def emptied(here: Situation, awaited: list[Resident]) -> Holder | None:
         )
         if issue.may_affect(here.survey.version)
     ]
-    return _holder(here, f"the drain has had nothing to wait for in {length(idle)}", issues, last)
+    release = here.draining("the drain ends, and stops the system jobs that it does not ignore")
+    return _holder(f"the drain has had nothing to wait for in {length(idle)}", issues, last, release)
 
 
 def _fates(here: Situation, last: Resident | None) -> tuple[str, ...]:
@@ -56,8 +57,8 @@ def _fates(here: Situation, last: Resident | None) -> tuple[str, ...]:
     return "ended-during-batch", "stopping-at-election", last.state.status
 
 
-def _holder(here: Situation, cause: str, issues: list[KnownIssue], last: Resident | None) -> Holder:
+def _holder(cause: str, issues: list[KnownIssue], last: Resident | None, release: Release | None) -> Holder:
     if issues:
         cause += f". This looks like {', or '.join(map(cite, issues))}"
     state = last.state if last else None
-    return Holder("known-issue" if issues else "stuck", cause, state, "", here.drain_command(), "remark")
+    return Holder("known-issue" if issues else "stuck", cause, state, "", release, "remark")

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from drainproof.errors import NomadError
+from drainproof.errors import Inconclusive, NomadError
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import Allocation, End, Event, Gap, Header, NodeState, Record, Stall
+from drainproof.live import loose_ends
 from drainproof.live.recording import Recording
 from drainproof.nomad import clocks
 from drainproof.nomad.follower import Follower
@@ -64,7 +66,7 @@ class Watcher:
                 recording = Recording(self._survey, self._named, self._index)
                 try:
                     self._record(recording, until)
-                except NomadError as error:
+                except (NomadError, Inconclusive) as error:
                     recording.records.append(Gap(at=time.time(), reason=str(error)))
                     self.stopping.set()
                 if not recording.is_idle or (self.stopping.is_set() and not told):
@@ -141,20 +143,7 @@ class Watcher:
     def _is_over(self, recording: Recording, shown: int) -> bool:
         if shown < len(recording.records) or not (self._named and self._drained >= set(self._named)):
             return False
-        if any(
-            node.drain and node.status != "purged" for node in map(recording.nodes.get, self._named) if node
-        ):
-            return False
-        states = recording.allocations.values()
-        here = [a for a in states if a.node_id in self._named]
-        moved = {(a.job_key, a.group) for a in here if a.marked}
-        stopping = (a for a in here if a.marked or not a.live)
-        starting = (a for a in states if a.live and (a.job_key, a.group) in moved)
-        return all(a.ended for a in stopping) and all(
-            a.healthy is not None if recording.jobs[a.job_key].type == "service" else a.status == "running"
-            for a in starting
-            if a.status == "pending" or not a.found
-        )
+        return not any(loose_ends.under_way(recording, self._named))
 
     def _history(self, recording: Recording) -> History:
         names = sorted({s.name for s in recording.records if isinstance(s, NodeState) and s.drain})
@@ -175,7 +164,20 @@ class Watcher:
             end = End(at=end.at, how="inconclusive", message=lacks)
         elif not names:
             end = End(at=end.at, how="inconclusive", message="no drain was seen")
-        return History(header, sorted(recording.records, key=lambda record: record.at), end)
+        history = History(header, sorted(recording.records, key=lambda record: record.at), end)
+        if end.how == "finished" and self.stopping.is_set() and (left := self._left_open(recording, history)):
+            message = f"the watch ended while {loose_ends.in_words(left)}"
+            return replace(history, end=End(at=end.at, how="inconclusive", message=message))
+        return history
+
+    def _left_open(self, recording: Recording, history: History) -> list[str]:
+        unseen = [recording.nodes[node].name for node in self._named if node not in self._drained]
+        drained = self._drained & set(self._named or self._drained)
+        return [
+            *(f"{name} had not been drained" for name in unseen),
+            *loose_ends.under_way(recording, drained),
+            *loose_ends.stranded(recording, drained, history),
+        ]
 
     def _skew(self, recording: Recording) -> float:
         """The event that took least long to arrive shows the leader's clock."""

@@ -10,9 +10,10 @@ from fnmatch import fnmatchcase
 
 from drainproof.errors import NomadError
 from drainproof.nomad import decode
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.transport import Absent, Transport
 
 _DENIALS = ("permission denied", "token not found", "token expired")
+_NO_ACLS = "ACL support disabled"
 
 
 def is_denial(error: NomadError) -> bool:
@@ -46,12 +47,13 @@ class Permissions:
     def to_know_own_rules(self) -> list[str]:
         """Without them, a rule that denies the token one namespace would go unnoticed."""
         with _unless_refused() as refusals:
-            listed = {policy["Name"] for policy in self._http.get("acl", "policies") or ()}
+            stubs = self._http.all("acl", "policies")
+            listed = {self._http.get("acl", "policy", stub["Name"])["Name"] for stub in stubs}
             roles = (self._http.get("acl", "role", role["ID"]) for role in self._token().get("Roles") or ())
             named = {policy["Name"] for role in roles for policy in role["Policies"]}
             hidden = not (listed >= named and (listed or self._token().get("Type") == "management"))
         if refusals:
-            hidden = refusals[0].status != 404 and "ACL support disabled" not in str(refusals[0])
+            hidden = not isinstance(refusals[0], Absent) and _NO_ACLS not in str(refusals[0])
         return ["the sight of its own policies"] * hidden
 
     def to_run_jobs(self) -> list[str]:
@@ -69,7 +71,10 @@ class Permissions:
 
     def _cannot_read(self, pattern: str) -> bool:
         namespace = pattern.replace("*", self._nothing[:8])
-        return _denied(lambda: self._http.get("job", self._nothing, namespace=namespace))
+        with _unless_denied():
+            self._http.find("job", self._nothing, namespace=namespace)
+            return False
+        return True
 
     def _surely_lacks(self, capability: str, namespace: str) -> bool:
         """For what cannot be tried without an allocation. A role's policies may be hidden from its token."""
@@ -81,15 +86,18 @@ class Permissions:
         return bool(rules) and not any(capability in (rule["Capabilities"] or ()) for rule in exact or rules)
 
     def _token(self) -> decode.Json:
-        with _unless_refused():
+        with _unless_denied():
             return dict(self._http.get("acl", "token", "self") or {})
         return {}
 
     def _namespace_rules(self) -> list[decode.Json]:
         rules: list[decode.Json] = []
         if self._token().get("Type") != "management":
-            with _unless_refused():  # as when ACLs are off
-                for policy in self._http.get("acl", "policies"):
+            listed = []
+            with _unless_denied():
+                listed = self._http.all("acl", "policies")
+            for policy in listed:
+                with _unless_denied():
                     parsed = self._http.get("acl", "policy", policy["Name"]).get("RulesJSON") or {}
                     rules += parsed.get("Namespaces") or ()
         return rules
@@ -111,3 +119,13 @@ def _unless_refused() -> Iterator[list[NomadError]]:
         if error.unreachable or error.status in (429, 502, 503, 504) or "No cluster leader" in str(error):
             raise
         refusals.append(error)
+
+
+@contextmanager
+def _unless_denied() -> Iterator[None]:
+    """For a read. Only Nomad's own answers about the token pass: no other error says what it may see."""
+    try:
+        yield
+    except NomadError as error:
+        if not (is_denial(error) or isinstance(error, Absent) or _NO_ACLS in str(error)):
+            raise

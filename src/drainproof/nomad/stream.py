@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 from urllib.parse import unquote, urlencode, urlsplit
 
 from drainproof.errors import NomadError
@@ -21,7 +21,12 @@ from drainproof.nomad import decode
 from drainproof.nomad.endpoint import Endpoint, basic
 
 _TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
-_SILENCE = 45.0  # Nomad sends a heartbeat every 30 s
+_SILENCE = 45.0  # Nomad sends a heartbeat every 30 s, and one at once
+_OFF = "Nomad sends no events: its servers have enable_event_broker = false, or a proxy holds them back"
+
+
+class NoStream(NomadError):
+    """The servers keep no events."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,11 @@ class _Reader(io.BufferedReader):
 class EventStream:
     """Frames from `index` on, that one included. Nomad skips ahead in silence if it has evicted it."""
 
-    def __init__(self, endpoint: Endpoint, index: int, topics: Sequence[str] = _TOPICS) -> None:
+    def __init__(
+        self, endpoint: Endpoint, index: int, topics: Sequence[str] = _TOPICS, patience: float = 10.0
+    ) -> None:
+        self.broke: NomadError | None = None  # if it ended otherwise than by silence
+        self._silent = False
         query = {"index": index, "namespace": endpoint.namespace or "*", "topic": topics}
         if endpoint.region:
             query["region"] = endpoint.region
@@ -54,29 +63,50 @@ class EventStream:
             self._response = http.client.HTTPResponse(self._socket)
             self._response.fp = _Reader(self._response.fp.detach())
             self._response.begin()
-            self._first = self._response.readline()
+            self._first = self._first_line(patience)
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             raise NomadError(f"no event stream from {endpoint.address}: {error}") from None
+        # Without a broker, 1.11.3 answers 200 and then says nothing.
+        if (not self._first and self._silent) or b"EventBroker not configured" in self._first:
+            self._close()
+            raise NoStream(_OFF)
         # A denial is 500 up to 1.5, 403 in 1.9, and an empty 200 in 1.11.3.
         if self._response.status != 200 or not self._first.startswith(b"{"):
             self._close()
             said = self._first.decode(errors="replace").strip() or "it closed at once, as on a denial"
             raise NomadError(f"Nomad refused the event stream: {said}", self._response.status)
 
+    def _first_line(self, patience: float) -> bytes:
+        self.end_after_silence(patience)
+        try:
+            return self._response.readline()
+        except TimeoutError:
+            self._silent = self._response.status == 200
+            return b""
+        finally:
+            self.end_after_silence(_SILENCE)
+
     def __iter__(self) -> Iterator[tuple[float, Frame]]:
         """Each frame with its time of arrival, until the connection ends for whatever reason."""
         line = self._first
         try:
-            with suppress(OSError, ValueError, http.client.HTTPException):
-                while line:
-                    at = time.time()
-                    frame: dict[str, Any] = json.loads(line) if line.strip() else {}
-                    if frame.get("Events"):
-                        yield at, Frame(frame["Index"], frame["Events"])
-                    line = self._response.readline()
+            while line:
+                at = time.time()
+                frame = json.loads(line) if line.strip() else None
+                if isinstance(frame, dict) and frame.get("Events"):
+                    yield at, Frame(frame["Index"], frame["Events"])
+                line = self._response.readline()
+            self.broke = NomadError("the event stream was closed")
+        except TimeoutError:
+            return
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            self.broke = NomadError(f"the event stream broke off: {error}")
         finally:
             self._close()
+
+    def end_after_silence(self, seconds: float) -> None:
+        self._socket.settimeout(seconds)
 
     def interrupt(self) -> None:
         """Ends the iteration, from any thread."""

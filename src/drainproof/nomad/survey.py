@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
-from drainproof.history.records import Allocation, JobKey, JobState, NodeState
+from drainproof.history.records import Allocation, GroupSpec, JobKey, JobState, NodeState
 from drainproof.nomad import decode, placement
 from drainproof.nomad.api import Api
 from drainproof.nomad.inventory import Inventory
@@ -20,7 +20,7 @@ from drainproof.support.versions import Release
 
 _AT_ONCE = 8
 _CLIENT_PATIENCE = 2.0
-_NO_CLIENT = ("no path to node", "unknown node", "node is down", "session shutdown", "i/o deadline")
+_BEFORE_POSTSTOP = 30.0
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -35,6 +35,29 @@ class ListedAllocation(NamedTuple):
     state: Allocation
     created_index: int
     job_version: int
+
+
+@dataclass(frozen=True)
+class NodeEvent:
+    index: int
+    at: float
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """A node, with what Nomad keeps of its past."""
+
+    state: NodeState
+    created_index: int
+    status_changed_at: float
+    events: tuple[NodeEvent, ...]  # the last ten
+    has_csi_plugin: bool
+
+    @property
+    def came_back_at(self) -> float:
+        signs = "re-registered", "reregistered"
+        return max((e.at for e in self.events if any(sign in e.message for sign in signs)), default=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +94,23 @@ class Resident:
             task_events=decode.task_events(data),
         )
 
+    @property
+    def group(self) -> GroupSpec | None:
+        return self.job.groups.get(self.state.group)
+
+    def may_run(self, now: float) -> bool:
+        """Its status can run ahead of its tasks.
+
+        A task is pending during its shutdown_delay and between restarts, but also if it never gets its turn.
+        """
+        state = self.state
+        due = state.status == "lost" or now < state.modified_at + _BEFORE_POSTSTOP
+        return not state.ended or any(
+            task.state == "running"
+            or (task.state == "pending" and (due or task.set_up_at or task.started_at or task.restarts))
+            for task in state.tasks.values()
+        )
+
 
 class Survey:
     def __init__(self, http: Transport) -> None:
@@ -99,9 +139,9 @@ class Survey:
         token = Permissions(self.http)
         return token.to_see_all_work() or token.to_know_own_rules()
 
-    def index(self) -> int:
-        """The Raft index of the latest change to a node or an allocation."""
-        pages = (self.http.read(kind, per_page=1, namespace="*") for kind in ("nodes", "allocations"))
+    def index(self, *kinds: str) -> int:
+        """The Raft index of the latest change to those lists: by default, to a node or an allocation."""
+        pages = (self.http.read(k, per_page=1, namespace="*") for k in kinds or ("nodes", "allocations"))
         return max(int(page.headers.get("X-Nomad-Index", 1)) for page in pages)
 
     def nodes(self) -> list[ListedNode]:
@@ -113,9 +153,23 @@ class Survey:
     def node(self, node_id: str) -> NodeState | None:
         return Api(self.http).node(node_id)
 
+    def machine(self, node_id: str) -> Machine | None:
+        if not (data := self.http.find("node", node_id)):
+            return None
+        return Machine(
+            state=decode.node(data, time.time(), data["ModifyIndex"]),
+            created_index=data["CreateIndex"],
+            status_changed_at=data.get("StatusUpdatedAt", 0),
+            events=tuple(
+                NodeEvent(event.get("CreateIndex", 0), decode.moment(event["Timestamp"]), event["Message"])
+                for event in data.get("Events") or ()
+            ),
+            has_csi_plugin=bool(data.get("CSINodePlugins")),
+        )
+
     def residents(self, node_id: str) -> list[Resident]:
         """Also those that have ended."""
-        return [Resident.of(data) for data in self.http.get("node", node_id, "allocations") or ()]
+        return [Resident.of(data) for data in self.http.all("node", node_id, "allocations")]
 
     def resident(self, allocation_id: str, namespace: str) -> Resident | None:
         data = self.http.find("allocation", allocation_id, namespace=namespace)
@@ -125,6 +179,9 @@ class Survey:
         data = self.http.find("job", key[1], namespace=key[0])
         return decode.job(data, time.time(), data["ModifyIndex"]) if data else None
 
+    def versions_of(self, key: JobKey) -> list[decode.Json]:
+        return list((self.http.find("job", key[1], "versions", namespace=key[0]) or {}).get("Versions") or ())
+
     def allocations_of(self, key: JobKey) -> list[ListedAllocation]:
         return [
             ListedAllocation(
@@ -132,15 +189,11 @@ class Survey:
                 stub.get("CreateIndex", 0),
                 stub.get("JobVersion", 0),
             )
-            for stub in self.http.get("job", key[1], "allocations", namespace=key[0], all="true") or ()
+            for stub in self.http.all("job", key[1], "allocations", namespace=key[0], all="true")
         ]
 
     def placement_failures(self, key: JobKey) -> dict[str, str]:
         return placement.by_group(self.http, key[1], key[0])
-
-    def claimants(self, volume: str, namespace: str) -> set[str]:
-        data = self.http.find("volume", "csi", volume, namespace=namespace) or {}
-        return {*(data.get("ReadAllocs") or ()), *(data.get("WriteAllocs") or ())}
 
     def failing_checks(self, allocation: Allocation) -> list[str]:
         """Of Nomad's own discovery. A check that has yet to run is not failing."""
@@ -155,15 +208,16 @@ class Survey:
         except NomadError as error:
             if error.unreachable:
                 return f"it gave no answer within {_CLIENT_PATIENCE:g} s"
-            if any(sign in str(error).lower() for sign in _NO_CLIENT):
-                return str(error).partition(": ")[2]
+            return str(error).partition(": ")[2]
         return ""
 
     def client_has_dropped(self, allocation: Allocation) -> bool:
         try:
             self._clients.get("client", "allocation", allocation.id, "stats", namespace=allocation.namespace)
         except NomadError as error:
-            return "unknown allocation" in str(error).lower()
+            # The servers say the same of one that they have just deleted.
+            unknown = "unknown allocation" in str(error).lower()
+            return unknown and bool(self.resident(allocation.id, allocation.namespace))
         return False
 
 

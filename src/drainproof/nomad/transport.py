@@ -27,7 +27,7 @@ BUSY_PATIENCE = 60.0
 T = TypeVar("T")
 
 
-class _Absent(NomadError):
+class Absent(NomadError):
     """Nomad looked, and says at which index. A proxy's 404 has none, nor has one for what is hidden."""
 
 
@@ -53,17 +53,21 @@ class Transport:
         Nomad orders its page tokens otherwise than its entries (`prod-eu.` before `prod.`, `10.` before
         `9.`), so pages repeat and skip entries.
         """
+        return self.listing(*path, **params)[0]
+
+    def listing(self, *path: str, **params: Any) -> tuple[list[Any], int]:
+        """As `all`, with the Raft index of the list's last change."""
         response = self.read(*path, **params)
         entries = _json(response, path)
         if response.headers.get("X-Nomad-NextToken") or not isinstance(entries, list | None):
             raise Inconclusive(f"GET /v1/{'/'.join(path)}: the answer is not the whole list")
-        return entries or []
+        return entries or [], int(response.headers.get("X-Nomad-Index", 0))
 
     def find(self, *path: str, **params: Any) -> Any:
         """As `get`, but None if Nomad has no such thing. Any other 404 is an error."""
         try:
             return self.get(*path, **params)
-        except _Absent:
+        except Absent:
             return None
 
     def read(self, *path: str, **params: Any) -> requests.Response:
@@ -134,7 +138,7 @@ def _json(response: requests.Response, path: tuple[str, ...]) -> Any:
 def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseException) -> NomadError:
     if isinstance(cause, requests.Response):
         answer = redaction.scrub(cause.text.strip()[:2000])
-        kind = _Absent if cause.status_code == 404 and "X-Nomad-Index" in cause.headers else NomadError
+        kind = Absent if cause.status_code == 404 and "X-Nomad-Index" in cause.headers else NomadError
         return kind(f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code)
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper

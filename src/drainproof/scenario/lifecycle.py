@@ -246,11 +246,11 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
 
 
 def _await_safe(link: _Link, nodes: Sequence[ManagedNode], timeout: float) -> None:
-    survey, lines = Survey(link.http), list[str]()
+    inquiry, lines = why.Inquiry(Survey(link.http), known_issues.bundled()), list[str]()
 
     def safe() -> bool | None:
         present = (node for node in nodes if link.api.node(node.id))
-        answers = (why.ask(survey, node.id, known_issues.bundled()) for node in present)
+        answers = (inquiry.ask(node.id) for node in present)
         lines[:] = [line for answer in answers if not answer.safe for line in answer.lines()]
         return not lines or None
 
