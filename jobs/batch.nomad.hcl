@@ -17,10 +17,9 @@ job "batch" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
-          note start
-          sleep ${var.seconds} >&- 2>&- & wait $!
+          eval "$DRAINPROOF_TASK"
+          begin ${var.stop_seconds}
+          work ${var.seconds}
           note exit
         SH
         ]

@@ -49,11 +49,10 @@ job "choosy" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
+          eval "$DRAINPROOF_TASK"
           trap 'note exit; exit 1' USR1
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          begin ${var.stop_seconds}
+          idle
         SH
         ]
       }

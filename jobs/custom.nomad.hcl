@@ -121,14 +121,14 @@ job "custom" {
           config {
             command = "/bin/sh"
             args = ["-c", <<-SH
-              note() { eval "$DRAINPROOF_NOTE"; }
+              eval "$DRAINPROOF_TASK"
               stop() { note signal "$1"; ${task.value.last_words}; sleep ${task.value.stop_seconds} >&- 2>&-; note exit; exit 0; }
               for name in TERM INT USR1; do trap "stop SIG$name" $name; done
               note start
               note release ${var.release}
               ${task.value.prepare}
               note prepared
-              sleep ${task.value.seconds} >&- 2>&- & wait $!
+              work ${task.value.seconds}
               note exit
               exit ${task.value.exit_code}
             SH

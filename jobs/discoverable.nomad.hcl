@@ -42,10 +42,9 @@ job "discoverable" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          eval "$DRAINPROOF_TASK"
+          begin
+          idle
         SH
         ]
       }

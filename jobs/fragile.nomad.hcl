@@ -44,11 +44,10 @@ job "fragile" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
+          eval "$DRAINPROOF_TASK"
           [ "${node.unique.name}" = "${var.hangs_on}" ] || exit 0
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          begin
+          idle
         SH
         ]
       }
@@ -65,11 +64,10 @@ job "fragile" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
+          eval "$DRAINPROOF_TASK"
           [ "${node.unique.name}" = "${var.crashes_on}" ] && exit 1
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          begin
+          idle
         SH
         ]
       }

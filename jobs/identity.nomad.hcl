@@ -22,12 +22,11 @@ job "identity" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
+          eval "$DRAINPROOF_TASK"
+          begin
           printf %s "$NOMAD_TOKEN" >"$NOMAD_ALLOC_DIR/data/identity"
           note written
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

@@ -37,7 +37,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
+          eval "$DRAINPROOF_TASK"
           note start
           note exit
         SH
@@ -61,10 +61,9 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          eval "$DRAINPROOF_TASK"
+          begin
+          idle
         SH
         ]
       }
@@ -81,10 +80,9 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep 1; note exit; exit 0' TERM INT
-          note start
-          sleep ${var.fails_after} >&- 2>&- & wait $!
+          eval "$DRAINPROOF_TASK"
+          begin 1
+          work ${var.fails_after}
           note exit
           exit 1
         SH
@@ -107,7 +105,7 @@ job "lifecycle" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
+          eval "$DRAINPROOF_TASK"
           note start
           sleep ${var.poststop_seconds}
           note exit

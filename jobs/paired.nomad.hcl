@@ -35,10 +35,9 @@ job "paired" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          eval "$DRAINPROOF_TASK"
+          begin ${var.stop_seconds}
+          idle
         SH
         ]
       }
@@ -68,10 +67,9 @@ job "paired" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep 1; note exit; exit 0' TERM INT
-          note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          eval "$DRAINPROOF_TASK"
+          begin 1
+          idle
         SH
         ]
       }

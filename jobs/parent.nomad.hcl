@@ -26,10 +26,9 @@ job "parent" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
-          sleep ${var.seconds} >&- 2>&- & wait $!
+          eval "$DRAINPROOF_TASK"
+          begin
+          work ${var.seconds}
           note exit
         SH
         ]

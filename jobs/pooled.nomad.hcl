@@ -36,11 +36,10 @@ job "pooled" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
+          eval "$DRAINPROOF_TASK"
+          begin
           : >"$NOMAD_ALLOC_DIR/data/$NOMAD_ALLOC_ID"
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

@@ -40,7 +40,7 @@ job "rolling" {
           args = ["-c", <<-SH
             [ "${node.unique.name}" = "${var.hangs_on}" ] && [ "$NOMAD_ALLOC_INDEX" -ge ${var.hangs_from} ] || exit 0
             trap 'exit 0' TERM INT
-            while :; do sleep 3600 >&- 2>&- & wait $!; done
+            idle
           SH
           ]
         }
@@ -58,11 +58,10 @@ job "rolling" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
+          eval "$DRAINPROOF_TASK"
+          begin
           note release ${var.release}
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

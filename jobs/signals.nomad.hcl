@@ -22,10 +22,10 @@ job "signals" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
+          eval "$DRAINPROOF_TASK"
           for name in INT TERM HUP USR1; do trap "note signal SIG$name; note exit; exit 0" $name; done
           note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

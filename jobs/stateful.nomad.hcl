@@ -28,16 +28,15 @@ job "stateful" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
+          eval "$DRAINPROOF_TASK"
+          begin
           mine="$NOMAD_ALLOC_DIR/data/$NOMAD_ALLOC_ID"
           mkdir -p "$mine/nested/deeper"
           head -c 3000000 /dev/urandom >"$mine/nested/deeper/large"
           head -c 100 /dev/urandom >"$mine/nested/small file"
           : >"$mine/empty"
           note written
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

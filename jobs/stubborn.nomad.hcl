@@ -29,10 +29,10 @@ job "stubborn" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
+          eval "$DRAINPROOF_TASK"
           trap 'note signal; while :; do note alive; sleep 0.2; done' TERM INT
           note start
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

@@ -30,11 +30,10 @@ job "talkative" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; note exit; exit 0' TERM INT
-          note start
+          eval "$DRAINPROOF_TASK"
+          begin
           echo "release ${var.release}"
-          while :; do sleep 3600 >&- 2>&- & wait $!; done
+          idle
         SH
         ]
       }

@@ -17,10 +17,9 @@ job "timed" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-SH
-          note() { eval "$DRAINPROOF_NOTE"; }
-          trap 'note signal; sleep ${var.stop_seconds}; note exit; exit 0' TERM INT
-          note start
-          sleep 3600 >&- 2>&- & wait $!
+          eval "$DRAINPROOF_TASK"
+          begin ${var.stop_seconds}
+          work 3600
         SH
         ]
       }

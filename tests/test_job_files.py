@@ -145,9 +145,6 @@ def test_a_bundled_job_writes_its_notes(nomad, tmp_path, journal):
         "DRAINPROOF_JOURNAL": journal,
     }
 
-    assert (
-        subprocess.check_output(command, cwd=tmp_path, env=env, stderr=subprocess.STDOUT) == b""
-    )  # no harness
     subprocess.check_call(command, cwd=tmp_path, env=env | task["Env"])
 
     lines = (tmp_path / (journal or "journal")).read_text().splitlines()
@@ -181,8 +178,9 @@ def test_a_broken_job_file(parse, content, message):
 
 def test_a_job_that_defines_note_itself_is_still_heard(drainproof, tmp_path, nomad):
     own = """[ "$DRAINPROOF_JOURNAL" ] || DRAINPROOF_JOURNAL=$NOMAD_ALLOC_DIR/journal
-          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }"""
-    job = (places.JOBS / "batch.nomad.hcl").read_text().replace('note() { eval "$DRAINPROOF_NOTE"; }', own)
+          note() { echo "$(date +%s.%N) $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"; }
+          begin() { note start; }; work() { :; }"""
+    job = (places.JOBS / "batch.nomad.hcl").read_text().replace('eval "$DRAINPROOF_TASK"', own)
     assert own in job
     (tmp_path / "mine.hcl").write_text(job)
     (tmp_path / "test_mine.py").write_text("""

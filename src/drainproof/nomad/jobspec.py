@@ -14,7 +14,7 @@ import msgspec
 
 from drainproof.errors import BadInput, Unsupported, unknown
 from drainproof.nomad.cli import Command, CommandResult
-from drainproof.support import durations, userfiles
+from drainproof.support import durations, places, userfiles
 
 MAX_BYTES = 1024 * 1024
 
@@ -63,6 +63,8 @@ class JobSpec:
             if more:
                 raise BadInput(f"the job file {path} holds {len(more) + 1} jobs: give each a file of its own")
         spec = cls(_checked(path, job))
+        if "$DRAINPROOF_TASK" in json.dumps(job):
+            spec.set_environment("DRAINPROOF_TASK", (places.JOBS / "task.sh").read_text(encoding="utf-8"))
         if "$DRAINPROOF_NOTE" in json.dumps(job):
             spec.set_environment("DRAINPROOF_NOTE", _NOTE)
         return spec
