@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.gate import rates, sharded
-from drainproof.gate.decision import Answer, Side, decide, undecided
+from drainproof.gate.decision import Ruling, Side, decide, undecided
 from drainproof.gate.policy import Policy
 from drainproof.judging.judge import Judge
 from drainproof.judging.known_issues import KnownIssue
@@ -174,7 +174,7 @@ def _file(text: str) -> Path:
     return Path(_not_blank(text))
 
 
-def _headline(answer: Answer, new: Build, old: Build | None, run: Run, time_scale: str | None) -> str:
+def _headline(answer: Ruling, new: Build, old: Build | None, run: Run, time_scale: str | None) -> str:
     against = f"against {old.version} ({old.sha256[:8]})" if old else "with no baseline"
     said = f"{answer.upper()}: Nomad {new.version} ({new.sha256[:8]}) {against}."
     if time_scale:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from drainproof.errors import Inconclusive
 from drainproof.judging.results import Result, Run
 
-Answer = Literal["good", "bad", "unknown"]
+Grade = Literal["good", "bad", "unknown"]
 
 FIRST_ATTEMPTS = 5  # on the bad end, to learn how often the bug shows
 MOST_ATTEMPTS = 60
@@ -27,7 +27,7 @@ class Tally(NamedTuple):
         return f"bad in {self.bad} of {self.bad + self.good} attempt(s)"
 
 
-def answer(results: list[Result], hunted: Collection[str]) -> Answer:
+def answer(results: list[Result], hunted: Collection[str]) -> Grade:
     """With `hunted`, only those known issues are bad, and any other failure leaves the question open."""
     failed = [result.judgement for result in results if result.judgement.outcome == "failed"]
     if any(not hunted or not set(hunted).isdisjoint(judgement.known_issues) for judgement in failed):

@@ -14,7 +14,7 @@ from drainproof.judging.known_issues import KnownIssue, covers
 from drainproof.judging.results import Result, Run, judged
 from drainproof.report import words
 
-Answer = Literal["may ship", "blocked", "inconclusive"]
+Ruling = Literal["may ship", "blocked", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Decision:
     excused: list[str] = field(default_factory=list)
 
     @property
-    def answer(self) -> Answer:
+    def answer(self) -> Ruling:
         """What was seen outweighs a doubt, and a doubt outweighs what a version number says."""
         if self.regressions or self.failures:
             return "blocked"

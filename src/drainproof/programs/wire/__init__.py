@@ -22,7 +22,7 @@ DESCRIPTORS = Path(__file__).with_name("descriptors.binpb")
 THREADS = 1024
 
 Fields = Mapping[str, Any]
-Answer = Callable[[str, Any, grpc.ServicerContext], Any]
+Handler = Callable[[str, Any, grpc.ServicerContext], Any]
 
 
 @cache
@@ -42,7 +42,7 @@ def listens(path: str) -> bool:
         return probe.connect_ex(path) == 0
 
 
-def serve(path: str, services: list[str], answer: Answer) -> grpc.Server:
+def serve(path: str, services: list[str], answer: Handler) -> grpc.Server:
     """`answer(method, request, context)` gives the fields of the response, or an iterator of them."""
     server = grpc.server(ThreadPoolExecutor(THREADS))
     for service in services:
@@ -53,7 +53,7 @@ def serve(path: str, services: list[str], answer: Answer) -> grpc.Server:
     return server
 
 
-def _handler(method: MethodDescriptor, answer: Answer) -> "grpc.RpcMethodHandler[Any, Any]":
+def _handler(method: MethodDescriptor, answer: Handler) -> "grpc.RpcMethodHandler[Any, Any]":
     decode = GetMessageClass(method.input_type).FromString
 
     def encode(fields: Fields) -> bytes:
