@@ -5,7 +5,6 @@ import graphlib
 import subprocess
 import sys
 import zipfile
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -91,26 +90,12 @@ def test_imports_point_only_down(layer):
     modules = [module for module in MODULES if within(module, f"drainproof.{layer}")]
     ours = [(m, used) for m in modules for used in imports_of(m) if within(used, "drainproof")]
 
-    assert [(m, used) for m, used in ours if used not in MODULES] == []  # not by a released path
     assert [(m, used) for m, used in ours if LAYERS.index(layer_of(used)) > LAYERS.index(layer)] == []
 
 
 def test_rules_read_nothing_but_a_history():
     rules = [module for module in MODULES if within(module, "drainproof.judging.rules")]
     assert [used for module in rules for used in imports_of(module) if within(used, "drainproof.nomad")] == []
-
-
-@pytest.mark.parametrize(
-    ("released", "now"),
-    [
-        ("records", "history.records"),
-        ("rules.base", "judging.rules.base"),
-        ("judge", "judging.judge"),
-        ("report.results", "judging.results"),
-    ],
-)
-def test_a_released_path_gives_the_same_module(released, now):
-    assert import_module(f"drainproof.{released}") is import_module(f"drainproof.{now}")
 
 
 @pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])

@@ -11,13 +11,13 @@ from drainproof import (
     NomadError,
     WaitTimeout,
     consistently,
-    durations,
     eventually,
     premise,
     promise,
 )
 from drainproof.errors import BrokenPromise
 from drainproof.scenario.waits import PACE, Pace
+from drainproof.support import durations
 
 
 @pytest.mark.parametrize(

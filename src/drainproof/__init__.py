@@ -3,11 +3,8 @@
 The names in `__all__` are the public API. Everything else may change between releases.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from drainproof.support.moved import MovedModules
 
 if TYPE_CHECKING:
     from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
@@ -44,8 +41,6 @@ _HOMES = {
     "scenario.node": ("Node",),
     "scenario.waits": ("consistently", "eventually"),
 }
-
-sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,6 @@ Clients cannot share an agent, since each removes from it the services that it d
 import json
 import os
 import signal
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
 from drainproof.nomad.catalogue import Catalogue
 from drainproof.nomad.endpoint import Endpoint
+from drainproof.support import waiting
 
 SERVER = "consul-server"
 
@@ -110,13 +110,14 @@ class Consul:
         self._leaving.discard(agent)
 
     def await_agent(self, agent: str, timeout: float) -> None:
-        catalogue, give_up = Catalogue(self.endpoint(agent)), time.monotonic() + timeout
-        while not catalogue.has_node(agent):
-            if self.exit_code(agent) is not None or time.monotonic() > give_up:
-                log = self.logs()[agent]
-                error = PortTaken if "address already in use" in log else Inconclusive
-                raise error(f"{agent} did not start. Its log ends:\n{agent_log.last_lines(log)}")
-            time.sleep(0.05)
+        catalogue = Catalogue(self.endpoint(agent))
+        waiting.until(
+            lambda: catalogue.has_node(agent) or self.exit_code(agent) is not None, timeout, every=0.05
+        )
+        if not catalogue.has_node(agent):
+            log = self.logs()[agent]
+            error = PortTaken if "address already in use" in log else Inconclusive
+            raise error(f"{agent} did not start. Its log ends:\n{agent_log.last_lines(log)}")
 
     def signal(self, agent: str, number: signal.Signals) -> None:
         self._leaving.add(agent)

@@ -31,7 +31,7 @@ from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
-from drainproof.support import places, redaction
+from drainproof.support import places, redaction, waiting
 
 _PORT_ATTEMPTS = 4
 _EXITING = 10.0
@@ -254,17 +254,17 @@ class OwnedBackend(Backend):
         return Api(Transport(lambda: self.endpoint(agent), patience=0))
 
     def _await(self, what: str, probe: Callable[[], object], timeout: float, agent: str | None = None) -> str:
-        give_up = time.monotonic() + timeout
-        while True:
+        def answer() -> object:
             self._refuse_dead_agents()
             with suppress(NomadError):
-                if found := probe():
-                    return str(found)
-            if time.monotonic() > give_up:
-                name = agent or self.servers[0]
-                tail = agent_log.last_lines(self.logs()[name])
-                raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}")
-            time.sleep(0.1)
+                return probe()
+            return None
+
+        if found := waiting.until(answer, timeout):
+            return str(found)
+        name = agent or self.servers[0]
+        tail = agent_log.last_lines(self.logs()[name])
+        raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}")
 
     def _refuse_dead_agents(self) -> None:
         for note in self.unasked_exits():
@@ -326,9 +326,7 @@ class OwnedBackend(Backend):
         for name in self.agents:
             self.signal(name, signal.SIGCONT)
             self.signal(name, signal.SIGTERM)
-        give_up = time.monotonic() + _EXITING
-        while len(self._exit_codes()) < len(self.agents) and time.monotonic() < give_up:
-            time.sleep(0.05)
+        waiting.until(lambda: len(self._exit_codes()) >= len(self.agents), _EXITING, every=0.05)
 
     def exit_code(self, agent: str) -> int | None:
         return self._exit_codes().get(agent)

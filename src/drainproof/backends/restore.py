@@ -1,6 +1,5 @@
 """Undoes, from its ledger alone, what a scenario did to an attached cluster."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.transport import Transport
+from drainproof.support import waiting
 
 _STOP_TIMEOUT = 120.0
 
@@ -103,11 +103,8 @@ class Restoration:
             names = [a.name for a in found if a.namespace == namespace and belongs(a.job_id, self._jobs)]
             return names or [job for job in self._stopped if self._inventory.is_being_scheduled(job)]
 
-        give_up = time.monotonic() + _STOP_TIMEOUT
-        while names := running():
-            if time.monotonic() > give_up:
-                raise NomadError(f"{', '.join(names)} had not ended after {_STOP_TIMEOUT:g} s")
-            time.sleep(0.2)
+        if names := waiting.until(running, _STOP_TIMEOUT, every=0.2, done=lambda names: not names):
+            raise NomadError(f"{', '.join(names)} had not ended after {_STOP_TIMEOUT:g} s")
 
 
 def changed_by_others(node: NodeFacts, latest: dict[str, Any]) -> bool:

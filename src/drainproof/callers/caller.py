@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from drainproof.callers.request import Request, Target
 from drainproof.history.records import Requests
+from drainproof.support import waiting
 
 NOBODY = "no instance was in service"
 
@@ -81,12 +82,13 @@ class Caller:
         return [target for target, warming in self._warming.items() if warming.done()]
 
     def _warm(self, target: Target) -> bool:
-        give_up = time.monotonic() + self._warm_up
-        while time.monotonic() < give_up and target in self._route():
-            if not self._request.send(target):
-                return True
-            time.sleep(_PROBING)
-        return not self._warm_up
+        def answers() -> bool | None:
+            """None once it is no longer listed."""
+            return not self._request.send(target) if target in self._route() else None
+
+        return not self._warm_up or bool(
+            waiting.until(answers, self._warm_up, every=_PROBING, done=lambda answer: answer is not False)
+        )
 
     def _send(self, target: Target | None, pool: Sequence[Target]) -> None:
         def timed() -> tuple[str, float]:

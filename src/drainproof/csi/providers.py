@@ -19,7 +19,7 @@ from drainproof.nomad.csi_api import CsiApi, Spec
 from drainproof.programs import call_log, launch, mounts
 from drainproof.programs.storage import Storage
 from drainproof.scenario.context import Context
-from drainproof.support import redaction
+from drainproof.support import redaction, waiting
 
 # The calls that a plugin gets only if it declares them: where it does so, and with which number.
 _OPTIONAL = {
@@ -194,11 +194,13 @@ class ThirdParty(Own):
                 warnings.warn(redaction.scrub(words), stacklevel=1)
 
     def _release(self, volume: Spec, give_up: float) -> None:
-        key = volume["ID"], volume["Namespace"]
-        while (users := self._api.jobs_using(*key)) and time.monotonic() < give_up:
+        def is_free() -> bool:
+            users = self._api.jobs_using(volume["ID"], volume["Namespace"])
             for job_id in users:
                 self._context.api.deregister(job_id, volume["Namespace"], purge=False)
-            time.sleep(0.2)
+            return not users
+
+        waiting.until(is_free, give_up - time.monotonic(), every=0.2)
 
 
 def read(path: Path) -> str:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
 from drainproof.errors import BadInput, NomadError, WaitTimeout
+from drainproof.support import waiting
 from drainproof.support.durations import Duration, seconds
 
 DEFAULT_TIMEOUT = 60.0
@@ -37,11 +38,9 @@ def wait_for(
     """The first result of `probe` that is not None. To give up early, `probe` raises."""
     pace, began = PACE.get(), time.time()
     limit = seconds(timeout) * pace.time_scale
-    give_up = time.monotonic() + limit
-    while (found := probe()) is None:
-        if time.monotonic() >= give_up:
-            raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began)
-        pace.pause(_POLL)
+    found = waiting.until(probe, limit, every=_POLL, done=lambda found: found is not None, sleep=pace.pause)
+    if found is None:
+        raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began)
     return found
 
 
