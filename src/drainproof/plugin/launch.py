@@ -24,7 +24,12 @@ BYTES_PER_SCENARIO = 400 * 2**20
 
 Status = pytest.ExitCode  # what `run` returns
 
-_EVERY_WORKER_NEEDS = ("drainproof.plugin.verdict", "trustme", "drainproof.judging.rules")
+_EVERY_WORKER_NEEDS = (
+    "drainproof.plugin.verdict",
+    "drainproof.backends.local",
+    "drainproof.judging.rules",
+    "trustme",
+)
 
 
 class _Plan(msgspec.Struct):
