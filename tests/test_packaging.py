@@ -70,8 +70,9 @@ def test_there_is_no_import_cycle():
 
 # Each may import only those before it.
 LAYERS = [
-    "errors", "support", "history", "programs", "nomad", "judging", "report", "callers", "live", "backends",
-    "scenario", "csi", "running", "gate", "explore", "rehearse", "plugin", "commands", "cli", "__main__",
+    "errors", "support", "history", "model", "programs", "nomad", "judging", "report", "callers", "live",
+    "backends", "scenario", "csi", "running", "gate", "explore", "rehearse", "plugin", "commands", "cli",
+    "__main__",
 ]  # fmt: skip
 
 

@@ -122,15 +122,54 @@ def test_the_shorter_delay_of_two_versions_will_do():
     assert story.says(RULE) == "held"
 
 
-@pytest.mark.parametrize(("stopping", "due"), [("", 19), ("x", 26), ("xyz", 33)])
-def test_a_task_waits_only_for_others_that_are_stopped_and_for_two_steps_at_most(stopping, due):
+ROLES = {"leader": {"leader": True}, "main": {}, "hook": {"hook": "poststart"}}
+ROLES["sidecar"] = {"hook": "prestart", "sidecar": True}
+
+
+@pytest.mark.parametrize(
+    ("role", "others", "due"),
+    [
+        ("main", ["main"], 19),
+        ("main", ["hook", "sidecar"], 19),
+        ("leader", ["main", "sidecar"], 19),
+        ("main", ["leader"], 26),
+        ("hook", ["leader", "main"], 26),
+        ("sidecar", ["main", "main", "sidecar"], 26),
+        ("sidecar", ["leader", "main", "hook"], 33),
+    ],
+)
+def test_a_task_waits_only_for_those_whose_turn_comes_before_its_own(role, others, due):
     def story():
-        story = stopped(others=dict.fromkeys("xyz", TaskSpec(kill_timeout=7))).task(10, "w", killing_at=10)
-        for name in "xyz":
-            story.task(10.1, "w", name, **{"killing_at": 10.1} if name in stopping else {})
+        specs = {f"t{n}": TaskSpec(kill_timeout=7, **ROLES[other]) for n, other in enumerate(others)}
+        story = stopped(others=specs, **ROLES[role])
+        for name in specs:
+            story.task(10.1, "w", name, killing_at=10.1)
         return story
 
     assert [killed(story(), due + offset).says(RULE) for offset in (-0.1, 0.1)] == ["held", OVERSTAYED]
+
+
+def test_two_main_tasks_do_not_get_each_others_time():
+    story = stopped(kill_timeout=20, others={"twin": TaskSpec(kill_timeout=20)})
+    for name in "app", "twin":
+        story.task(50.1, "w", name, started_at=-9, killing_at=10.1, exited_at=50, killed=True)
+    assert story.end(50.2, "w").says(RULE) == OVERSTAYED * 2
+
+
+@pytest.mark.parametrize(("exited_at", "due"), [(17, 26), (5, 19)])
+def test_a_task_waits_for_no_other_that_had_ended(exited_at, due):
+    def story():
+        story = stopped(others={"first": TaskSpec(kill_timeout=7, leader=True)})
+        return story.task(17, "w", "first", started_at=-9, exited_at=exited_at)
+
+    assert [killed(story(), due + offset).says(RULE) for offset in (-0.1, 0.1)] == ["held", OVERSTAYED]
+
+
+@pytest.mark.parametrize(("at", "verdict"), [(19.9, "held"), (20.1, OVERSTAYED)])
+def test_a_sidecar_does_not_inherit_the_time_that_the_main_task_left_unused(at, verdict):
+    story = stopped(others={"main": TaskSpec(kill_timeout=20)}, **ROLES["sidecar"])
+    story.task(11, "w", "main", killing_at=10.1, exited_at=11).task(11, "w", killing_at=11)
+    assert killed(story, at).says(RULE) == verdict
 
 
 def test_a_task_that_ends_while_saying_that_it_is_alive_was_killed_whatever_nomad_reports():

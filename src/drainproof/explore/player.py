@@ -14,6 +14,7 @@ from drainproof.explore.workloads import KILL_TIMEOUT
 from drainproof.history import replacements
 from drainproof.history.outages import SERVER_RECOVERY
 from drainproof.history.timeline import Timeline
+from drainproof.model import drainer
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.node import Node
 
@@ -153,7 +154,9 @@ class Player:
         """Then its drain may rightly go on for ever, and there is nothing to wait and see."""
         recorder = self._cluster._context.recorder
         types = {
-            job.type for a in node.allocations() if (job := recorder.job(a.job_key)) and not job.goes_last
+            job.type
+            for a in node.allocations()
+            if (job := recorder.job(a.job_key)) and not drainer.goes_last(job)
         }
         due = time.time() < max(self._busy_until, self._work_until) + _PATIENCE * self._time_scale
         return bool(types) and "service" not in types and not due

@@ -166,10 +166,6 @@ class Life:
     def job_type(self) -> str:
         return self.job.type if self.job else "unknown"
 
-    @property
-    def goes_last(self) -> bool:
-        return bool(self.job and self.job.goes_last)
-
     @cached_property
     def groups(self) -> list[GroupSpec]:
         """Its group in each version of the job that it may have run under."""

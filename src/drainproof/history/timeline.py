@@ -129,10 +129,6 @@ class Timeline:
         """The allocations that were on the node at some time during the drain."""
         return self._lives_in.get(id(drain), [])
 
-    def awaited(self, drain: DrainSpan) -> list[Life]:
-        """Those of them that the drain has to wait for."""
-        return [life for life in self.lives_in(drain) if not life.goes_last]
-
     def drains_between(self, node_id: str, start: float, end: float) -> list[DrainSpan]:
         """The node's drains that ran at some time between these moments."""
         spans = self._drains_of.get(node_id, [])

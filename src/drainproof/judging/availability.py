@@ -6,13 +6,11 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from drainproof.history import serving
 from drainproof.history.lives import Life
 from drainproof.history.records import JobKey
-from drainproof.history.serving import Span
 from drainproof.history.timeline import Timeline
-
-SERVING_TYPES = ("service", "system")
+from drainproof.model import serving
+from drainproof.model.serving import Span
 
 
 class Availability(Struct, frozen=True, kw_only=True):

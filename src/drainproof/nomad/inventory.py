@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from drainproof.history.records import Allocation
+from drainproof.model import drainer
 from drainproof.nomad import decode
 from drainproof.nomad.transport import Transport
 
@@ -116,4 +117,4 @@ def _facts(data: decode.Json) -> NodeFacts:
 
 
 def _goes_last(allocation: decode.Json) -> bool:
-    return bool(allocation.get("Job")) and decode.job(allocation["Job"], 0, 0).goes_last
+    return bool(allocation.get("Job")) and drainer.goes_last(decode.job(allocation["Job"], 0, 0))

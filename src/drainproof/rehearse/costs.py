@@ -8,6 +8,7 @@ from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
+from drainproof.model import drainer, serving
 from drainproof.nomad import shapes
 
 
@@ -19,7 +20,7 @@ class Cost:
         self.drained = [life for life in lives if life.drained]
         self.live_before = self.live_at(self.since)
         self.ran, self.served = availability.levels(lives, self.since, end, end)
-        serves = job.Type in availability.SERVING_TYPES and self.served.first
+        serves = job.Type in serving.JOB_TYPES and self.served.first
         self.outage = self.served.longest_gap if serves else 0.0
         self.stays_down = bool(self.outage and not self.served.last)
 
@@ -68,7 +69,7 @@ class Cost:
 
     def overstays(self) -> Iterator[tuple[Life, DrainSpan]]:
         """Each allocation that was still there when a drain reached its deadline, or that it waits for."""
-        for life in (life for life in self.lives if not life.goes_last):
+        for life in drainer.awaited(self.lives):
             for drain in self.drains_of(life):
                 held = drain.end is None or (drain.deadline_reached and not drain.spec.force)
                 if held and (not life.ended or life.ended.at > (drain.spec.deadline_at or math.inf)):

@@ -16,6 +16,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, CsiNote, NodeState, Record, Requests
 from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
+from drainproof.model import drainer
 from drainproof.report import words
 from drainproof.report.canvas import LEFT, LETTER, RIGHT, WIDTH, Canvas
 
@@ -100,7 +101,7 @@ class _Picture:
         if node:
             self._eligibility(self._timeline.nodes.get(node, []), self._next_row(node, _HEAD))
         self._mark_rows(marks)
-        for life in sorted(lives, key=lambda life: life.goes_last):
+        for life in sorted(lives, key=lambda life: drainer.goes_last(life.job)):
             self._allocation(life)
         self._csi_rows(calls)
         self._y = max(self._y, top + _HEAD) + 5

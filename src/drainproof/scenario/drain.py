@@ -4,6 +4,7 @@ from drainproof.errors import BrokenPromise, Inconclusive, WaitTimeout
 from drainproof.history import drains
 from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
+from drainproof.model import drainer
 from drainproof.nomad import cli
 from drainproof.nomad.inventory import Inventory
 from drainproof.scenario.context import Context, Via
@@ -122,7 +123,9 @@ class Drain:
         return ", ".join(f"{a.name} ({a.id[:8]}) in the namespace {a.namespace}" for a in held)
 
     def _awaited(self) -> list[Allocation]:
-        last = {job.job_key for job in self._context.recorder.latest(JobState).values() if job.goes_last}
+        last = {
+            job.job_key for job in self._context.recorder.latest(JobState).values() if drainer.goes_last(job)
+        }
         latest = self._context.recorder.latest(Allocation).values()
         return [a for a in latest if a.node_id == self._node_id and a.job_key not in last]
 

@@ -2,9 +2,9 @@
 
 from drainproof.history.drains import DrainSpan, due_at
 from drainproof.judging.causes.base import AT_ONCE, Case, cause
-from drainproof.judging.rules.base import BATCH
-from drainproof.judging.rules.deadline_honoured import SOON
 from drainproof.judging.rules.marks import window
+from drainproof.model import drainer
+from drainproof.model.timers import BATCH, SOON
 
 
 @cause
@@ -18,7 +18,7 @@ def later_deadline_pending(case: Case) -> bool:
         return False
     update, _, until = forced[0]
     until = min(until, timeline.end.at) - timeline.allow(SOON)
-    batch = (life.drained for life in timeline.awaited(drain) if life.job_type != "service")
+    batch = (life.drained for life in timeline.lives_in(drain) if drainer.lets_finish(life.job))
     if any(mark and update.at < mark.at < until for mark in batch):
         return False
     covered = update.at + timeline.allow(AT_ONCE)

@@ -4,10 +4,10 @@ from drainproof.history.lives import Life
 from drainproof.history.records import AgentNote, Allocation, Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.causes.base import AT_ONCE, Case, cause
-from drainproof.judging.rules.base import BATCH
-from drainproof.judging.rules.deadline_honoured import SOON
 from drainproof.judging.rules.no_placement_on_ineligible import was_in_flight
 from drainproof.judging.rules.pacing import Pacing
+from drainproof.model import drainer, wakeups
+from drainproof.model.timers import BATCH, SOON
 
 
 @cause
@@ -31,8 +31,7 @@ def job_never_watched(case: Case) -> bool:
     if not case.drain:
         return False
     since = case.drain.start.at + case.timeline.allow(AT_ONCE)
-    lives = case.timeline.awaited(case.drain)
-    watched = {life.placed.job_key for life in lives if (state := life.state_at(since)) and state.live}
+    watched = wakeups.watched_jobs(case.timeline.lives_in(case.drain), since)
     return any(life.placed.job_key not in watched for life in case.lives)
 
 
@@ -121,7 +120,7 @@ def stop_taken_for_the_end(case: Case) -> bool:
     """The drain completed just after the last of its allocations had been told to stop."""
     timeline = case.timeline
     for drain in [case.drain] if case.drain else timeline.drains:
-        states = [life.state_at(drain.ended_at) for life in timeline.awaited(drain)]
+        states = [life.state_at(drain.ended_at) for life in drainer.awaited(timeline.lives_in(drain))]
         unfinished = [state for state in states if state and not state.ended]
         if drain.completed and unfinished and not any(state.live for state in unfinished):
             return True

@@ -4,9 +4,9 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.causes.base import Case, cause
-from drainproof.judging.rules.base import BATCH
-from drainproof.judging.rules.deadline_honoured import SOON
 from drainproof.judging.rules.marks import is_forced
+from drainproof.model import drainer, wakeups
+from drainproof.model.timers import BATCH, SOON
 
 
 @cause
@@ -70,7 +70,7 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
         state
         for state in timeline.between(Allocation, moment, moment + BATCH + timeline.allow(0.5))
         if state is (life := timeline.lives[state.id]).drained
-        if life.job_type == "service" and not (life.goes_last or is_forced(timeline, state))
+        if drainer.paces(life.job) and not is_forced(timeline, state)
     ]
 
 
@@ -78,7 +78,7 @@ def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bo
     """A batch leaves no trace if its work has been purged, or if the deadline ahead of it has marked it."""
     for state in timeline.between(Allocation, moment - BATCH - timeline.allow(0.5), moment + BATCH):
         life = timeline.lives[state.id]
-        if life is victim or life.job_type != "service" or life.goes_last:
+        if life is victim or not drainer.paces(life.job):
             continue
         if state is life.drained and state.at <= moment and is_forced(timeline, state):
             return True
@@ -90,7 +90,6 @@ def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bo
 
 def _marked_at_the_next_change(timeline: Timeline, life: Life, since: float) -> bool:
     """Any change to one of its job's allocations wakes the drainer."""
-    lives = timeline.lives_of(life.placed.job_key)
-    changes = [state.at for other in lives for state in other.states if state.at > since]
+    woken_at = wakeups.drainer_wakes_at(timeline.lives_of(life.placed.job_key), since)
     marked_at = life.marked.at if life.marked else timeline.end.at
-    return marked_at <= min(changes, default=timeline.end.at) + timeline.allow(SOON)
+    return marked_at <= (woken_at or timeline.end.at) + timeline.allow(SOON)

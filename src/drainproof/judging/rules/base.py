@@ -9,9 +9,6 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Record
 from drainproof.history.timeline import Timeline
 
-# The drainer decides, and commits its decision this much later.
-BATCH = 1.0
-
 
 @dataclass(frozen=True)
 class Violation:

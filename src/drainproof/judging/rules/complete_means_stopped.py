@@ -5,6 +5,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import ENDINGS, FLAG, HELD, Observation, Violation, rule
+from drainproof.model import drainer, stopping
 
 
 @rule(
@@ -20,7 +21,7 @@ def complete_means_stopped(timeline: Timeline) -> Iterator[Observation]:
     """
     for drain in timeline.drains:
         if drain.end and drain.completed and not drain.deadline_reached:
-            for life in timeline.awaited(drain):
+            for life in drainer.awaited(timeline.lives_in(drain)):
                 yield _judge(timeline, drain, drain.end, life)
 
 
@@ -29,7 +30,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
     said = f"the drain of {completion.name} completed while {timeline.label(state.id)}"
     if life.lost and life.lost.at <= completion.at:
         return HELD
-    if not state.ended:
+    if drainer.waits_for(life.job, state):
         return Violation(
             f"{said} was still {state.status}",
             [drain.start, life.stopped, completion, life.ended],
@@ -39,11 +40,10 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
         )
     for task in life.tasks.values():
         if task.ran_after(completion.at):
-            hooks = {group.tasks[task.name].hook for group in life.groups if task.name in group.tasks}
             return Violation(
                 f"{said}, reported as {state.status}, still had its task {task.name} to finish",
                 [drain.start, life.ended, completion, *task.notes[-1:]],
-                {"allocation": state.status, "poststop": "poststop" in hooks},
+                {"allocation": state.status, "poststop": stopping.runs_afterwards(life.spec_of(task.name))},
                 drain=drain,
                 lives=[life],
             )

@@ -1,16 +1,14 @@
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.records import DrainSpec, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, FLAG, HELD, JOB_TYPES, Observation, Violation, rule
+from drainproof.judging.rules.base import FLAG, HELD, JOB_TYPES, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced, terms_before, window
+from drainproof.model import drainer
+from drainproof.model.timers import BATCH, MERGE, SOON
 
-# Nomad postpones a deadline to the latest of the other deadlines that follow it this closely.
-MERGE = 5.0
-# The drainer may be busy with one batch before it commits this one; then the scheduler acts.
-SOON = 2 * BATCH + 2.0
+__all__ = ["MERGE", "SOON", "deadline_honoured"]
 
 
 @rule(
@@ -28,17 +26,16 @@ def deadline_honoured(timeline: Timeline) -> Iterator[Observation]:
     Except work that is stopped by hand, and that deadlines within 5 s of each other fire together, at the
     later one. Faults of the servers and a paused scheduler excuse lateness while they last.
     """
-    deadlines = sorted(due_at(update) for drain in timeline.drains for update in drain.updates)
+    deadlines = sorted(
+        s.deadline_at for drain in timeline.drains for _, s, _ in drain.terms() if s.deadline_at
+    )
     for drain in timeline.drains:
         yield from _not_early(timeline, drain)
         for update, spec, until in drain.terms():
             deadline = max(due_at(update), update.at)
             if deadline < min(until, timeline.end.at):
-                close = deadlines[
-                    bisect_left(deadlines, deadline) : bisect_right(deadlines, deadline + MERGE)
-                ]
-                fires = max([deadline, *close]) + timeline.header.clock_skew
-                yield from _not_late(timeline, drain, update, spec, fires, until)
+                fires = deadline if spec.force else drainer.fires_at(deadline, deadlines)
+                yield from _not_late(timeline, drain, update, spec, fires + timeline.header.clock_skew, until)
 
 
 def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
@@ -53,7 +50,7 @@ def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
         traits: dict[str, str | bool] = {"fault": "early", "after_forced_drain": bool(stale)}
         yield Violation(message, [*stale, *drain.updates, drain.end], traits, drain=drain)
     for life in timeline.lives_in(drain):
-        if life.job_type not in ("batch", "sysbatch") or life.goes_last:
+        if not drainer.lets_finish(life.job):
             continue
         mark = life.drained
         if mark and drain.start.at < mark.at <= drain.ended_at and not is_forced(timeline, mark):
@@ -85,7 +82,7 @@ def _not_late(
         due = timeline.due(drain.ended_at, timeline.allow(SOON), scheduler=True)
         for life in timeline.lives_in(drain):
             state = life.state_at(min(due, timeline.end.at))
-            if state is None or life.lost or (life.job_type == "system" and spares_system):
+            if state is None or life.lost or (drainer.may_ignore(life.job) and spares_system):
                 continue
             if not state.live:
                 yield HELD
@@ -101,10 +98,9 @@ def _not_late(
 
 
 def _queue_ahead(timeline: Timeline, drain: DrainSpan, fires: float) -> float:
-    """The drainer commits one batch at a time. Another deadline may come first, then a paced batch."""
     ahead = [
         other
         for other in timeline.drains_during(fires, fires + BATCH)
         if other is not drain and other.forced_from() < fires + BATCH
     ]
-    return 2 * BATCH * min(len(ahead), 2)  # any more are gathered into one batch meanwhile
+    return drainer.queue(len(ahead))

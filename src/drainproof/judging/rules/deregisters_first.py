@@ -4,8 +4,8 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.listings import PROMPT, TRAITS, due_out, own_delay, traits_of
-from drainproof.judging.rules.stops import running_at, undisturbed_stops
+from drainproof.judging.rules.listings import PROMPT, TRAITS, due_out, traits_of
+from drainproof.judging.rules.stops import own_delay, running_at, undisturbed_stops
 
 
 @rule(

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Event, JobState, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, HELD, Observation, Violation, rule
-from drainproof.judging.rules.deadline_honoured import SOON
+from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.pacing import paced_groups
-
-_OTHER_BATCHES = 2 * BATCH  # deadlines of other nodes that the drainer may commit first
+from drainproof.model import drainer
+from drainproof.model.timers import SOON
 
 
 @rule(
@@ -41,26 +40,26 @@ def _judge_marking(timeline: Timeline, lives: list[Life]) -> Iterator[Observatio
     draining: set[str] = set()
     unmarked: dict[str, dict[str, Allocation]] = defaultdict(dict)  # the live ones, by node
     serving: set[str] = set()
-    kept, since, waiting = float("inf"), None, None
+    group, since, waiting = None, None, None
     for event in [*sorted(events, key=lambda event: event.at), None] if drains else ():
         now, marks = event.at if event else timeline.end.at, False
         match event:
             case JobState():
                 group = None if event.stopped else event.groups.get(placed.group)
-                kept = group.count - group.max_parallel if group and group.max_parallel else float("inf")
             case NodeState():
                 (draining.add if event.drain and event.status != "purged" else draining.discard)(event.id)
             case Allocation():
                 marks = event.marked and event.id in unmarked[event.node_id]
                 unmarked[event.node_id].pop(event.id, None)
                 serving.discard(event.id)
-                if event.live and not event.marked and event.status != "unknown":
+                if drainer.has_yet_to_move(event):
                     unmarked[event.node_id][event.id] = event
-                    serving |= {event.id} if event.healthy is not None else set()
+                if drainer.in_service(event):
+                    serving.add(event.id)
         next_up = next((state for node in draining for state in unmarked[node].values()), None)
-        could = next_up is not None and len(serving) > kept and event is not None
+        could = bool(event and next_up and group and drainer.may_move(group, len(serving)))
         if since and waiting and (marks or not could):
-            if now > (due := timeline.due(since.at, timeline.allow(SOON) + _OTHER_BATCHES, scheduler=True)):
+            if now > (due := timeline.due(since.at, timeline.allow(SOON) + drainer.queue(1), scheduler=True)):
                 yield Violation(
                     f"{timeline.label(waiting.id)} was not marked for {now - since.at:.1f} s, although its "
                     "migrate block allowed that",

@@ -5,10 +5,10 @@ from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, ENDINGS, HELD, Observation, Violation, rule
+from drainproof.judging.rules.base import ENDINGS, HELD, Observation, Violation, rule
+from drainproof.model import drainer
+from drainproof.model.timers import BATCH, SOON
 
-# The drainer may be busy with one batch, and then have another to commit.
-PATIENCE = 2 * BATCH + 2.0
 _FATES = (
     "none", "sysbatch", "job-purged", "collected", "stopping-before-drain", "stopping-at-election",
     "ended-during-batch",
@@ -29,12 +29,12 @@ def drain_finishes(timeline: Timeline) -> Iterator[Observation]:
         return
     marks = sorted(life.marked.at for life in timeline.lives.values() if life.marked)
     for drain in timeline.drains:
-        lives = timeline.awaited(drain)
+        lives = drainer.awaited(timeline.lives_in(drain))
         ends = [(end.at, life) for life in lives if (end := _final_end(life))]
         if len(ends) < len(lives):
             continue
         empty_at, last = max([(drain.start.at, None), *ends], key=lambda end: end[0])
-        due = timeline.due(empty_at, timeline.allow(PATIENCE))
+        due = timeline.due(empty_at, timeline.allow(SOON))
         if (until := min(drain.ended_at, timeline.end.at)) > due:
             yield Violation(
                 f"{drain.start.name} was still draining {until - empty_at:.1f} s after it had become empty",

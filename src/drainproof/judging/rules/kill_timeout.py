@@ -4,7 +4,9 @@ from drainproof.history.lives import Life, TaskRun
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.stops import EARLY, LATE, grace, group_delay, running_at, undisturbed_stops
+from drainproof.judging.rules.stops import EARLY, own_delay, running_at, undisturbed_stops
+from drainproof.model import stopping
+from drainproof.model.timers import CLIENT_ACTS
 
 
 @rule(
@@ -15,8 +17,8 @@ from drainproof.judging.rules.stops import EARLY, LATE, grace, group_delay, runn
 def kill_timeout(timeline: Timeline) -> Iterator[Observation]:
     """For every task that runs when the servers stop its allocation, also at a deadline.
 
-    The client's `max_kill_timeout` caps the time-out. Sidecars and the like are stopped after the main
-    tasks, so their time starts later. A stop with -no-shutdown-delay has no delay, and a task that is
+    The client's `max_kill_timeout` caps the time-out. A task waits only for those whose turn comes before
+    its own. A stop with -no-shutdown-delay has no delay, and a task that is
     signalled or restarted by hand may end early. Except poststop tasks, and allocations whose client
     was lost or had a fault meanwhile. On a watched cluster no kill is early, since the cap is unknown.
     """
@@ -30,9 +32,8 @@ def _judge(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> I
     specs = [group.tasks[task.name] for group in life.groups if task.name in group.tasks]
     who = f"task {task.name} of {timeline.label(stop.id)}"
     evidence = [stop, *(note for note in task.notes if note.what in ("signal", "exit")), life.ended]
-    timeout = min(timeline.header.max_kill_timeout, *(spec.kill_timeout for spec in specs))
-    delay = 0 if life.skips_delay else min(spec.shutdown_delay for spec in specs)
-    earliest_signal = _earliest_stopping(timeline, life, stop, task) + delay
+    timeout = min(stopping.kill_timeout(spec, timeline.header.max_kill_timeout) for spec in specs)
+    earliest_signal = _earliest_stopping(timeline, life, stop, task) + own_delay(life, task.name)
 
     def broken(fault: str, message: str, late: tuple[float, float] | None = None) -> Violation:
         return Violation(f"{who} {message}", evidence, {"fault": fault}, late, lives=[life])
@@ -68,7 +69,7 @@ def _earliest_stopping(timeline: Timeline, life: Life, stop: Allocation, task: T
     )
     if by_itself or (task.stopping_at or told_at) < told_at:
         return task.stopping_at or 0
-    return max(told_at + group_delay(life), task.stopping_at or 0)
+    return max(told_at + own_delay(life, None), task.stopping_at or 0)
 
 
 def _is_one_off(life: Life, task: TaskRun) -> bool:
@@ -78,9 +79,20 @@ def _is_one_off(life: Life, task: TaskRun) -> bool:
 
 def _overstay(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> tuple[float, float] | None:
     """When the task was due to be gone, and until when it ran, if that is later."""
-    due = (
-        timeline.due(stop.at, grace(timeline, life, task) + timeline.allow(LATE)) + timeline.header.clock_skew
-    )
+    due = _due(timeline, life, stop, task)
     over = task.exited_at or (life.ended.at if life.ended else timeline.end.at)
     ran_until = max(over, task.last_alive_at or 0)
     return (due, ran_until) if ran_until > due else None
+
+
+def _due(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> float:
+    """Its turn comes when those before it have had all their time, or sooner if its client says so."""
+    header = timeline.header
+    running = [run.name for run in life.tasks.values() if run.stopping_at or run in running_at(life, stop)]
+    sequences = (stopping.slowest(group, running, header.max_kill_timeout) for group in life.groups)
+    turns = [steps[task.name] for steps in sequences if task.name in steps]
+    bounds = [(stop.at, max(turn.exits for turn in turns))]
+    if task.stopping_at:
+        bounds.append((max(task.stopping_at, stop.at), max(turn.exits - turn.begins for turn in turns)))
+    slack = timeline.allow(CLIENT_ACTS)
+    return min(timeline.due(since, seconds + slack) for since, seconds in bounds) + header.clock_skew

@@ -4,7 +4,6 @@ from drainproof.history.lives import Life
 from drainproof.history.outages import consul_of
 from drainproof.history.records import Service
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.stops import group_delay
 
 # For the client's request to be committed, and its event to arrive.
 PROMPT = 1.5
@@ -14,14 +13,6 @@ TRAITS = {"level": ("group", "task"), "provider": ("nomad", "consul")}
 
 def traits_of(life: Life, service: Service) -> dict[str, str | bool]:
     return {"level": "task" if life.owner_of(service) else "group", "provider": service.provider}
-
-
-def own_delay(life: Life, task: str | None) -> float:
-    """The shutdown_delay at the level of a service of that task, or of the group."""
-    if task is None:
-        return group_delay(life)
-    delays = [group.tasks[task].shutdown_delay for group in life.groups if task in group.tasks]
-    return 0 if life.skips_delay else min(delays, default=0)
 
 
 def due_out(timeline: Timeline, life: Life, service: Service, start: float, seconds: float) -> float:

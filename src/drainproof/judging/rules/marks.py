@@ -3,7 +3,7 @@
 from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, DrainSpec, NodeState
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH
+from drainproof.model.timers import BATCH
 
 
 def window(timeline: Timeline) -> float:

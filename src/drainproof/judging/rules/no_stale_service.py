@@ -4,7 +4,7 @@ from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.listings import TRAITS, due_out, traits_of
-from drainproof.judging.rules.stops import LATE
+from drainproof.model.timers import CLIENT_ACTS
 
 
 @rule(
@@ -20,7 +20,7 @@ def no_stale_service(timeline: Timeline) -> Iterator[Observation]:
             ended_at = _ended_at(life, task)
             if ended_at is None:
                 continue
-            due = due_out(timeline, life, service, ended_at, LATE)
+            due = due_out(timeline, life, service, ended_at, CLIENT_ACTS)
             if (listed_until := timeline.end.at if service.registered else service.at) > due:
                 yield Violation(
                     f"the service {service.name} of {timeline.label(life.placed.id)} was still listed "

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.base import BATCH, HELD, JOB_TYPES, Observation, Violation, rule
+from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 from drainproof.judging.rules.marks import window
+from drainproof.model.timers import BATCH
 
 
 @rule(

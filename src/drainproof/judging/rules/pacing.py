@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline, within
-from drainproof.judging.rules.base import BATCH
 from drainproof.judging.rules.marks import is_forced, window
+from drainproof.model import drainer
+from drainproof.model.timers import BATCH
 
 
 def paced_groups(timeline: Timeline) -> list[list[Life]]:
     groups: dict[object, list[Life]] = defaultdict(list)
     for life in timeline.lives.values():
-        if life.job_type == "service" and not life.goes_last:
+        if drainer.paces(life.job):
             groups[life.placed.job_key, life.placed.group].append(life)
     return list(groups.values())
 
@@ -29,9 +30,9 @@ class Pacing:
         self.marks = sorted((life.drained for life in lives if life.drained), key=lambda mark: mark.at)
 
     def _stay(self, life: Life) -> Iterator[tuple[float, float]]:
-        if health := life.first(lambda state: state.healthy is not None):
+        if health := life.first(drainer.in_service):
             paced = life.drained if life.drained and not is_forced(self._timeline, life.drained) else None
-            gone = life.first(lambda state: not state.live or (state.marked and not paced))
+            gone = life.first(lambda state: not (state.live if paced else drainer.has_yet_to_move(state)))
             marked_at = paced.at if paced else float("inf")
             noticed_at = self._timeline.due(gone.at, window(self._timeline)) if gone else float("inf")
             if health.at < (until := min(marked_at, noticed_at)):
@@ -49,8 +50,7 @@ class Pacing:
             versions, since, mark.at
         )
         groups = (job.groups.get(mark.group) for job in jobs)
-        kept = (g.count - g.max_parallel if g and g.max_parallel is not None else 0 for g in groups)
-        return max(min(kept, default=0), 0)
+        return max(min((drainer.keeps(group) if group else 0 for group in groups), default=0), 0)
 
     def latest_marks(self, moment: float, count: int) -> list[Allocation]:
         end = bisect_right(self.marks, moment, key=lambda mark: mark.at)

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from drainproof.history.lives import Life, TaskRun
-from drainproof.history.records import Allocation, TaskSpec
+from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.stops import EARLY, running_at, undisturbed_stops
+from drainproof.model import stopping
 
 _TOGETHER = 1.0
 
@@ -27,20 +28,18 @@ def stop_order(timeline: Timeline) -> Iterator[Observation]:
             yield from _judge_poststop(timeline, life, stop, tasks)
 
 
-def _turn(spec: TaskSpec | None) -> int:
-    return 0 if spec and spec.leader else 2 if spec and spec.sidecar else 1
+def _turn(life: Life, task: TaskRun) -> int:
+    spec = life.spec_of(task.name)
+    return stopping.turn(spec) if spec else 0
 
 
 def _judge_turns(
     timeline: Timeline, life: Life, stop: Allocation, tasks: list[TaskRun]
 ) -> Iterator[Observation]:
     for task in tasks:
-        turn, told_at = _turn(life.spec_of(task.name)), task.signalled_at or task.stopping_at
+        turn, told_at = _turn(life, task), task.signalled_at or task.stopping_at
         for other in tasks if told_at else ():
-            who, others_turn = (
-                f"task {task.name} of {timeline.label(stop.id)}",
-                _turn(life.spec_of(other.name)),
-            )
+            who, others_turn = f"task {task.name} of {timeline.label(stop.id)}", _turn(life, other)
             evidence = [
                 stop,
                 *(note for run in (task, other) for note in run.notes if note.what in ("signal", "exit")),
@@ -75,7 +74,7 @@ def _judge_poststop(
 ) -> Iterator[Observation]:
     mains = [task for task in tasks if (spec := life.spec_of(task.name)) and not spec.hook]
     for name, task in life.tasks.items() if mains else ():
-        if not ((spec := life.spec_of(name)) and spec.hook == "poststop"):
+        if not stopping.runs_afterwards(life.spec_of(name)):
             continue
         who = f"the poststop task {name} of {timeline.label(stop.id)}"
         if task.started_at and any((main.last_alive_at or 0) > task.started_at + EARLY for main in mains):

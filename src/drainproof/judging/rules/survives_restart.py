@@ -6,7 +6,7 @@ from drainproof.history.outages import Outage
 from drainproof.history.records import Action, Fault, NodeState, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.stops import grace
+from drainproof.model import stopping
 
 # Task events for a failure of the client's own, as against the task's.
 _NOT_RESTORED = ("Setup Failure", "Failed Restoring Task")
@@ -106,9 +106,9 @@ def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -
     if failures and life.ended and start.at < life.ended.at < until:
         yield broken("task-ended", f"failed: {min(failures)}", life.ended)
     elif stop and stop.at < outage.end:
-        longest = max(grace(timeline, life, task) for task in life.tasks.values())
+        longest = max((stopping.longest(g, timeline.header.max_kill_timeout) for g in life.groups), default=0)
         due = timeline.due(outage.end, longest, node_id=state.node_id)
-        busy = any(spec.hook == "poststop" for group in life.groups for spec in group.tasks.values())
+        busy = not all(map(stopping.is_bounded, life.groups))
         overdue = (life.ended.at if life.ended else timeline.end.at) > due and not busy
         yield (
             broken(

@@ -6,6 +6,7 @@ from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced, terms_before
+from drainproof.model import drainer
 
 
 @rule(
@@ -22,12 +23,8 @@ def system_last(timeline: Timeline) -> Iterator[Observation]:
     """
     for drain in timeline.drains:
         for life in timeline.lives_in(drain):
-            if (
-                life.goes_last
-                and (state := life.state_at(drain.start.at))
-                and state.live
-                and not state.marked
-            ):
+            state = life.state_at(drain.start.at)
+            if drainer.goes_last(life.job) and state and drainer.has_yet_to_move(state):
                 yield from _judge(timeline, drain, life)
 
 
@@ -36,9 +33,9 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
     eviction = _eviction(life)
     if eviction and eviction.at <= drain.ended_at:
         terms = terms_before(timeline, eviction)
-        others = timeline.awaited(drain)
+        others = drainer.awaited(timeline.lives_in(drain))
         running = [other for other in others if not (other.ended and other.ended.at <= eviction.at)]
-        if life.job_type == "system" and all(spec.ignore_system for spec in terms):
+        if drainer.may_ignore(life.job) and all(spec.ignore_system for spec in terms):
             yield Violation(
                 f"the drain of {node} was to ignore system jobs, but stopped {label}",
                 [drain.start, eviction],
@@ -63,7 +60,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
         and not life.lost
         and not (life.marked and life.marked.found)
     ):
-        if life.job_type == "system" and any(
+        if drainer.may_ignore(life.job) and any(
             spec.ignore_system for spec in terms_before(timeline, drain.end)
         ):
             yield HELD

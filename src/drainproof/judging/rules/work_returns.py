@@ -5,9 +5,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import JobState, NodeState, Room
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
-
-# For an evaluation to be unblocked, processed and applied.
-PATIENCE = 5.0
+from drainproof.model.timers import UNBLOCKED
 
 
 @rule("work-returns", "drained work runs again once there is room for it", traits={"job_type": JOB_TYPES})
@@ -29,7 +27,7 @@ def work_returns(timeline: Timeline) -> Iterator[Observation]:
         elif (
             room
             and room.fits
-            and room.at > (due := timeline.due(changed_at, timeline.allow(PATIENCE), scheduler=True))
+            and room.at > (due := timeline.due(changed_at, timeline.allow(UNBLOCKED), scheduler=True))
         ):
             where = f" on {timeline.node_name(node)}" if node else ""
             reopened = max((states[-1] for states in timeline.nodes.values()), key=lambda state: state.at)

@@ -1,4 +1,7 @@
-"""When an allocation ran, and when it served its callers. Every outage is reckoned from this."""
+"""When an allocation ran, and when it served its callers. Every outage is reckoned from this.
+
+Services leave discovery in client/allocrunner/group_service_hook.go and taskrunner/service_hook.go: PreKill.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +10,8 @@ from itertools import pairwise
 from drainproof.history.lives import Life, TaskRun
 
 Span = tuple[float, float]
+
+JOB_TYPES = ("service", "system")  # the others have no callers to lose
 
 
 def running(life: Life, end: float) -> Iterator[Span]:
@@ -44,16 +49,15 @@ def _signalled_at(life: Life, task: TaskRun) -> float:
     spec = life.spec_of(task.name)
     if not (life.stopped and task.stopping_at):
         return math.inf
-    return task.signalled_at or task.stopping_at + (spec.shutdown_delay if spec else 0) * (
-        not life.skips_delay
-    )
+    delay = spec.shutdown_delay if spec and not life.skips_delay else 0
+    return task.signalled_at or task.stopping_at + delay
 
 
 def _left_discovery_at(life: Life) -> float:
     """A group's services leave as the stop begins, and a task's as its turn comes. Both before any delay."""
     if not life.stopped:
         return math.inf
-    moments = [life.stopped.at] * any(group.has_services for group in life.groups)
+    moments = [life.stopped.at] if any(group.has_services for group in life.groups) else []
     for name, task in life.tasks.items():
         if task.stopping_at and (spec := life.spec_of(name)) and spec.has_services and not spec.hook:
             moments.append(task.stopping_at)

@@ -1,0 +1,22 @@
+"""Nomad's timers, in seconds, and how long it may take over what it does at once."""
+
+# The drainer decides, and commits this much later. nomad/drainer/drainer.go: BatchUpdateInterval
+BATCH = 1.0
+# A deadline waits for others this close behind it. nomad/drainer/drainer.go: NodeDeadlineCoalesceWindow
+MERGE = 5.0
+# A client gathers its news for so long. client/client.go: allocSyncIntv
+CLIENT_SYNC = 0.2
+
+# Where a job or a client sets none.
+KILL_TIMEOUT = 5.0  # nomad/structs/structs.go: DefaultKillTimeout
+MAX_KILL_TIMEOUT = 30.0  # command/agent/config.go: DefaultConfig
+HEALTHY_DEADLINE = 300.0  # nomad/structs/structs.go: DefaultMigrateStrategy
+
+# The rest are bounds that we set. Past one of them, Nomad is stuck.
+
+# The drainer may be busy with one batch before it commits the next, and then the scheduler acts.
+SOON = 2 * BATCH + 2.0
+# For a blocked evaluation to be woken, processed and applied.
+UNBLOCKED = 5.0
+# For a client to hear of a stop, and for a kill to take effect and be seen.
+CLIENT_ACTS = 4.0
