@@ -1,8 +1,11 @@
 """Writes histories by hand, for the rules' tests. Times are seconds from the start."""
 
+from typing import get_args
+
 from msgspec.structs import replace
 
-from drainproof.history.file import History
+from drainproof.history.actions import AnyAsked, Cli
+from drainproof.history.file import VERSION, History
 from drainproof.history.records import (
     Action,
     Allocation,
@@ -30,7 +33,12 @@ class Story:
     """Nodes `a`, `b` and `c` are ready from the start. Each method adds a record and returns the story."""
 
     def __init__(self, **header):
-        defaults = {"version": 1, "scenario": "story", "nomad_version": "1.11.3", "servers": ("server-1",)}
+        defaults = {
+            "version": VERSION,
+            "scenario": "story",
+            "nomad_version": "1.11.3",
+            "servers": ("server-1",),
+        }
         self.header = Header(at=EPOCH - 20, **defaults | header)
         self.records = []
         self._latest = {}
@@ -119,7 +127,8 @@ class Story:
         return self.add(Fault(at=EPOCH + at, name=name, agent=agent))
 
     def act(self, at, name, target):
-        return self.add(Action(at=EPOCH + at, name=name, target=target))
+        (kind,) = [kind for kind in get_args(AnyAsked) if kind.__struct_config__.tag == name]
+        return self.add(Action(at=EPOCH + at, asked=kind(tuple(target.split()) if kind is Cli else target)))
 
     def service(self, at, name, *, task=None, registered=True, **more):
         allocation = self._latest[name]

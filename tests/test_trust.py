@@ -114,11 +114,10 @@ def test_a_scenario_that_gave_up_on_held_up_events_is_inconclusive():
 
 
 def test_a_drain_that_strangers_hold_is_inconclusive():
-    message = (
-        "waited 60 s for the drain of a to complete, but last saw it draining with nothing left to wait for"
-    )
     history = (
-        Story(foreign_work=True).drain(0, "a").history(how="timeout", name="drain-completes", message=message)
+        Story(foreign_work=True)
+        .drain(0, "a")
+        .history(how="timeout", name="drain-completes", nothing_left=True)
     )
     assert judged(history).outcome == "inconclusive"
 
@@ -150,8 +149,7 @@ def test_a_known_issue_swallows_no_assertion_of_its_rules_name():
 
 @pytest.mark.parametrize(("node", "outcome"), [("client-1", "known"), ("client-2", "failed")])
 def test_a_bare_wait_is_known_if_its_own_drain_is_stuck_for_a_known_cause(node, outcome):
-    message = f"waited 60 s for the drain of {node} to complete, but last saw it draining"
-    history = recorded("bug-overlapping-drains", name="drain-completes", message=message)
+    history = recorded("bug-overlapping-drains", name="drain-completes", awaited_drain=node)
     judgement = judged(history)
     assert (judgement.outcome, bool(judgement.cut_short)) == (outcome, outcome == "known")
     assert ("Cut short" in terminal.explain(judgement, Timeline(history))) == (outcome == "known")

@@ -48,6 +48,9 @@ class WaitTimeout(AssertionError):
     `since` is when the wait began, if it gave up for lack of time.
     """
 
+    awaited_drain = ""  # these two are as in a history's `End`
+    nothing_left = False
+
     def __init__(self, message: str, name: str | None = None, since: float | None = None) -> None:
         super().__init__(message)
         self.name = name

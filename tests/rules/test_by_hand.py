@@ -6,28 +6,20 @@ from story import Story, broken_rules
 from drainproof.history.records import TaskSpec
 
 DELAYED = {"app": TaskSpec(kill_timeout=5, shutdown_delay=8)}
-# An event says so in later histories, and in version 1 only the scenario's command line does.
-versions = pytest.mark.parametrize("version", [1, 2])
 
 
 def stop_by_hand(story, at, name, *, skip_delay=False):
-    if story.header.version == 1:
-        flag = " -no-shutdown-delay" * skip_delay
-        return story.act(at - 0.1, "cli", f"alloc stop -detach{flag} {name}").evict(at, name)
     return story.change(at, name, marked=True, by_hand=True, skips_delay=skip_delay).stop(at + 0.01, name)
 
 
-def paced(version=2, **job):
-    story = (
-        Story(version=version).job("web", count=2, **job).running("x", "web", "a").running("y", "web", "a")
-    )
+def paced(**job):
+    story = Story().job("web", count=2, **job).running("x", "web", "a").running("y", "web", "a")
     return story.drain(0, "a").evict(1, "x")
 
 
-@versions
-def test_a_stop_by_hand_is_not_paced(version):
-    assert stop_by_hand(paced(version), 2, "y").says("max-parallel") == "held"
-    assert paced(version).evict(2, "y").says("max-parallel") != "held"
+def test_a_stop_by_hand_is_not_paced():
+    assert stop_by_hand(paced(), 2, "y").says("max-parallel") == "held"
+    assert paced().evict(2, "y").says("max-parallel") != "held"
 
 
 def test_the_drainer_may_not_yet_have_seen_a_stop_by_hand():
@@ -45,21 +37,17 @@ def test_with_max_parallel_0_nothing_may_be_marked():
     assert story.evict(1, "x").says("max-parallel") == [{"earlier_mark_pending": False}]
 
 
-@versions
 @pytest.mark.parametrize(("skip_delay", "verdict"), [(True, "held"), (False, [{"fault": "signalled-early"}])])
-def test_only_no_shutdown_delay_skips_the_delays(version, skip_delay, verdict):
-    story = (
-        Story(version=version).job("web", tasks=DELAYED, group={"shutdown_delay": 3}).running("x", "web", "a")
-    )
+def test_only_no_shutdown_delay_skips_the_delays(skip_delay, verdict):
+    story = Story().job("web", tasks=DELAYED, group={"shutdown_delay": 3}).running("x", "web", "a")
     stop_by_hand(story, 1, "x", skip_delay=skip_delay).note(1.1, "x", "signal").end(2, "x")
     assert story.says("kill-timeout") == verdict
 
 
-@versions
-def test_a_task_that_is_signalled_or_restarted_by_hand_may_end_early_but_not_late(version):
+def test_a_task_that_is_signalled_or_restarted_by_hand_may_end_early_but_not_late():
     def ending(at):
-        story = Story(version=version).job("web", tasks=DELAYED).running("x", "web", "a").stop(1, "x")
-        story.act(2, "cli", "alloc signal -s SIGKILL x") if version == 1 else story.task(2, "x", prodded=True)
+        story = Story().job("web", tasks=DELAYED).running("x", "web", "a").stop(1, "x")
+        story.task(2, "x", prodded=True)
         return story.note(2.1, "x", "signal").task(at, "x", exited_at=at, killed=True).end(at, "x")
 
     assert ending(2.2).says("kill-timeout") == "held"
@@ -76,10 +64,9 @@ def test_a_client_that_was_already_stopping_a_group_owes_no_new_delay():
     assert story.note(0.6, "x", "signal").stop(1, "x").end(2, "x").says("kill-timeout") == "held"
 
 
-@versions
 @pytest.mark.parametrize("kind", ["batch", "sysbatch", "system"])
-def test_any_work_may_be_stopped_by_hand_before_its_turn(version, kind):
-    story = Story(version=version).job("other", kind).running("x", "other", "a")
+def test_any_work_may_be_stopped_by_hand_before_its_turn(kind):
+    story = Story().job("other", kind).running("x", "other", "a")
     story.job("holder", "batch").running("h", "holder", "a").drain(0, "a")
     assert broken_rules(stop_by_hand(story, 2, "x").end(3, "x").history(9)) == set()
 

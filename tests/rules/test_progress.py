@@ -75,4 +75,4 @@ def test_lost_means_down():
         .says(rule)
         == "held"
     )
-    assert draining().act(1, "purge", "a").end(2, "x", "lost").says(rule) == "held"
+    assert draining().change(1, "a", status="purged").end(2, "x", "lost").says(rule) == "held"

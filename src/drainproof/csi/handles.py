@@ -12,6 +12,7 @@ from drainproof.csi import providers
 from drainproof.csi.blame import MOUNT, RELEASE
 from drainproof.csi.third_party import AccessMode, Role
 from drainproof.errors import BadInput, Unsupported, unknown
+from drainproof.history import actions
 from drainproof.history.records import CsiNote
 from drainproof.nomad.csi_api import Counts, CsiApi, Spec, volume_spec
 from drainproof.programs.storage import Storage
@@ -181,7 +182,7 @@ class Plugin:
         self.require(mode := "multi-node-multi-writer" if shared else mode)
         name = f"{self.id}-volume-{len(self._volumes) + 1}"
         self._context.ensure_namespace(namespace)
-        self._context.act("create-volume", name)
+        self._context.act(actions.CreateVolume(name))
         spec = volume_spec(name + "[0]" * per_alloc, name, namespace, self.id, mode)
         volume = Volume(self, self._provider.create(spec))
         volume.access_mode, volume.namespace, volume.per_alloc = mode, namespace, per_alloc
@@ -211,14 +212,14 @@ class Plugin:
         A shorter time also holds for the calls that are waiting, so 0 lets them go.
         """
         self._set_fault(call, delay=to_seconds(seconds))
-        self._context.act("slow-down", call, seconds=seconds)
+        self._context.act(actions.SlowDown(call, to_seconds(seconds)))
 
     def fail(self, call: str, times: int = 1) -> None:
         """The next `times` calls of that name, to any instance, do nothing and answer INTERNAL."""
         if not isinstance(times, int) or times < 0:
             raise BadInput(f"`times` must be a whole number, 0 or more, not {times!r}")
         self._set_fault(call, failures=times)
-        self._context.act("fail", call, times=times)
+        self._context.act(actions.FailCall(call, times))
 
     def _set_fault(self, call: str, **fault: float) -> None:
         _choose("CSI call", call, CALLS)
@@ -267,7 +268,7 @@ class Volume:
 
     def register(self) -> None:
         """Registers it again, as after `cluster.cli("volume", "deregister", volume.id)`."""
-        self._plugin._context.act("register-volume", self.id)
+        self._plugin._context.act(actions.RegisterVolume(self.id))
         self._plugin._api.register_volume(self._spec)
 
     def claims(self) -> set[str]:

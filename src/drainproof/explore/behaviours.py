@@ -7,6 +7,7 @@ replacement, in order. A behaviour is three events in a row of such a story, wit
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
+from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import Action, CsiNote, Deployment, Fault
 from drainproof.history.timeline import Timeline
@@ -14,7 +15,6 @@ from drainproof.history.timeline import Timeline
 Moments = Iterator[tuple[float, str]]
 
 _IN_A_ROW = 3
-_BY_HAND = {"restart-allocation": "restarted by hand", "signal-allocation": "signalled by hand"}
 _FAULTS = ("kill", "stop", "freeze", "pause-scheduler", "gc")
 
 
@@ -107,10 +107,13 @@ def _of_job(timeline: Timeline, life: Life) -> Moments:
 
 def _of_operator(timeline: Timeline, life: Life) -> Moments:
     for action in timeline.all(Action):
-        if action.target == life.placed.id and action.name in _BY_HAND:
-            yield action.at, _BY_HAND[action.name]
-        elif action.target == life.placed.job_id and action.name == "promote-deployment":
-            yield action.at, "promoted"
+        match action.asked:
+            case actions.RestartAllocation(life.placed.id):
+                yield action.at, "restarted by hand"
+            case actions.SignalAllocation(life.placed.id):
+                yield action.at, "signalled by hand"
+            case actions.PromoteDeployment(life.placed.job_id):
+                yield action.at, "promoted"
     whose = dict.fromkeys(timeline.header.servers, "server ") | {
         timeline.node_name(life.placed.node_id): "client "
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from drainproof.explore import shell_cluster
 from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.shell_steps import Steps
-from drainproof.history.records import Action
+from drainproof.history import actions
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding
 
@@ -28,7 +28,7 @@ grep -h -A12 -e '^panic' -e 'panicked' ./*.log"""
 def write(finding: Finding, timeline: Timeline, ingredients: Ingredients, summary: str = "") -> str:
     """`summary` says in a sentence what goes wrong, if that is known."""
     steps, header = Steps(timeline, ingredients), timeline.header
-    late = {action.target for action in timeline.all(Action) if action.name == "add-node"}
+    late = {added.node for added in timeline.asked(actions.AddNode)}
     jobs = [line for name, job in steps.jobs.items() for line in shell_cluster.job_file(name, job)]
     parts = [
         f"# {_plain(summary or finding.signature)}",

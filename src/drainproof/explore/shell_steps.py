@@ -3,10 +3,11 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.shell_cluster import address_of, variable_of
+from drainproof.history import actions
 from drainproof.history.records import Action, Allocation, Fault
 from drainproof.history.timeline import Timeline
 
@@ -36,11 +37,15 @@ class Steps:
         self.lines: list[str] = []
         since = timeline.header.at
         for record in timeline.records:
-            if isinstance(record, Action | Fault) and record.name != "refused":
-                self.lines += self._lead_up(since, record.at) if self.lines else ()
-                self.lines += self._action(record) if isinstance(record, Action) else self._fault(record)
-                self._counting &= record.name not in ("purge", "gc")
-                since = record.at
+            if isinstance(record, Fault):
+                commands = self._fault(record)
+            elif isinstance(record, Action) and not isinstance(record.asked, actions.Refused):
+                commands = self._action(record.asked)
+            else:
+                continue
+            self.lines += self._lead_up(since, record.at) if self.lines else ()
+            self.lines += commands
+            since = record.at
         self.lines.append(f"sleep {timeline.end.at - since + 1:.0f}")
 
     def _lead_up(self, since: float, until: float) -> Iterator[str]:
@@ -64,57 +69,66 @@ class Steps:
         if (pause := until - latest - _COMMAND) > 0.05:
             yield f"sleep {pause:.1f}"
 
-    def _action(self, action: Action) -> Iterator[str]:
-        target, details, timeline = action.target, action.details, self._timeline
-        node, life = variable_of(target), timeline.lives.get(target)
-        owner = timeline.jobs.get(life.placed.job_id if life else target)
-        scope = (
-            f" -namespace={shlex.quote(owner[0].namespace)}"
-            if owner and owner[0].namespace != "default"
-            else ""
-        )
-        subject = self._allocation(target) if life else shlex.quote(target)
+    def _action(self, asked: actions.Asked) -> Iterator[str]:
+        match asked:
+            case actions.Run() if job := next(self._registered, None):
+                yield from self._run(job)
+            case actions.AddNode(name):
+                yield f"start {name}; await /v1/node/{variable_of(name)} '.Status == \"ready\"'"
+            case actions.Cli(arguments):
+                lives = self._timeline.lives
+                yield _nomad(*(self._allocation(w) if w in lives else shlex.quote(w) for w in arguments))
+            case actions.OnNode(name) if command := _on_node(asked, variable_of(name)):
+                yield command
+            case actions.OnJob(job_id) if command := self._on_job(asked, job_id):
+                yield command
+            case actions.OnAllocation(allocation_id) if command := self._on_allocation(asked, allocation_id):
+                yield command
+            case _:
+                yield self._lack(asked.name, asked.target, *(f"{k}={v}" for k, v in asked.details.items()))
+        # A child's id is new each time.
+        self._counting &= not isinstance(asked, actions.Purge | actions.PurgeNode | actions.Launch)
 
-        def flags(**names: str) -> str:
-            return "".join(f" {flag}" for name, flag in names.items() if name in details)
+    def _scope(self, job_id: str) -> str:
+        namespace = next((state.namespace for state in self._timeline.jobs.get(job_id, ())), "default")
+        return "" if namespace == "default" else f"-namespace={shlex.quote(namespace)}"
 
-        task = f" -task={shlex.quote(details['task'])}" if "task" in details else ""
-        deployment = f'"$(nomad job deployments{scope} -latest -t {{{{.ID}}}} {subject})"'
-        timing = f"-deadline={details['deadline']}s" if "deadline" in details else "-no-deadline"
-        commands = {
-            "drain": f"node drain -enable -yes -detach {'-force' if 'force' in details else timing}"
-            f"{flags(ignore_system='-ignore-system')} {node}",
-            "cancel-drain": f"node drain -disable -yes{flags(keep_ineligible='-keep-ineligible')} {node}",
-            "make-eligible": f"node eligibility -enable {node}",
-            "make-ineligible": f"node eligibility -disable {node}",
-            "stop": f"job stop{scope} -detach {subject}",
-            "purge": f"job stop{scope} -detach -purge {subject}"
-            if owner
-            else f"operator api -X PUT /v1/node/{node}/purge </dev/null",
-            "scale": f"job scale{scope} -detach {subject} {next(iter(owner[0].groups)) if owner else ''} "
-            f"{details.get('count')}",
-            "evaluate": f"job eval{scope} -detach {subject}",
-            "stop-allocation": f"alloc stop{scope} -detach{flags(skip_delay='-no-shutdown-delay')} {subject}",
-            "restart-allocation": f"alloc restart{scope}{task} {subject}",
-            "signal-allocation": f"alloc signal{scope}{task} -s {details.get('signal')} {subject}",
-            "promote-deployment": f"deployment promote{scope} -detach {deployment}",
-            "fail-deployment": f"deployment fail{scope} -detach {deployment}",
-        }
-        if action.name in commands:
-            yield f"nomad {commands[action.name]}"
-        elif action.name == "run" and (job := next(self._registered, None)):
-            yield from self._run(job)
-        elif action.name == "launch":
-            periodic = any(job["ID"] == target and job.get("Periodic") for job in self.jobs.values())
-            yield f"nomad job {'periodic force' if periodic else 'dispatch'}{scope} -detach {subject}"
-            self._counting = False  # the child's id is new each time
-        elif action.name == "add-node":
-            yield f"start {target}; await /v1/node/{node} '.Status == \"ready\"'"
-        elif action.name == "cli":
-            words = (self._allocation(w) if w in timeline.lives else shlex.quote(w) for w in target.split())
-            yield f"nomad {' '.join(words)}"
-        else:
-            yield self._lack(action.name, target, *(f"{key}={value}" for key, value in details.items()))
+    def _on_job(self, asked: actions.Asked, job_id: str) -> str | None:
+        scope, job = self._scope(job_id), shlex.quote(job_id)
+        deployment = f'"$({_nomad("job deployments", scope, "-latest -t {{.ID}}", job)})"'
+        match asked:
+            case actions.Stop():
+                return _nomad("job stop", scope, "-detach", job)
+            case actions.Purge():
+                return _nomad("job stop", scope, "-detach -purge", job)
+            case actions.Scale(count=count, group=group):
+                group = group or next(iter(self._timeline.jobs[job_id][0].groups))
+                return _nomad("job scale", scope, "-detach", job, shlex.quote(group), str(count))
+            case actions.Evaluate():
+                return _nomad("job eval", scope, "-detach", job)
+            case actions.Launch():
+                periodic = any(job["ID"] == job_id and job.get("Periodic") for job in self.jobs.values())
+                return _nomad("job periodic force" if periodic else "job dispatch", scope, "-detach", job)
+            case actions.PromoteDeployment():
+                return _nomad("deployment promote", scope, "-detach", deployment)
+            case actions.FailDeployment():
+                return _nomad("deployment fail", scope, "-detach", deployment)
+        return None
+
+    def _on_allocation(self, asked: actions.Asked, allocation_id: str) -> str | None:
+        if not (life := self._timeline.lives.get(allocation_id)):
+            return None
+        scope, allocation = self._scope(life.placed.job_id), self._allocation(allocation_id)
+        match asked:
+            case actions.StopAllocation(skip_delay=skip):
+                return _nomad("alloc stop", scope, "-detach", skip and "-no-shutdown-delay", allocation)
+            case actions.RestartAllocation(task=task):
+                return _nomad("alloc restart", scope, task and f"-task={shlex.quote(task)}", allocation)
+            case actions.SignalAllocation(signal=name, task=task):
+                return _nomad(
+                    "alloc signal", scope, task and f"-task={shlex.quote(task)}", "-s", name, allocation
+                )
+        return None
 
     def _run(self, job: dict[str, Any]) -> Iterator[str]:
         if (namespace := job.get("Namespace") or "default") not in self._namespaces:
@@ -142,6 +156,7 @@ class Steps:
         agent, servers = fault.agent or "", self._timeline.header.servers
         if fault.name == "gc":
             yield "nomad system gc"
+            self._counting = False
         elif fault.name in ("pause-scheduler", "resume-scheduler"):
             paused = str(fault.name == "pause-scheduler").lower()
             yield f"nomad operator scheduler set-config -pause-eval-broker={paused}"
@@ -160,3 +175,23 @@ class Steps:
     def _lack(self, *words: str) -> str:
         self.lacking.append(re.sub(r"\s", " ", " ".join(words)))
         return f"# by other means: {self.lacking[-1]}"
+
+
+def _on_node(asked: actions.Asked, node: str) -> str | None:
+    match asked:
+        case actions.Drain(deadline=deadline, force=force, ignore_system=ignore):
+            timing = "-force" if force else f"-deadline={deadline}s" if deadline else "-no-deadline"
+            return _nomad("node drain -enable -yes -detach", timing, ignore and "-ignore-system", node)
+        case actions.CancelDrain(keep_ineligible=keep):
+            return _nomad("node drain -disable -yes", keep and "-keep-ineligible", node)
+        case actions.MakeEligible():
+            return _nomad("node eligibility -enable", node)
+        case actions.MakeIneligible():
+            return _nomad("node eligibility -disable", node)
+        case actions.PurgeNode():
+            return _nomad(f"operator api -X PUT /v1/node/{node}/purge </dev/null")
+    return None
+
+
+def _nomad(*words: str | Literal[False] | None) -> str:
+    return " ".join(["nomad", *(word for word in words if word)])

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from drainproof.errors import BadInput
+from drainproof.history import migration
 from drainproof.history.records import AnyRecord, End, Header, Record
 from drainproof.support import files, userfiles, versions
 
-VERSION = 4  # earlier ones lack some fields and kinds of record, and are read as they are
+VERSION = 4
 NAME = "history.jsonl"
 MAX_BYTES = 1024**3
 MAX_LINE_BYTES = 64 * 1024**2
@@ -42,7 +44,10 @@ class History:
             raise BadInput(f"{path} holds more than one history")
         if not re.fullmatch(versions.PATTERN, header.nomad_version):
             raise BadInput(f"{path} is damaged: {header.nomad_version!r} is not a Nomad version")
-        return cls(header, sorted(records[1:-1], key=lambda record: record.at), end)
+        records = sorted(records[1:-1], key=lambda record: record.at)
+        if header.version < VERSION:
+            header, records, end = migration.upgrade(header, records, end)
+        return cls(replace(header, version=VERSION), records, end)
 
 
 class _Versioned(msgspec.Struct):
@@ -64,14 +69,16 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _read(path: Path) -> list[Record]:
     records: list[Record] = []
-    number, line = 0, ""
+    number, line, decoder = 0, "", _decoder
     try:
         for number, line in enumerate(_lines(path), 1):  # noqa: B007
             if not line.strip():
                 continue
-            if not records and (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
-                raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
-            records.append(_decoder.decode(line))
+            if not records:
+                if (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
+                    raise BadInput(f"{path} has format version {version}: read it with a newer drainproof")
+                decoder = _decoder if version == VERSION else migration.decoder
+            records.append(decoder.decode(line))
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

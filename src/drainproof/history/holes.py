@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from drainproof.history import actions
 from drainproof.history.records import Action, TaskNote
 from drainproof.history.timeline import Timeline
 
@@ -12,9 +13,9 @@ def find(timeline: Timeline) -> Iterator[str]:
     if not timeline.nodes:
         yield "it has no node"
     for action in _taken(timeline):
-        if action.name == "run" and action.target not in timeline.jobs:
+        if isinstance(action.asked, actions.Run) and action.target not in timeline.jobs:
             yield f"the job {action.target} was registered, but no event shows it"
-        elif action.name == "drain" and not _was_drained(timeline, action):
+        elif isinstance(action.asked, actions.Drain) and not _was_drained(timeline, action):
             yield f"{action.target} was drained, but no event shows that"
     for note in timeline.all(TaskNote):
         if note.allocation_id not in timeline.lives and note.at < timeline.end.at - _IN_FLIGHT:
@@ -25,13 +26,10 @@ def find(timeline: Timeline) -> Iterator[str]:
 
 
 def _taken(timeline: Timeline) -> Iterator[Action]:
-    """The actions that Nomad did not refuse. Version 1 notes no refusal, so it needs work to go by."""
-    actions = timeline.all(Action)
-    if timeline.header.version == 1 and not any(action.name == "run" for action in actions):
-        return
-    refused = {action.target for action in actions[-1:] if "Nomad answered" in timeline.end.message}
-    for action in reversed(actions):
-        if action.name == "refused":
+    """The actions that Nomad did not refuse."""
+    refused = set()
+    for action in reversed(timeline.all(Action)):
+        if isinstance(action.asked, actions.Refused):
             refused.add(action.target)
         elif action.target in refused:
             refused.remove(action.target)

@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from drainproof.history.actions import AnyAsked
+
 JobKey = tuple[str, str]  # a namespace, and an id that is unique only within it
 
 
@@ -195,9 +197,19 @@ class Checks(Record, frozen=True, kw_only=True, tag="checks"):
 class Action(Record, frozen=True, kw_only=True, tag="action"):
     """Something the scenario asked of Nomad."""
 
-    name: str
-    target: str
-    details: dict[str, str] = {}
+    asked: AnyAsked
+
+    @property
+    def name(self) -> str:
+        return self.asked.name
+
+    @property
+    def target(self) -> str:
+        return self.asked.target
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {name: str(value) for name, value in self.asked.details.items()}
 
 
 FaultName = Literal[
@@ -318,6 +330,7 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     max_kill_timeout: float = 30.0
     foreign_work: bool = False  # the nodes also run allocations that the history leaves out
     exercises: tuple[str, ...] = ()  # the rules without which the scenario shows nothing
+    hides_stops_by_hand: bool = False  # a mark that was made by hand may look like the drainer's
 
     @property
     def watched(self) -> bool:
@@ -333,6 +346,9 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
     message: str = ""
     location: str = ""
     waiting_since: float | None = None  # of the wait that ran out of time
+    awaited_drain: str = ""  # the name of the node for whose drain it gave up waiting,
+    nothing_left: bool = False  # and whether every allocation that the drain waits for had ended
+    own_fault: bool = False  # its code raised something that says nothing of Nomad
 
 
 AnyRecord = (

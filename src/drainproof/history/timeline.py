@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
-from drainproof.history import commands, delays, drains, outages
+from drainproof.history import actions, delays, drains, outages
 from drainproof.history.drains import DrainSpan
 from drainproof.history.file import History
 from drainproof.history.lives import Life
@@ -26,6 +26,7 @@ from drainproof.history.records import (
 from drainproof.history.spans import Spans
 
 R = TypeVar("R", bound=Record)
+A = TypeVar("A", bound=actions.Asked)
 
 
 class Timeline:
@@ -54,9 +55,11 @@ class Timeline:
             self._lives_of[life.placed.job_key].append(life)
             by_node[life.placed.node_id].append(life)
         self._lives_on = {node: Spans(lives, Life.span) for node, lives in by_node.items()}
-        if self.header.version == 1:
-            commands.apply(self.all(Action), self.lives.values())
-        commands.note_prods(self.all(Action), self.lives)
+        # A client's report of a signal or a restart is lost if the servers delete the allocation first.
+        for prod in (*self.asked(actions.SignalAllocation), *self.asked(actions.RestartAllocation)):
+            if prodded := self.lives.get(prod.allocation_id):
+                prodded.ever_prodded_by_hand = True
+                prodded.prodded |= prodded.last.status == "removed"
 
         self.drains = drains.find(self.all(NodeState))
         self.outages = outages.find(self.all(Fault), self.header)
@@ -97,6 +100,10 @@ class Timeline:
 
     def between(self, kind: type[R], start: float, end: float) -> list[R]:
         return within(self.all(kind), start, end)
+
+    def asked(self, kind: type[A], start: float = 0.0, end: float = float("inf")) -> list[A]:
+        """What the scenario asked for in that time, of one kind."""
+        return [action.asked for action in self.between(Action, start, end) if isinstance(action.asked, kind)]
 
     def node_name(self, node_id: str) -> str:
         return self.nodes[node_id][0].name if node_id in self.nodes else node_id[:8]

@@ -6,8 +6,6 @@ from drainproof.judging.causes import Case
 from drainproof.judging.examination import STARVED
 from drainproof.judging.findings import Finding
 
-OWN_CODE_FAILED = "the scenario's own code failed"
-
 _HELD_UP = 2.0
 
 
@@ -32,27 +30,21 @@ def doubt(timeline: Timeline, *, foregone: bool) -> str | None:
     held_up = (delay.arrived_at - delay.happened_at for delay in timeline.delays if delay.arrived_at > since)
     if (seconds := max(held_up, default=0)) >= _HELD_UP and not timeline.outages:
         return f"the event stream was held up for {seconds:.1f} s, and {end.message}"
-    if timeline.header.foreign_work and "nothing left to wait for" in end.message:
+    if timeline.header.foreign_work and end.nothing_left:
         return f"the node also runs work that the history leaves out, and {end.message}"
     return None
 
 
 def follows_from_a_crash(end: End) -> bool:
     """Waits and requests fail once an agent is gone. That explains no assertion, and no slip in the code."""
-    return end.how == "timeout" or (end.how == "inconclusive" and not end.message.startswith(OWN_CODE_FAILED))
+    return end.how == "timeout" or (end.how == "inconclusive" and not end.own_fault)
 
 
 def was_waiting_for(end: End, case: Case) -> bool:
     """Whether the scenario timed out waiting for the very drain that a rule found stuck."""
-    drain, stuck = (
-        case.drain,
-        case.finding.name in ("drain-finishes", "drain-advances")
-        or case.finding.traits.get("fault") == "late",
-    )
-    if not (
-        end.how == "timeout" and drain and stuck and drain.ended_at > (end.waiting_since or drain.start.at)
-    ):
+    drain, finding = case.drain, case.finding
+    stuck = finding.name in ("drain-finishes", "drain-advances") or finding.traits.get("fault") == "late"
+    if not (end.how == "timeout" and drain and stuck):
         return False
-    wanted = end.message.partition("\n")[0]
-    names = drain.start.name, f"{drain.start.name}-{drain.node_id[:8]}"
-    return any(f"for the drain of {name} to complete" in wanted for name in names)
+    its_own = drain.node_id in case.timeline.ids_of(end.awaited_drain)
+    return its_own and drain.ended_at > (end.waiting_since or drain.start.at)

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 from xml.etree.ElementTree import SubElement
 
-from drainproof.history import records
+from drainproof.history import actions, records
 from drainproof.history.calls import Calls, by_caller
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
@@ -27,7 +27,10 @@ _MAX_MARK_ROWS = 5
 _CROWD = 24  # with more allocations than this, rows are thin
 _NAME_LETTERS = 28
 _CLUSTER = "cluster"
-_NOT_MARKED = ("run", "evaluate", "drain", "cancel-drain", "make-eligible", "make-ineligible")
+_NOT_MARKED = (
+    actions.Run | actions.Evaluate
+    | actions.Drain | actions.CancelDrain | actions.MakeEligible | actions.MakeIneligible
+)  # fmt: skip
 
 
 class Proof(NamedTuple):
@@ -232,7 +235,7 @@ class _Picture:
                     if changed and record.at >= self._canvas.start:
                         lanes[record.name].append(_Mark(record, "dot", record.status))
                     statuses[record.id] = record.status
-                case records.Action() if record.name not in _NOT_MARKED:
+                case records.Action() if not isinstance(record.asked, _NOT_MARKED):
                     lanes[_CLUSTER].append(_Mark(record, "dot", f"{record.name} {record.target}"))
                 case records.Measurement() | records.Gap() | records.Stall():
                     lanes[_CLUSTER].append(_Mark(record, "dot", words.describe(record, self._timeline)))

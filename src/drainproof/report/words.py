@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from drainproof.history import records
 from drainproof.history.calls import Calls
 from drainproof.history.timeline import Timeline
-from drainproof.judging.ending import OWN_CODE_FAILED
 from drainproof.judging.findings import STALE, Finding, Judgement
 
 _EPOCH = re.compile(r"(?<![\w.])\d{10}\.\d+(?![\w.])")
+_TRACEBACK = "Traceback (most recent call last):"
 _DAY = 86400
 _MAX_LINES = 4
 
@@ -63,7 +63,7 @@ def first_lines(text: str) -> str:
         lines.append(line.removeprefix("* "))
         if not line.endswith(":") or len(lines) == _MAX_LINES:
             break
-    if text.startswith(OWN_CODE_FAILED):  # a traceback has its cause at the end
+    if lines[1:2] == [_TRACEBACK]:  # it has its cause at the end
         lines[1:] = [text.splitlines()[-1].strip()]
     return " ".join(lines)
 

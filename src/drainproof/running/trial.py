@@ -6,6 +6,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from drainproof.backends.settings import Settings
 from drainproof.errors import (
     BadInput,
@@ -19,7 +21,6 @@ from drainproof.errors import (
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import End, Event, Header, JobState, NodeState
-from drainproof.judging.ending import OWN_CODE_FAILED
 from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
 from drainproof.nomad.recorder import Recorder
@@ -151,27 +152,33 @@ class Trial:
 
     def _end(self, error: BaseException | None, location: str) -> End:
         now, message = time.time(), redaction.scrub(str(error))
-        timed_out = partial(End, at=now, how="timeout", message=message, location=location)
+        failed = partial(End, at=now, message=message, location=location)
+
+        def timed_out(name: str, wait: WaitTimeout) -> End:
+            drain = {"awaited_drain": wait.awaited_drain, "nothing_left": wait.nothing_left}
+            return replace(failed(how="timeout", name=name, waiting_since=wait.since), **drain)
+
         match error:
             case None:
                 return End(at=now, how="finished")
             case Unsupported():
                 return End(at=now, how="skipped", message=message)
-            case BrokenPromise(__cause__=WaitTimeout(since=since)):
-                return timed_out(name=error.name, waiting_since=since)
+            case BrokenPromise(__cause__=WaitTimeout() as wait):
+                return timed_out(error.name, wait)
             case BrokenPromise():
-                return End(at=now, how="assertion", name=error.name, message=message, location=location)
+                return failed(how="assertion", name=error.name)
             case WaitTimeout() if self._context and self._context.disturbed:
-                return timed_out(name=error.name or "wait", waiting_since=error.since)
+                return timed_out(error.name or "wait", error)
             case WaitTimeout():
                 message = f"the set-up failed before any drain: {message}"
             case AssertionError():
-                return End(at=now, how="assertion", message=message, location=location)
+                return failed(how="assertion")
             case KeyboardInterrupt():
                 message = "the run was interrupted"
             case DrainproofError():
                 pass
             case _:
                 trace = "".join(traceback.format_exception(error, limit=-3))
-                message = redaction.scrub(f"{OWN_CODE_FAILED}:\n{trace}").strip()
-        return End(at=now, how="inconclusive", message=message, location=location)
+                message = redaction.scrub(f"the scenario's own code failed:\n{trace}").strip()
+                return failed(how="inconclusive", message=message, own_fault=True)
+        return failed(how="inconclusive", message=message)

@@ -9,6 +9,7 @@ from typing import Any
 from drainproof.backends.base import Capability
 from drainproof.backends.profile import Config
 from drainproof.errors import BadInput
+from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
 from drainproof.nomad.build import Build
@@ -125,10 +126,9 @@ class Cluster:
         """
         if on:
             self._backend.require(Capability.OWN_CLUSTER)
-        line = " ".join(arguments)
-        for token in re.findall(r"(?<!\S)--?token[= ](\S+)", line):
+        for token in re.findall(r"(?<!\S)--?token[= ](\S+)", " ".join(arguments)):
             redaction.protect(token)
-        self._context.act("cli", line)
+        self._context.act(actions.Cli(arguments))
         return self._context.spawn(arguments, agent=on.name if on else None)
 
     def measure(self, name: str, value: float, unit: str = "s") -> None:
@@ -143,7 +143,7 @@ class Cluster:
         Example: `cluster.add_node({"client": {"node_pool": "blue"}})`
         """
         name = self._backend.add_client(config or {}, node_id)
-        self._context.act("add-node", name)
+        self._context.act(actions.AddNode(name))
         Agent(self._context, name).wait_ready()
         self._context.catch_up_with(self._backend.nodes[name])
         self._nodes.append(Node(self._context, name, self._backend.nodes[name]))

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
+import msgspec
+
 from drainproof.backends.base import Backend, Capability
 from drainproof.backends.consul import Consul
 from drainproof.backends.settings import Settings
 from drainproof.errors import BadInput, DrainproofError, Inconclusive, NomadError, unknown
-from drainproof.history import journal
+from drainproof.history import actions, journal
 from drainproof.history.file import History
 from drainproof.history.records import (
     Action,
@@ -61,13 +63,16 @@ class Context:
         self._catalogue = CatalogueFollower(consul.endpoint(), self.recorder)
         self.cleanup.callback(self._catalogue.stop)
 
-    def act(self, name: str, target: str, **details: object) -> None:
-        texts = {key: str(value) for key, value in details.items() if value not in (None, False, "", {})}
-        self.recorder.add(Action(at=time.time(), name=name, target=target, details=texts))
+    def act(self, asked: actions.AnyAsked) -> None:
+        try:  # a value of the wrong type would leave a history that cannot be opened
+            asked = msgspec.convert(msgspec.to_builtins(asked, enc_hook=str), type(asked), strict=False)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"cannot {asked.name} {asked.target}: {error}") from None
+        self.recorder.add(Action(at=time.time(), asked=asked))
 
     def refused(self) -> None:
         """The latest action has failed, so no event is owed for it."""
-        self.act("refused", self.recorder.all(Action)[-1].target)
+        self.act(actions.Refused(self.recorder.all(Action)[-1].target))
 
     def fault(self, name: FaultName, agent: str | None = None, detail: str = "") -> None:
         self.disturbed = True

@@ -1,7 +1,7 @@
 import time
 
 from drainproof.errors import BrokenPromise, Inconclusive, WaitTimeout
-from drainproof.history import drains
+from drainproof.history import actions, drains
 from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.model import drainer
@@ -68,7 +68,7 @@ class Drain:
 
         Example: `drain.cancel(keep_ineligible=True, via="cli")`
         """
-        self._context.act("cancel-drain", self._node_name, keep_ineligible=keep_ineligible, via=via)
+        self._context.act(actions.CancelDrain(self._node_name, bool(keep_ineligible), str(via)))
         self._context.change_node(
             self._node_id,
             via,
@@ -111,6 +111,8 @@ class Drain:
             if error.since and (strangers := self._strangers()):
                 held = f"the drain of {self._node_name} is held by work that is not ours: {strangers}"
                 raise Inconclusive(held) from error
+            error.awaited_drain = self._node_name
+            error.nothing_left = not self._span.cancelled and all(a.ended for a in self._awaited())
             raise
         return self
 

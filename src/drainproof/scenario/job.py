@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from drainproof.backends.base import Capability
 from drainproof.callers.request import Request, Target
 from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout, unknown
+from drainproof.history import actions
 from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.scenario import placement, traffic
@@ -128,14 +129,14 @@ class Job:
 
     def scale(self, count: int, group: str | None = None) -> None:
         """Sets the `count` of a `group`, by default the first, and returns without waiting for the result."""
-        self._context.act("scale", self.id, count=str(count))
+        self._context.act(actions.Scale(self.id, count, group or ""))
         group = group or next(iter(self._state.groups))
         self._context.api.scale(self.id, self.namespace, group, count)
         self._await_recorded(lambda job: job.groups[group].count == count)
 
     def stop(self, *, purge: bool = False) -> None:
         """Stops the job, and with `purge` has Nomad forget it. `wait_ended` waits for its tasks."""
-        self._context.act("purge" if purge else "stop", self.id)
+        self._context.act(actions.Purge(self.id) if purge else actions.Stop(self.id))
         self._context.save_journals()
         asked_at = time.time()
         self._context.api.deregister(self.id, self.namespace, purge=purge)
@@ -153,7 +154,7 @@ class Job:
 
         Example: `job.stop_allocation(job.running(on=source)[0])`
         """
-        self._act_on("stop-allocation", allocation, skip_delay=skip_delay)
+        self._context.act(actions.StopAllocation(self._id_of(allocation), bool(skip_delay)))
         self._context.api.stop_allocation(allocation, skip_delay=skip_delay)
         self._context.catch_up()
 
@@ -162,7 +163,7 @@ class Job:
 
         Example: `job.restart_allocation(allocation, "app")`
         """
-        self._act_on("restart-allocation", allocation, task=task)
+        self._context.act(actions.RestartAllocation(self._id_of(allocation), task))
         self._context.api.restart_allocation(allocation, task)
 
     def signal_allocation(
@@ -175,27 +176,27 @@ class Job:
         name = getattr(signal, "name", str(signal)).upper()
         if name not in Signals.__members__:
             raise BadInput(unknown("signal", name, Signals.__members__))
-        self._act_on("signal-allocation", allocation, signal=name, task=task)
+        self._context.act(actions.SignalAllocation(self._id_of(allocation), name, task))
         self._context.api.signal_allocation(allocation, name, task)
 
     def promote(self) -> None:
         """Promotes the canaries of its running deployment. Nomad refuses unless they are healthy."""
-        self._decide_deployment("promote")
+        self._decide_deployment("promote", actions.PromoteDeployment(self.id))
 
     def fail_deployment(self) -> None:
         """Fails its running deployment, as `nomad deployment fail` does."""
-        self._decide_deployment("fail")
+        self._decide_deployment("fail", actions.FailDeployment(self.id))
 
-    def _act_on(self, action: str, allocation: Allocation, **details: object) -> None:
+    def _id_of(self, allocation: Allocation) -> str:
         if not (isinstance(allocation, Allocation) and allocation.job_key == self._key):
             raise BadInput(f"{allocation!r} is not an allocation of {self.id}")
-        self._context.act(action, allocation.id, **details)
+        return allocation.id
 
-    def _decide_deployment(self, verb: str) -> None:
+    def _decide_deployment(self, verb: str, asked: actions.AnyAsked) -> None:
         deployment = self._deployment
         if not deployment or deployment.status not in ("running", "paused"):
             raise BadInput(f"{self.id} has no running deployment to {verb}")
-        self._context.act(f"{verb}-deployment", self.id)
+        self._context.act(asked)
         self._context.api.decide_deployment(deployment, verb)
         self._context.catch_up()
 
@@ -225,7 +226,7 @@ class Job:
         """
         if not self._spec.is_template:
             raise BadInput(f"{self.id} is neither periodic nor parameterized")
-        self._context.act("launch", self.id)
+        self._context.act(actions.Launch(self.id))
         chosen = placement.listed(on)
         with placement.only_eligible(chosen, self._nodes):
             child = Job(
@@ -312,7 +313,7 @@ class Job:
         Only while setting up: later, an evaluation of ours could hide one that Nomad forgot.
         """
         if not self._context.disturbed:
-            self._context.act("evaluate", self.id)
+            self._context.act(actions.Evaluate(self.id))
             self._context.api.evaluate(self.id, self.namespace)
 
     def _wanted(self, on: Nodes | None) -> int:
@@ -330,11 +331,11 @@ class Job:
             raise BadInput(f"{self.id} runs nothing itself: give `on` to `launch` instead")
         pinned = self._spec.type in ("system", "sysbatch")
         with placement.only_eligible([] if pinned else chosen, self._nodes):
-            self._context.act("run", self.id, on=", ".join(node.name for node in chosen))
+            self._context.act(actions.Run(self.id, tuple(node.name for node in chosen)))
             try:
                 index = self._context.api.register(self._spec)
             except NomadError as error:
-                self._context.act("refused", self.id)
+                self._context.act(actions.Refused(self.id))
                 if error.unreachable or "No cluster leader" in str(error):
                     raise
                 raise BadInput(f"Nomad refused the job {self.id}: {error}") from None

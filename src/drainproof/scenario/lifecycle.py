@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from drainproof.errors import BadInput, NomadError, WaitTimeout
+from drainproof.history import actions
 from drainproof.history.records import Allocation
 from drainproof.judging import known_issues
 from drainproof.live import why
@@ -62,10 +63,12 @@ class _Link:
             PACE.get().pause(_POLL)
         return found
 
-    def change(self, node: "ManagedNode", action: str, call: Callable[[Api], None], words: list[str]) -> None:
+    def change(
+        self, node: "ManagedNode", asked: actions.AnyAsked, call: Callable[[Api], None], words: list[str]
+    ) -> None:
         if self.context:
-            self.context.act(action, node.name)
-            self.context.disturbed |= action == "drain"
+            self.context.act(asked)
+            self.context.disturbed |= isinstance(asked, actions.Drain)
             self.context.change_node(node.id, "api", self._token, call, words)
         else:
             call(self.api)
@@ -96,7 +99,7 @@ class ManagedNode:
         self._link.renew()
         self._link.change(
             self,
-            "make-eligible" if eligible else "make-ineligible",
+            (actions.MakeEligible if eligible else actions.MakeIneligible)(self.name),
             lambda api: api.set_eligible(self.id, eligible),
             cli.eligibility_arguments(self.id, eligible),
         )
@@ -107,7 +110,8 @@ class ManagedNode:
 
     def _drain(self, request: DrainRequest) -> None:
         arguments = cli.drain_arguments(self.id, request)
-        self._link.change(self, "drain", lambda api: api.drain(self.id, request), arguments)
+        asked = actions.Drain(self.name, request.deadline, request.force, bool(request.ignore_system))
+        self._link.change(self, asked, lambda api: api.drain(self.id, request), arguments)
 
 
 @contextmanager

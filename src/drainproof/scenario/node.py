@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
 from drainproof.errors import BadInput, unknown
+from drainproof.history import actions
 from drainproof.history.records import Allocation, LastDrain, NodeState
 from drainproof.nomad import cli
 from drainproof.nomad.drain_request import DrainRequest
@@ -93,9 +94,7 @@ class Node:
             raise BadInput("a deadline must be above zero: use force=True for now, or None for no deadline")
         request = DrainRequest(deadline=limit, force=force, ignore_system=ignore_system, meta=meta or {})
         drain = self.next_drain()
-        self._context.act(
-            "drain", self.name, deadline=limit, force=force, ignore_system=ignore_system, via=via
-        )
+        self._context.act(actions.Drain(self.name, limit, bool(force), bool(ignore_system), str(via)))
         arguments = cli.drain_arguments(self.id, request)
         self._context.change_node(self.id, via, token, lambda api: api.drain(self.id, request), arguments)
         # Nomad 1.5.0 can drop a drain, and answer that all is well.
@@ -119,7 +118,7 @@ class Node:
         """
         if not isinstance(eligible, bool):
             raise BadInput(f"set_eligible takes True or False, not {eligible!r}")
-        self._context.act("make-eligible" if eligible else "make-ineligible", self.name, via=via)
+        self._context.act((actions.MakeEligible if eligible else actions.MakeIneligible)(self.name, str(via)))
         arguments = cli.eligibility_arguments(self.id, eligible)
         self._context.change_node(
             self.id, via, token, lambda api: api.set_eligible(self.id, eligible), arguments
@@ -128,7 +127,7 @@ class Node:
     def purge(self) -> None:
         """Makes the servers forget the node. An agent that still runs will register again."""
         self._context.backend.require(Capability.OWN_CLUSTER)
-        self._context.act("purge", self.name)
+        self._context.act(actions.PurgeNode(self.name))
         asked_at = time.time()
         self._context.api.purge_node(self.id)
         state = self._state  # Nomad sends no event for that

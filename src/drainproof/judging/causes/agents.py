@@ -2,7 +2,8 @@
 
 from itertools import pairwise
 
-from drainproof.history.records import Action, AgentNote, Disk, Fault
+from drainproof.history import actions
+from drainproof.history.records import AgentNote, Disk, Fault
 from drainproof.judging.causes.base import Case, cause
 
 _SHUTTING_DOWN = "shutting down"  # the message of a client's own drain
@@ -17,8 +18,12 @@ def _around_the_panic(case: Case) -> tuple[float, float]:
 
 @cause
 def job_just_purged(case: Case) -> bool:
-    actions = case.timeline.between(Action, *_around_the_panic(case))
-    return any(action.name == "purge" or "-purge" in action.target for action in actions)
+    lately = case.timeline.asked(actions.Asked, *_around_the_panic(case))
+    return any(isinstance(a, actions.Purge) or _has_argument(a, "-purge") for a in lately)
+
+
+def _has_argument(asked: actions.Asked, word: str) -> bool:
+    return isinstance(asked, actions.Cli) and any(word in argument for argument in asked.arguments)
 
 
 @cause
@@ -185,11 +190,12 @@ def registered_after_the_end(case: Case) -> bool:
     """A restart was asked for, and a service was registered, after the allocation had ended."""
     timeline = case.timeline
     return any(
-        any("restart" in f"{a.name} {a.target}" for a in timeline.between(Action, life.ended.at, service.at))
+        isinstance(asked, actions.RestartAllocation) or _has_argument(asked, "restart")
         for life in case.suspects
         if life.ended
         for *_, service in life.services.values()
         if service.registered
+        for asked in timeline.asked(actions.Asked, life.ended.at, service.at)
     )
 
 

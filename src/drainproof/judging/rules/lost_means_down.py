@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from drainproof.history.records import Action
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
@@ -11,13 +10,12 @@ from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violatio
 def lost_means_down(timeline: Timeline) -> Iterator[Observation]:
     """The other rules excuse much for a lost allocation, so that has to be true.
 
-    Its node may be back by the time the scheduler acts. Version 1 shows a purge only as an action.
+    Its node may be back by the time the scheduler acts.
     """
-    purged = {action.target for action in timeline.all(Action) if action.name == "purge"}
     for life in timeline.lives.values():
         if life.lost and not life.lost.found:
             states = timeline.node_during(life.placed.node_id, life.placed.at, life.lost.at)
-            if any(state.status != "ready" or state.name in purged for state in states):
+            if any(state.status != "ready" for state in states):
                 yield HELD
             elif states:
                 message = f"{timeline.label(life.lost.id)} was given up while {states[-1].name} was ready"

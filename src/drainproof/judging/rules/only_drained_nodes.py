@@ -14,9 +14,9 @@ from drainproof.model.timers import BATCH
 def only_drained_nodes(timeline: Timeline) -> Iterator[Observation]:
     """Except by a decision that it had made, and had yet to commit, when the drain ended.
 
-    Not exercised by a history of version 1, which cannot always tell its marks from those made by hand.
+    Not exercised by a history that cannot always tell its marks from those made by hand.
     """
-    for life in timeline.lives.values() if timeline.header.version > 1 else ():
+    for life in () if timeline.header.hides_stops_by_hand else timeline.lives.values():
         if mark := life.drained:
             since = mark.at - window(timeline) - 2 * BATCH
             if timeline.drains_between(mark.node_id, since, mark.at):

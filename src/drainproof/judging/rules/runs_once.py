@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from drainproof.history import replacements
+from drainproof.history import actions, replacements
 from drainproof.history.lives import Life
-from drainproof.history.records import Action, Fault
+from drainproof.history.records import Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
 
@@ -54,7 +54,7 @@ def _fate(life: Life) -> str | None:
 def _was_asked_for(timeline: Timeline, old: Life, new: Life) -> bool:
     first, *later = old.jobs_until(new.placed.at)
     # Old releases collect a job without an event, and the next one of its name has version 0 again.
-    actions = timeline.between(Action, old.last.at, new.placed.at)
-    registered = any((action.name, action.target) == ("run", old.placed.job_id) for action in actions)
+    runs = timeline.asked(actions.Run, old.last.at, new.placed.at)
+    registered = any(run.job_id == old.placed.job_id for run in runs)
     collected = any(fault.name == "gc" for fault in timeline.between(Fault, old.placed.at, new.placed.at))
     return (collected and registered) or any(job.stopped or job.version != first.version for job in later)

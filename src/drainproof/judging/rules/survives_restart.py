@@ -1,16 +1,17 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.outages import Outage
-from drainproof.history.records import Action, Fault, NodeState, Record
+from drainproof.history.records import Fault, NodeState, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.model import stopping
 
 # Task events for a failure of the client's own, as against the task's.
 _NOT_RESTORED = ("Setup Failure", "Failed Restoring Task")
-_ASKS = ("make-eligible", "cancel-drain", "cli")
+_ASKS = (actions.MakeEligible, actions.CancelDrain, actions.Cli)
 
 
 @rule(
@@ -40,7 +41,7 @@ def _judge_node(
 ) -> Iterator[Observation]:
     for before, after in pairwise(states):
         # A client that drains itself changes its node too, perhaps between a request and its effect.
-        if any(a.name in _ASKS for a in timeline.between(Action, min(before.at, outage.start), after.at)):
+        if any(timeline.asked(kind, min(before.at, outage.start), after.at) for kind in _ASKS):
             continue
         if "purged" in (before.status, after.status):
             continue
