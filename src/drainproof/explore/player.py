@@ -15,12 +15,13 @@ from drainproof.history import replacements
 from drainproof.history.outages import SERVER_RECOVERY
 from drainproof.history.timeline import Timeline
 from drainproof.model import drainer
+from drainproof.model.timers import BATCH, SOON
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.node import Node
 
 # Longer than any rule allows for what Nomad does at once, so that lateness has shown by the end.
-_PATIENCE = 6.5
-_AT_REST = 1.3  # a decision that the drainer has made shows by then
+_PATIENCE = SOON + drainer.queue(1) + 0.5
+_AT_REST = BATCH + 0.3  # a decision that the drainer has made shows by then
 _LONGEST_SETTLING = 60.0
 _TICK = 0.02
 

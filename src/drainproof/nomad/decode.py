@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+import msgspec
+
 from drainproof.history.records import (
     Allocation,
     Deployment,
@@ -16,6 +18,7 @@ from drainproof.history.records import (
     TaskSpec,
     TaskState,
 )
+from drainproof.nomad import shapes
 
 Json = dict[str, Any]
 
@@ -160,6 +163,10 @@ def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
         plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
         groups={group["Name"]: _group(group) for group in groups},
     )
+
+
+def shaped_job(shape: shapes.Job) -> JobState:
+    return job(msgspec.to_builtins(shape), 0, 0)
 
 
 def _group(group: Json) -> GroupSpec:

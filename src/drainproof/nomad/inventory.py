@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from drainproof.history.records import Allocation
-from drainproof.model import drainer
+from drainproof.history.records import Allocation, JobState
 from drainproof.nomad import decode
 from drainproof.nomad.transport import Transport
 
@@ -32,7 +31,7 @@ class Work:
     """An allocation that has not ended."""
 
     allocation: Allocation
-    system: bool  # a drain may be told to ignore it
+    job: JobState | None
 
 
 class Inventory:
@@ -52,7 +51,7 @@ class Inventory:
     def work_on(self, node_id: str) -> list[Work]:
         """Nomad leaves out, in silence, the namespaces that the token cannot read."""
         found = [
-            Work(decode.allocation(data, time.time(), data["ModifyIndex"]), _goes_last(data))
+            Work(decode.allocation(data, time.time(), data["ModifyIndex"]), _job_of(data))
             for data in self._http.get("node", node_id, "allocations") or ()
         ]
         return [work for work in found if not work.allocation.ended]
@@ -116,5 +115,5 @@ def _facts(data: decode.Json) -> NodeFacts:
     )
 
 
-def _goes_last(allocation: decode.Json) -> bool:
-    return bool(allocation.get("Job")) and drainer.goes_last(decode.job(allocation["Job"], 0, 0))
+def _job_of(allocation: decode.Json) -> JobState | None:
+    return decode.job(allocation["Job"], 0, 0) if allocation.get("Job") else None

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from drainproof.history.records import Allocation, Checks, JobKey
-from drainproof.nomad import shapes
+from drainproof.model import drainer
+from drainproof.nomad import decode, shapes
 from drainproof.nomad.rpc import Report
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
@@ -19,6 +20,7 @@ class Clients:
     ) -> None:
         self.at_once = True  # until the drains begin
         self.jobs: dict[JobKey, shapes.Job] = {job.key: job for job in jobs}
+        self.specs = {key: decode.shaped_job(job) for key, job in self.jobs.items()}
         self.on_node: dict[str, list[StandIn]] = defaultdict(list)
         self.in_group: dict[GroupKey, list[StandIn]] = defaultdict(list)
         self._timings = timings
@@ -41,7 +43,7 @@ class Clients:
         timing = self._timings[job.key, group.Name]
         copy_of = self._live.get((job.key, state.name, state.node_id)) if state.found else None
         ailing = bool(copy_of and timing.ails(copy_of))
-        stand_in = self._by_id[state.id] = StandIn(state, job, group, timing, ailing=ailing)
+        stand_in = self._by_id[state.id] = StandIn(state, self.specs[job.key], group, timing, ailing=ailing)
         self.on_node[state.node_id].append(stand_in)
         self.in_group[state.job_key, state.group].append(stand_in)
         if state.status == "running":
@@ -84,8 +86,6 @@ class Clients:
         return (stand_in for stand_in in self.on_node[node_id] if not stand_in.state.ended)
 
     def may_move(self, stand_in: StandIn) -> bool:
-        """Whether its group has an allocation to spare, by what the drainer is documented to count."""
-        group, state = stand_in.group, stand_in.state
-        peers = (peer.state for peer in self.in_group[state.job_key, state.group])
-        serving = sum(peer.live and not peer.marked and peer.healthy is not None for peer in peers)
-        return bool(group.Migrate and serving > group.Count - group.Migrate.MaxParallel)
+        job, state = stand_in.job, stand_in.state
+        serving = sum(drainer.in_service(peer.state) for peer in self.in_group[state.job_key, state.group])
+        return drainer.paces(job) and drainer.may_move(job.groups[state.group], serving)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
+from drainproof.model import drainer
 from drainproof.nomad import shapes
 from drainproof.nomad.decode import seconds
 from drainproof.rehearse import state
@@ -163,7 +164,7 @@ def _lapses(cost: Cost) -> list[tuple[str, str]]:
 
 def _why_held(cost: Cost, life: Life, drain: DrainSpan) -> str:
     group, migrate, due = cost.group, cost.group.Migrate, drain.spec.deadline_at or math.inf
-    if cost.job.Type != "service":
+    if drainer.lets_finish(life.job):
         return "batch work may run for as long as it likes. Give the drain a deadline."
     if not (migrate and migrate.MaxParallel):
         return "with migrate's max_parallel = 0, nothing moves. Set it to 1."

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import msgspec
 from msgspec.structs import replace
 
 from drainproof.errors import Inconclusive
@@ -26,7 +25,7 @@ from drainproof.history.records import (
     Record,
     Stall,
 )
-from drainproof.nomad import decode
+from drainproof.model import drainer, wakeups
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.nomad.follower import Follower
 from drainproof.nomad.recorder import note_stalls
@@ -38,7 +37,6 @@ from drainproof.rehearse.twin import ROOM, Twin
 _TICK = 0.02
 _UNBLOCKING = 0.25  # work that waited for room is woken out of our sight
 _IN_FLIGHT = 0.5
-_PATIENCE = 7.0  # the drainer commits after 1 s, and merges deadlines within 5 s
 _HUNG = 120.0
 _AT_ONCE = 32
 
@@ -142,7 +140,7 @@ class Stage:
         self._heard_at = time.time()
         for event in events:
             self._index = max(self._index, event.index)
-            self._calm &= isinstance(event, Allocation) and _only_runs(event)
+            self._calm &= not wakeups.may_wake_scheduler(event)
             if getattr(event, "job_key", None) == ROOM:
                 continue
             if isinstance(event, NodeState):
@@ -152,9 +150,9 @@ class Stage:
             elif isinstance(event, Allocation):
                 self._changed[event.job_key] = self._changed[event.node_id] = event.index
                 self.clients.hear(event, event.at)
-            elif isinstance(event, JobState) and (job := self.clients.jobs.get(event.job_key)):
+            elif isinstance(event, JobState) and (job := self.clients.specs.get(event.job_key)):
                 # The twin's copy has no services.
-                event = replace(event, groups=decode.job(msgspec.to_builtins(job), 0, 0).groups)
+                event = replace(event, groups=job.groups)
             elif isinstance(event, Deployment):
                 self.deployments[event.id] = event
             self.records.append(event)
@@ -190,7 +188,7 @@ class Stage:
 
     def _is_idle(self) -> bool:
         if debts := set(self._debts()) - self._forgiven:
-            if not self._listen(_TICK) and time.time() > self._heard_at + _PATIENCE:
+            if not self._listen(_TICK) and time.time() > self._heard_at + drainer.overdue_after(force=False):
                 self._forgiven |= debts
             return False
         if self._index < self._reported_index:
@@ -213,15 +211,11 @@ class Stage:
         """What Nomad is about to do. One that was forgiven is owed again when something about it changes."""
         for node_id in self._terms:
             staying = list(self.clients.staying_on(node_id))
-            awaited = [stand_in for stand_in in staying if not stand_in.goes_last]
+            awaited = any(drainer.waits_for(stand_in.job, stand_in.state) for stand_in in staying)
             if self.nodes[node_id].drain and (node_id in self._forced or not awaited):
                 yield "completion", node_id, self._changed[node_id]
             for stand_in in staying:
                 state = stand_in.state
-                paced = self.nodes[node_id].drain and stand_in in awaited and self.clients.may_move(stand_in)
+                paced = self.nodes[node_id].drain and self.clients.may_move(stand_in)
                 if state.live and (state.marked or paced):
                     yield "move", state.job_key, self._changed[state.job_key]
-
-
-def _only_runs(state: Allocation) -> bool:
-    return state.live and state.status == "running" and not (state.marked or state.in_deployment)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from drainproof.errors import BadInput
 from drainproof.history.records import NodeState
+from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad import shapes
 from drainproof.nomad.build import Build
 from drainproof.nomad.survey import ListedNode, choose
@@ -18,7 +19,7 @@ from drainproof.rehearse.play import Plan, refuse_too_many
 from drainproof.rehearse.question import Question
 from drainproof.rehearse.room import Cluster, GroupKey, work_of
 from drainproof.rehearse.snapshot import Omission, Snapshot, job_name
-from drainproof.rehearse.timing import DEFAULT_KILL_CAP, DEFAULT_START
+from drainproof.rehearse.timing import DEFAULT_START
 from drainproof.support.durations import in_words
 
 _NAMED = 10
@@ -168,8 +169,8 @@ def _assumed_of_tasks(plan: Plan) -> Iterator[str]:
     guessed = " ".join(guess for timing in plan.timings.values() for guess in timing.guesses)
     for option, assumption in {
         "--start-time": f"a task whose start was not seen takes {in_words(DEFAULT_START)}",
-        "--stop-time": "a task exits at its signal, or uses all of a kill_timeout above 5 s",
-        "--max-kill-timeout": f"clients cap kill_timeout at {in_words(DEFAULT_KILL_CAP)}",
+        "--stop-time": f"a task exits at its signal, or uses all of a kill_timeout above {KILL_TIMEOUT:g} s",
+        "--max-kill-timeout": f"clients cap kill_timeout at {in_words(MAX_KILL_TIMEOUT)}",
     }.items():
         if option in guessed:
             yield f"for the figures, {assumption} ({option})"

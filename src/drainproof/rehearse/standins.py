@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from drainproof.history.records import Allocation, Checks, TaskState
+from drainproof.history.records import Allocation, Checks, JobState, TaskState
+from drainproof.model import drainer, stopping
+from drainproof.model.timers import CLIENT_SYNC
 from drainproof.nomad import shapes
 from drainproof.nomad.decode import seconds
 from drainproof.nomad.rpc import Report
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.timing import Timing
 
-_REPORTING = 0.2  # a client gathers its news for so long
-
 
 class StandIn:
     def __init__(
-        self, state: Allocation, job: shapes.Job, group: shapes.Group, timing: Timing, *, ailing: bool
+        self, state: Allocation, job: JobState, group: shapes.Group, timing: Timing, *, ailing: bool
     ) -> None:
         self.state, self.job, self.group = state, job, group
         self.script: list[tuple[float, Report]] = []  # what it has yet to report
@@ -29,12 +29,11 @@ class StandIn:
 
     @property
     def is_batch(self) -> bool:
-        return self.job.Type in ("batch", "sysbatch")
+        return self.job.type in ("batch", "sysbatch")
 
     @property
     def goes_last(self) -> bool:
-        plugin = any(task.CSIPluginConfig for group in self.job.TaskGroups for task in group.Tasks)
-        return self.job.Type == "system" or plugin
+        return drainer.goes_last(self.job)
 
     @property
     def is_changing(self) -> bool:
@@ -45,7 +44,7 @@ class StandIn:
     def exclusive_volumes(self) -> set[tuple[str, str]]:
         """The CSI volumes that it cannot mount while another allocation has them."""
         return {
-            (self.job.Namespace, volume.source_for(self.state.name))
+            (self.job.namespace, volume.source_for(self.state.name))
             for volume in self.group.Volumes.values()
             if volume.Type == "csi" and volume.AccessMode.endswith(("single-node-writer", "single-writer"))
             if not volume.ReadOnly
@@ -83,7 +82,7 @@ class StandIn:
         if self.is_batch and (done := self._timing.done_at(started, now)) < math.inf:
             tasks = {name: _dead(task, None, done) for name, task in running.tasks.items()}
             before = [step for step in self.script if step[0] <= done]
-            self.script = [*before, (done + _REPORTING, Report("complete", tasks))]
+            self.script = [*before, (done + CLIENT_SYNC, Report("complete", tasks))]
 
     def _health(self, started: float, now: float, *, at_once: bool) -> tuple[float, bool]:
         """When its client decides, and how."""
@@ -96,20 +95,15 @@ class StandIn:
         return min(healthy_at, given_up_at), healthy_at <= given_up_at
 
     def stop(self, now: float) -> None:
-        """A leader stops first, then the other main tasks, then sidecars. Poststop tasks run after those."""
         self.begun = self.stopping = True
-        tasks, takes = dict(self._said.tasks), self._timing.exits
-        running = [task for task in self.group.Tasks if tasks.get(task.Name, _PENDING).state == "running"]
-        at = now + seconds(self.group.ShutdownDelay) * bool(running)
-        for phase in range(3):
-            turn = (task for task in running if _phase(task) == phase)
-            exits = {task.Name: at + seconds(task.ShutdownDelay) + takes[task.Name] for task in turn}
-            tasks |= {name: _dead(tasks[name], at, exited_at) for name, exited_at in exits.items()}
-            at = max([at, *exits.values()])
-        at += max(
-            (takes[task.Name] for task in self.group.Tasks if running and task.hook == "poststop"), default=0
-        )
-        self.script = [(at + _REPORTING, Report("complete", tasks, self._said.healthy))]
+        group, tasks, takes = self.job.groups[self.group.Name], dict(self._said.tasks), self._timing.exits
+        running = {name: takes[name] for name in takes if name in tasks and tasks[name].state == "running"}
+        at = now
+        if steps := stopping.sequence(group, running):
+            tasks |= {name: _dead(tasks[name], now + s.begins, now + s.exits) for name, s in steps.items()}
+            afterwards = (takes[name] for name, task in group.tasks.items() if stopping.runs_afterwards(task))
+            at += max(step.exits for step in steps.values()) + max(afterwards, default=0)
+        self.script = [(at + CLIENT_SYNC, Report("complete", tasks, self._said.healthy))]
 
     def due(self, now: float) -> Report | None:
         """The latest thing that it has to say by now."""
@@ -117,9 +111,6 @@ class StandIn:
         if due:
             self._said, self.script = due[-1], self.script[len(due) :]
         return due[-1] if due else None
-
-
-_PENDING = TaskState(state="pending")
 
 
 def as_found(placed: Placed, job: shapes.Job, now: float) -> Report:
@@ -140,7 +131,3 @@ def _running(group: shapes.Group, since: float) -> dict[str, TaskState]:
 
 def _dead(task: TaskState, killing_at: float | None, exited_at: float) -> TaskState:
     return replace(task, state="dead", killing_at=killing_at, exited_at=exited_at)
-
-
-def _phase(task: shapes.Task) -> int:
-    return 0 if task.Leader else 2 if task.Lifecycle else 1

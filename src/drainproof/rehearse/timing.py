@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from drainproof.nomad import shapes
+from drainproof.history.records import GroupSpec, TaskSpec
+from drainproof.model import stopping
+from drainproof.model.timers import HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
+from drainproof.nomad import decode, shapes
 from drainproof.nomad.decode import seconds
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 
 DEFAULT_START = 1.0
-DEFAULT_KILL_CAP = 30.0  # a client's max_kill_timeout
 
-_DEFAULT_KILL_TIMEOUT = 5.0
-_DEFAULT_HEALTHY_DEADLINE = 300.0
 _COPYING = 100  # MB a second, as over a gigabit link
 
 
@@ -30,13 +30,13 @@ class Times:
 
 
 class Timing:
-    def __init__(self, group: shapes.Group, live: Sequence[Placed], times: Times) -> None:
+    def __init__(self, group: shapes.Group, spec: GroupSpec, live: Sequence[Placed], times: Times) -> None:
         self._group, self._times = group, times
         self.guesses: list[str] = []  # each with what would settle it
         self._work = max((placed.pace.work or 0 for placed in live), default=0) or None
         self.sound = {placed.healthy for placed in live} - {None} != {False}  # a replacement gets healthy
         self.start, self.checks = self._starting([placed for placed in live if placed.pace.start is not None])
-        self.exits = {task.Name: self._exit(task) for task in group.Tasks}
+        self.exits = {name: self._exit(task) for name, task in spec.tasks.items()}
         if shaky := sorted(placed.name for placed in live if placed.condition == "shaky"):
             self.guesses.append(f"whether {shaky[0]} serves, which has just crashed or is out of reach")
 
@@ -77,26 +77,24 @@ class Timing:
         update = self._group.Update
         if block := update if update and update.MaxParallel else self._group.Migrate:
             return 0.95 * seconds(block.HealthyDeadline - block.MinHealthyTime)
-        return _DEFAULT_HEALTHY_DEADLINE
+        return HEALTHY_DEADLINE
 
-    def _exit(self, task: shapes.Task) -> float:
+    def _exit(self, task: TaskSpec) -> float:
         """From its signal. For a poststop task, its whole run."""
-        times, timeout = self._times, seconds(task.KillTimeout)
-        if task.hook == "poststop":
+        times = self._times
+        if stopping.runs_afterwards(task):
             if times.stop is not None:
                 return times.stop
             what = "how long its poststop task runs (--stop-time)"
-            return DEFAULT_START + self._guess(what, _DEFAULT_HEALTHY_DEADLINE)
-        most = timeout if times.stop is None else min(timeout, times.stop)
-        if times.kill_cap is not None:
-            most = min(most, times.kill_cap)
-        if (
-            times.stop is None and timeout <= _DEFAULT_KILL_TIMEOUT
-        ):  # whoever raises it says that it is needed
+            return DEFAULT_START + self._guess(what, HEALTHY_DEADLINE)
+        most = stopping.kill_timeout(task, math.inf if times.kill_cap is None else times.kill_cap)
+        if times.stop is not None:
+            most = min(most, times.stop)
+        elif task.kill_timeout <= KILL_TIMEOUT:  # whoever raises it says that it is needed
             return self._guess("how long it takes to exit (--stop-time)", most)
-        if times.kill_cap is None and most > DEFAULT_KILL_CAP:
-            what = f"whether its clients cap kill_timeout at {DEFAULT_KILL_CAP:g} s (--max-kill-timeout)"
-            return DEFAULT_KILL_CAP + self._guess(what, most - DEFAULT_KILL_CAP)
+        if times.kill_cap is None and most > (usual := stopping.kill_timeout(task, MAX_KILL_TIMEOUT)):
+            what = f"whether its clients cap kill_timeout at {MAX_KILL_TIMEOUT:g} s (--max-kill-timeout)"
+            return usual + self._guess(what, most - usual)
         return most
 
     def _guess(self, what: str, at_worst: float) -> float:
@@ -110,5 +108,8 @@ def timings(jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) ->
     by_group: dict[GroupKey, list[Placed]] = defaultdict(list)
     for placed in live:
         by_group[placed.job_key, placed.group].append(placed)
-    groups = (((job.key, group.Name), group) for job in jobs for group in job.TaskGroups)
-    return {key: Timing(group, by_group[key], times) for key, group in groups}
+    return {
+        (job.key, name): Timing(group, spec, by_group[job.key, name], times)
+        for job in jobs
+        for group, (name, spec) in zip(job.TaskGroups, decode.shaped_job(job).groups.items(), strict=True)
+    }

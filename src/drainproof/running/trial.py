@@ -21,6 +21,7 @@ from drainproof.errors import (
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import End, Event, Header, JobState, NodeState
+from drainproof.model.timers import MAX_KILL_TIMEOUT
 from drainproof.nomad import agent_log
 from drainproof.nomad.build import Build
 from drainproof.nomad.recorder import Recorder
@@ -125,7 +126,9 @@ class Trial:
 
     def _header(self) -> Header:
         backend = self._backend
-        longest_kill = backend.profile.client_config.get("client", {}).get("max_kill_timeout", 30)
+        longest_kill = backend.profile.client_config.get("client", {}).get(
+            "max_kill_timeout", MAX_KILL_TIMEOUT
+        )
         return Header(
             at=self._began,
             version=file.VERSION,

@@ -5,15 +5,14 @@ from drainproof.history import actions, drains
 from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.model import drainer
+from drainproof.model.timers import SOON
 from drainproof.nomad import cli
 from drainproof.nomad.inventory import Inventory
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
 from drainproof.support.durations import Duration
 
-# After this long a wait is hopeless. Each is a little more than the rule of that name allows.
-_EMPTY = ("drain-finishes", 5.0)
-_OVERDUE = ("deadline-honoured", 10.0)
+_MARGIN = 1.0  # a wait gives up this much later than the rule would
 
 
 class Drain:
@@ -118,35 +117,38 @@ class Drain:
 
     def _strangers(self) -> str:
         """Other people's allocations, if they are all that the drain is waiting for."""
-        if not self._context.header.foreign_work or not all(a.ended for a in self._awaited()):
+        if not self._context.header.foreign_work or self._awaited():
             return ""
         found = Inventory(self._context.api.http).work_on(self._node_id)
-        held = (work.allocation for work in found if not work.system)
+        held = (work.allocation for work in found if drainer.waits_for(work.job, work.allocation))
         return ", ".join(f"{a.name} ({a.id[:8]}) in the namespace {a.namespace}" for a in held)
 
+    def _allocations(self) -> list[Allocation]:
+        return [a for a in self._context.recorder.latest(Allocation).values() if a.node_id == self._node_id]
+
     def _awaited(self) -> list[Allocation]:
-        last = {
-            job.job_key for job in self._context.recorder.latest(JobState).values() if drainer.goes_last(job)
-        }
-        latest = self._context.recorder.latest(Allocation).values()
-        return [a for a in latest if a.node_id == self._node_id and a.job_key not in last]
+        jobs = {job.job_key: job for job in self._context.recorder.latest(JobState).values()}
+        return [a for a in self._allocations() if drainer.waits_for(jobs.get(a.job_key), a)]
 
     def _hopeless(self, span: DrainSpan) -> str | None:
         """The promise that is broken for good, if any. After a fault of the servers only time can tell."""
-        header, allocations = self._context.header, self._awaited()
+        header = self._context.header
         if any(fault.agent in header.servers for fault in self._context.recorder.all(Fault)):
             return None
-        moments = {_OVERDUE: drains.due_at(span.updates[-1]) + header.clock_skew}
-        if all(allocation.ended for allocation in allocations) and not header.foreign_work:
-            moments[_EMPTY] = max([span.start.at, *(allocation.at for allocation in allocations)])
-        now = time.time()
-        return next(
-            (name for (name, wait), since in moments.items() if now > since + wait * header.time_scale), None
-        )
+
+        def passed(since: float, seconds: float) -> bool:
+            return time.time() > since + (seconds + _MARGIN) * header.time_scale
+
+        allowed = drainer.overdue_after(force=span.spec.force) + drainer.queue()
+        if passed(drains.due_at(span.updates[-1]) + header.clock_skew, allowed):
+            return "deadline-honoured"
+        empty_at = max([span.start.at, *(a.at for a in self._allocations() if a.ended)])
+        if not (self._awaited() or header.foreign_work) and passed(empty_at, SOON):
+            return "drain-finishes"
+        return None
 
     def _describe(self) -> str:
-        remaining = [allocation for allocation in self._awaited() if not allocation.ended]
-        if not remaining:
+        if not (remaining := self._awaited()):
             return "it draining with nothing left to wait for"
         api = self._context.api.impatient()
         lines = [f"it waiting for {len(remaining)} allocation(s):"]

@@ -12,6 +12,8 @@ from drainproof.history import actions
 from drainproof.history.records import Allocation
 from drainproof.judging import known_issues
 from drainproof.live import why
+from drainproof.model import drainer
+from drainproof.model.timers import SOON
 from drainproof.nomad import cli, contact
 from drainproof.nomad.api import Api
 from drainproof.nomad.drain_request import DrainRequest
@@ -32,7 +34,7 @@ Token = str | Callable[[], str]
 T = TypeVar("T")
 
 _POLL = 0.4  # on top of a wait's own, since these waits may ask a busy cluster for an hour
-_EMPTY_PATIENCE = 10.0  # Nomad can leave an empty node draining until its deadline
+_EMPTY_PATIENCE = SOON + drainer.queue()  # Nomad can leave an empty node draining until its deadline
 _FOR_EVER = 1e9
 
 
@@ -224,7 +226,7 @@ def _await_empty(link: _Link, nodes: Sequence[ManagedNode], request: DrainReques
 
     def remaining(node: ManagedNode) -> Iterator[Allocation]:
         for work in link.inventory.work_on(node.id):
-            stays = work.system and work.allocation.live and not work.allocation.marked
+            stays = drainer.may_ignore(work.job) and drainer.has_yet_to_move(work.allocation)
             if not (request.ignore_system and stays):
                 yield work.allocation
 
