@@ -16,8 +16,8 @@ from drainproof.judging import figures
 from drainproof.judging.findings import OUTCOMES, Finding, Judgement
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Result, Run
-from drainproof.nomad.build import Build
 from drainproof.report import terminal
+from drainproof.support.builds import Build
 
 _clock = itertools.count(1)
 

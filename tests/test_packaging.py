@@ -70,9 +70,9 @@ def test_there_is_no_import_cycle():
 
 # Each may import only those before it.
 LAYERS = [
-    "errors", "support", "history", "model", "programs", "nomad", "judging", "report", "callers", "live",
-    "backends", "scenario", "csi", "running", "gate", "explore", "rehearse", "plugin", "commands", "cli",
-    "__main__",
+    "errors", "support", "history", "model", "judging", "programs", "nomad", "report", "callers", "backends",
+    "scenario", "csi", "live", "managed", "running", "gate", "explore", "rehearse", "plugin", "commands",
+    "cli", "__main__",
 ]  # fmt: skip
 
 
@@ -94,9 +94,23 @@ def test_imports_point_only_down(layer):
     assert [(m, used) for m, used in ours if LAYERS.index(layer_of(used)) > LAYERS.index(layer)] == []
 
 
-def test_rules_read_nothing_but_a_history():
-    rules = [module for module in MODULES if within(module, "drainproof.judging.rules")]
-    assert [used for module in rules for used in imports_of(module) if within(used, "drainproof.nomad")] == []
+def used_by(layer):
+    modules = [module for module in MODULES if within(module, f"drainproof.{layer}")]
+    assert modules
+    return {used for module in modules for used in imports_of(module)}
+
+
+@pytest.mark.parametrize(("layer", "stranger"), [("judging", "nomad"), ("scenario", "live")])
+def test_a_layer_does_without(layer, stranger):
+    assert {used for used in used_by(layer) if within(used, f"drainproof.{stranger}")} == set()
+
+
+def test_the_model_knows_only_the_types_of_a_history():
+    others = {
+        used for used in used_by("model") if not within(used, "drainproof.model", *sys.stdlib_module_names)
+    }
+
+    assert others == {"drainproof.history.records", "drainproof.history.lives"}
 
 
 @pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])

@@ -4,7 +4,7 @@ from drainproof.commands.track_record import report
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.known_issues import KnownIssue, Signature
 from drainproof.judging.results import Result
-from drainproof.nomad.build import Build
+from drainproof.support.builds import Build
 
 BUG = KnownIssue(
     id="bug",

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from drainproof.history.records import Allocation
     from drainproof.history.timeline import Timeline
     from drainproof.judging.rules.base import HELD, Violation, rule
+    from drainproof.managed.nodes import managed_nodes
     from drainproof.scenario.acl import Acl
     from drainproof.scenario.claims import premise, promise
     from drainproof.scenario.cluster import Cluster
     from drainproof.scenario.drain import Drain
     from drainproof.scenario.job import Job
-    from drainproof.scenario.lifecycle import managed_nodes
     from drainproof.scenario.node import Node
     from drainproof.scenario.waits import consistently, eventually
 
@@ -37,7 +37,7 @@ _HOMES = {
     "scenario.cluster": ("Cluster",),
     "scenario.drain": ("Drain",),
     "scenario.job": ("Job",),
-    "scenario.lifecycle": ("managed_nodes",),
+    "managed.nodes": ("managed_nodes",),
     "scenario.node": ("Node",),
     "scenario.waits": ("consistently", "eventually"),
 }

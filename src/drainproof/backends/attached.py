@@ -18,12 +18,12 @@ from drainproof.backends.ledger import Ledger
 from drainproof.backends.profile import Profile
 from drainproof.errors import Inconclusive, Unsupported
 from drainproof.nomad import clocks
-from drainproof.nomad.build import Build
 from drainproof.nomad.cli_intent import intent_of
 from drainproof.nomad.endpoint import SECRETS, Endpoint
 from drainproof.nomad.holds import Holds
 from drainproof.nomad.inventory import Inventory, NodeFacts
 from drainproof.nomad.jobspec import JobSpec
+from drainproof.support.builds import Build
 
 
 class AttachedBackend(Backend):

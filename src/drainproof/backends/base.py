@@ -11,10 +11,10 @@ from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
 from drainproof.history.records import AgentNote
 from drainproof.nomad.api import Api
-from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
+from drainproof.support.builds import Build
 
 
 class Capability(StrEnum):

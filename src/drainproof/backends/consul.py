@@ -15,10 +15,10 @@ from drainproof.backends.ports import PortTaken
 from drainproof.errors import Inconclusive
 from drainproof.history.outages import consul_of
 from drainproof.nomad import agent_log
-from drainproof.nomad.build import Build
 from drainproof.nomad.catalogue import Catalogue
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.support import waiting
+from drainproof.support.builds import Build
 
 SERVER = "consul-server"
 

@@ -23,7 +23,7 @@ from drainproof.backends.ledger import LABEL
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Profile
 from drainproof.errors import Unsupported
-from drainproof.nomad.build import Build
+from drainproof.support.builds import Build
 
 # Only in a subnet of our own choosing can a container keep its address. This range is set aside for tests.
 _SUBNETS = ipaddress.IPv4Network("198.18.0.0/15")

@@ -22,8 +22,9 @@ from drainproof.backends import host
 from drainproof.backends.host import NOBODY
 from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.errors import BadInput, Inconclusive
-from drainproof.nomad.build import Build, locate, nearest_to, version_in
+from drainproof.nomad.build import locate, nearest_to, version_in
 from drainproof.support import places
+from drainproof.support.builds import Build
 from drainproof.support.versions import Release
 
 FOLDER = "/cluster"  # a volume that all of a cluster's containers share

@@ -8,8 +8,8 @@ from drainproof.backends.isolation import Isolation
 from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Config, Profile, merge
 from drainproof.errors import BadInput, DrainproofError, Unsupported
-from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
+from drainproof.support.builds import Build
 
 _JOURNAL = "drainproof-journal"  # a host volume
 

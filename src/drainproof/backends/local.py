@@ -16,9 +16,9 @@ from drainproof.backends.ledger import LABEL, Ledger
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Config, Profile, merge
 from drainproof.errors import Inconclusive
-from drainproof.nomad.build import Build
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.rpc import Rpc
+from drainproof.support.builds import Build
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42 if host.LINUX else 38

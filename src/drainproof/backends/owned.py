@@ -27,11 +27,11 @@ from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import AgentNote
 from drainproof.nomad import agent_log
 from drainproof.nomad.api import Api
-from drainproof.nomad.build import Build
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.nomad.transport import Transport
 from drainproof.support import places, redaction, waiting
+from drainproof.support.builds import Build
 
 _PORT_ATTEMPTS = 4
 _EXITING = 10.0

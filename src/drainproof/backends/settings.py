@@ -14,7 +14,8 @@ from drainproof.backends.isolated_tasks import IsolatedTasksBackend, require_dri
 from drainproof.backends.local import LocalBackend
 from drainproof.backends.profile import Profile
 from drainproof.errors import BadInput, Unsupported, unknown
-from drainproof.nomad.build import Build, default_spec, resolve
+from drainproof.nomad.build import default_spec, resolve
+from drainproof.support.builds import Build
 
 BACKENDS = ("local", "docker")
 DOCKER_BASE = "debian:13-slim"

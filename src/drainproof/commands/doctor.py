@@ -21,9 +21,9 @@ from drainproof.backends.settings import BACKENDS, Settings, default_docker_base
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import DrainproofError
 from drainproof.nomad import build
-from drainproof.nomad.build import Build
 from drainproof.plugin import launch
 from drainproof.support import places, redaction
+from drainproof.support.builds import Build
 
 
 def main(arguments: list[str]) -> int:

@@ -17,7 +17,6 @@ from drainproof.judging.judge import Judge
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import GateVerdict, Run, judged
 from drainproof.nomad import build
-from drainproof.nomad.build import Build
 from drainproof.report import markdown
 from drainproof.report.matrix import Matrix
 from drainproof.report.merge import load, merge
@@ -25,6 +24,7 @@ from drainproof.report.page import Banner
 from drainproof.report.publish import publish
 from drainproof.running import suite
 from drainproof.support import redaction
+from drainproof.support.builds import Build
 
 _EXITS = {"may ship": Exit.GOOD, "blocked": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
 _STATUSES = {"may ship": "passed", "blocked": "failed", "inconclusive": "inconclusive"}

@@ -30,12 +30,12 @@ from drainproof.live import connection
 from drainproof.live.probes import Probes
 from drainproof.live.progress import Progress
 from drainproof.live.watcher import Watcher
-from drainproof.nomad.build import Build
 from drainproof.nomad.survey import choose
 from drainproof.report import markdown, terminal, words
 from drainproof.report.matrix import Matrix, tally
 from drainproof.report.publish import publish
 from drainproof.support import durations, redaction
+from drainproof.support.builds import Build
 
 
 class _Output:

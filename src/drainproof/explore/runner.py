@@ -22,8 +22,8 @@ from drainproof.explore.workloads import needs_of
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Judgement
 from drainproof.judging.judge import Judge
-from drainproof.nomad.build import Build
 from drainproof.running.trial import Trial
+from drainproof.support.builds import Build
 
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
 

@@ -9,8 +9,8 @@ from drainproof.gate.decision import Side, undecided
 from drainproof.gate.policy import Policy
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Run, Shard
-from drainproof.nomad.build import Build
 from drainproof.report import shards
+from drainproof.support.builds import Build
 
 
 def sides(

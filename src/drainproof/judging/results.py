@@ -12,9 +12,8 @@ from drainproof.errors import BadInput
 from drainproof.judging.figures import Figures
 from drainproof.judging.findings import Judgement
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.nomad.build import Build
-from drainproof.nomad.coverage import Coverage
 from drainproof.support import files, redaction, userfiles
+from drainproof.support.builds import Build, Coverage
 
 VERSION = 3  # 2 added `shards`. Before 3, an outage was the time with no task running
 NAME = "results.json"

@@ -12,10 +12,9 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import Literal
 
-from msgspec import Struct
-
 from drainproof.errors import BadInput
 from drainproof.support import places, versions
+from drainproof.support.builds import Build
 
 PINNED = "1.11.3"
 PINNED_CONSUL = "1.7.3"  # the only one on conda-forge
@@ -24,21 +23,6 @@ Product = Literal["Nomad", "Consul"]
 
 _PATIENCE = 10.0
 _SIGNED = "hashicorp-signed"  # what the cache has under plain "hashicorp" came on a checksum alone
-
-
-class Build(Struct, frozen=True):
-    spec: str  # what `--nomad` takes to get this build again
-    version: str
-    path: str  # runs on this machine; where agents cannot run it, it is only their command line
-    sha256: str
-    covered: bool = False  # built with `go build -cover`
-
-    @property
-    def release(self) -> versions.Release:
-        return versions.Release.of(self.version)
-
-    def __str__(self) -> str:
-        return f"Nomad {self.version} at {self.path} (SHA-256 {self.sha256})"
 
 
 def default_spec(product: Product = "Nomad") -> str:

@@ -5,9 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from msgspec import Struct
-
-from drainproof.nomad.build import Build
+from drainproof.support.builds import Build, Coverage
 
 _PREFIX = "github.com/hashicorp/nomad/"
 _ON_DRAINS = re.compile(
@@ -15,14 +13,6 @@ _ON_DRAINS = re.compile(
     r"|/(drain|csi_hook|migrate_hook|health_hook|upstream_allocs_hook)\.go"
     r"| \S*([Dd]rain|Eligibility|Migrat|[Kk]illTask|ShutdownDelay)"
 )
-
-
-class Coverage(Struct, frozen=True, kw_only=True):
-    version: str
-    folder: str  # of Go's data, below the artifacts
-    packages: dict[str, float] = {}  # the percentage of each one's statements
-    unreached: tuple[str, ...] = ()  # the functions that bear on drains, and never ran
-    problem: str = ""
 
 
 def folder_for(build: Build, artifacts: Path) -> Path:

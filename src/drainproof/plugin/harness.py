@@ -19,10 +19,10 @@ from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
 from drainproof.judging.judge import Judge
 from drainproof.nomad import coverage
-from drainproof.nomad.build import Build
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
 from drainproof.support import artifacts, files, places
+from drainproof.support.builds import Build
 
 TRIAL = pytest.StashKey[Trial]()
 _HARNESS = pytest.StashKey["Harness"]()

@@ -13,7 +13,6 @@ from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import Allocation, End, Header, JobKey
 from drainproof.nomad import agent_log, placement, shapes
-from drainproof.nomad.build import Build
 from drainproof.nomad.drain_request import DrainRequest
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.luck import Wave
@@ -22,6 +21,7 @@ from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.stage import Stage
 from drainproof.rehearse.timing import Times, Timing, timings
 from drainproof.rehearse.twin import Twin, touched
+from drainproof.support.builds import Build
 
 MAX_ALLOCATIONS = 20_000  # that are copied
 

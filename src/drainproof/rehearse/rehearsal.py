@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from drainproof.errors import BadInput
 from drainproof.nomad import build
-from drainproof.nomad.build import Build
 from drainproof.rehearse import admission, answer, jobfiles, staging
 from drainproof.rehearse.answer import Answer
 from drainproof.rehearse.luck import Wave
@@ -16,6 +15,7 @@ from drainproof.rehearse.play import Outcome, Plan, play
 from drainproof.rehearse.question import Question
 from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.twin import Twin
+from drainproof.support.builds import Build
 from drainproof.support.versions import Release
 
 

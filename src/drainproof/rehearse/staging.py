@@ -9,7 +9,6 @@ from drainproof.errors import BadInput
 from drainproof.history.records import NodeState
 from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad import shapes
-from drainproof.nomad.build import Build
 from drainproof.nomad.survey import ListedNode, choose
 from drainproof.rehearse import copying, fleet, luck, made_up
 from drainproof.rehearse.fleet import Fleet
@@ -20,6 +19,7 @@ from drainproof.rehearse.question import Question
 from drainproof.rehearse.room import Cluster, GroupKey, work_of
 from drainproof.rehearse.snapshot import Omission, Snapshot, job_name
 from drainproof.rehearse.timing import DEFAULT_START
+from drainproof.support.builds import Build
 from drainproof.support.durations import in_words
 
 _NAMED = 10

@@ -13,11 +13,11 @@ from drainproof.backends.profile import Config, Profile
 from drainproof.errors import NomadError
 from drainproof.history.records import JobKey
 from drainproof.nomad import shapes
-from drainproof.nomad.build import Build
 from drainproof.nomad.rpc import Placement, Report
 from drainproof.nomad.survey import in_parallel
 from drainproof.rehearse import standins
 from drainproof.rehearse.snapshot import Omission, Placed, Snapshot
+from drainproof.support.builds import Build
 
 ROOM = "default", "drainproof-other-work"  # the job that holds the room of all that is not copied
 

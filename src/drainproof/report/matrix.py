@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from drainproof.judging.findings import OUTCOMES
 from drainproof.judging.results import Issue, Result, Run
-from drainproof.nomad.build import Build
+from drainproof.support.builds import Build
 
 # A cell's status is an outcome or `flaky`. The worst comes first.
 STATUSES = ("failed", "flaky", "inconclusive", "known", "skipped", "passed")

@@ -23,7 +23,6 @@ from drainproof.history.file import History
 from drainproof.history.records import End, Event, Header, JobState, NodeState
 from drainproof.model.timers import MAX_KILL_TIMEOUT
 from drainproof.nomad import agent_log
-from drainproof.nomad.build import Build
 from drainproof.nomad.recorder import Recorder
 from drainproof.running import inspection
 from drainproof.scenario.cluster import Cluster
@@ -31,6 +30,7 @@ from drainproof.scenario.context import Context
 from drainproof.scenario.needs import Needs
 from drainproof.scenario.waits import PACE, Pace
 from drainproof.support import durations, files, redaction
+from drainproof.support.builds import Build
 
 START_TIMEOUT = 60.0
 

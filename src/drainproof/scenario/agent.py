@@ -6,10 +6,10 @@ from drainproof.backends.base import Capability
 from drainproof.errors import BadInput
 from drainproof.history.records import FaultName
 from drainproof.nomad.api import Api
-from drainproof.nomad.build import Build
 from drainproof.nomad.transport import Transport
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
+from drainproof.support.builds import Build
 from drainproof.support.durations import Duration, seconds
 
 

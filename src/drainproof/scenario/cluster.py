@@ -12,7 +12,6 @@ from drainproof.errors import BadInput
 from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
-from drainproof.nomad.build import Build
 from drainproof.nomad.cli import Command
 from drainproof.nomad.jobspec import JobSpec
 from drainproof.scenario import placement
@@ -23,6 +22,7 @@ from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
 from drainproof.support import places, redaction
+from drainproof.support.builds import Build
 from drainproof.support.durations import Duration
 
 

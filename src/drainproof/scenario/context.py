@@ -27,12 +27,12 @@ from drainproof.history.records import (
 )
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api import Api
-from drainproof.nomad.build import Build
 from drainproof.nomad.catalogue import CatalogueFollower
 from drainproof.nomad.cli import Command
 from drainproof.nomad.recorder import Recorder
 from drainproof.scenario.waits import wait_for
 from drainproof.support import redaction
+from drainproof.support.builds import Build
 
 Via = Literal["api", "cli"]
 

@@ -1,0 +1,1 @@
+"""`managed_nodes`, which stands on both a scenario's waits and `why`."""
