@@ -1,6 +1,7 @@
 """Job files of any shape, in Nomad's JSON."""
 
 import json
+import sys
 
 SECOND = 10**9
 
@@ -46,3 +47,14 @@ def volume(kind, source="data", **more):
 
 
 APART = [{"Operand": "distinct_hosts"}]
+
+
+def server(boot, until="/nonexistent"):
+    """Listens after `boot` seconds, and until a file appears. It goes on running after that."""
+    code = (
+        f"import os, socket, time; time.sleep({boot})\n"
+        "s = socket.create_server(('127.0.0.1', $NOMAD_PORT_http))\n"
+        f"while not os.path.exists('{until}'): time.sleep(0.1)\n"
+        "s.close(); time.sleep(3600)"
+    )
+    return task(script=f'exec {sys.executable} -S -c "{code}"')

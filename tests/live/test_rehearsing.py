@@ -1,10 +1,9 @@
 """What only a live cluster can tell a rehearsal."""
 
 import json
-import sys
 
 import pytest
-from estates import APART, SECOND, job, listed, must, saved, task
+from estates import APART, SECOND, job, listed, must, saved, server, task
 
 from drainproof import eventually
 from drainproof.nomad.survey import in_parallel
@@ -21,17 +20,6 @@ def rehearse(drainproof):
         return done
 
     return run
-
-
-def server(boot, until="/nonexistent"):
-    """Listens after `boot` seconds, and until a file appears. It goes on running after that."""
-    code = (
-        f"import os, socket, time; time.sleep({boot})\n"
-        "s = socket.create_server(('127.0.0.1', $NOMAD_PORT_http))\n"
-        f"while not os.path.exists('{until}'): time.sleep(0.1)\n"
-        "s.close(); time.sleep(3600)"
-    )
-    return task(script=f'exec {sys.executable} -S -c "{code}"')
 
 
 def test_a_slow_boot_and_peers_that_do_not_serve(start, rehearse, tmp_path):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from estates import SECOND, job, listed, must, saved, server
 from staging import assert_nowhere
 
 from drainproof import eventually
@@ -159,7 +160,6 @@ def test_an_unfinished_drain_is_not_a_pass_and_a_lost_terminal_loses_no_recordin
     os.close(terminal)
     os.close(line)
     single.wait_ended()
-    pair.scale(3)
     pair.stop_allocation(pair.running()[0])
 
     for name, process in lost.items():
@@ -169,7 +169,7 @@ def test_an_unfinished_drain_is_not_a_pass_and_a_lost_terminal_loses_no_recordin
     assert f"{node.name} was still draining" in Run.load(tmp_path / "hung-up").results[0].judgement.reason
     assert watcher.finish() == 3
     assert f"{single.id}.app was down" in watcher.output
-    assert f"only 0 of 3 of {pair.id}.app had a node" in watcher.output
+    assert f"only 0 of 2 of {pair.id}.app had a node" in watcher.output
 
 
 def test_a_probe_shows_what_the_drain_cost_its_callers(start, watch):
@@ -189,3 +189,28 @@ def test_a_probe_shows_what_the_drain_cost_its_callers(start, watch):
     assert min(answered, failed, figures["unanswered time"]) > 0
     assert f"{url}: {answered:g} answered, {failed:g} failed, none answered for" in watcher.output
     assert_nowhere("hunter2", watcher.artifacts, watcher.output)
+
+
+def test_an_outage_lasts_until_the_checks_pass_and_a_system_job_can_have_one(start, watch, tmp_path):
+    cluster = start(clients=2)
+    source, _ = cluster.nodes
+    slow = {"tasks": [server(boot=4)], "group": listed(checked=True, ShutdownDelay=2 * SECOND)}
+    unchecked = job("unchecked", **slow)
+    unchecked["TaskGroups"][0]["Migrate"]["HealthCheck"] = "task_states"
+    started = [cluster.run(saved(tmp_path, spec), on=source) for spec in (job("checked", **slow), unchecked)]
+    pinned = job("pinned", type="system", Constraints=must("${node.unique.name}", source.name))
+    eventually(cluster.run(saved(tmp_path, pinned)).running)
+    for each in *started, cluster.run(saved(tmp_path, job("everywhere", type="system"))):
+        each.wait_healthy()
+    watcher = watch(source.name)
+
+    drain_with_the_cli(cluster, source)
+
+    assert watcher.finish() == 3
+    groups = {group.job.partition("-")[0]: group for group in only_result(watcher).figures.groups}
+    assert {name: group.stays_down for name, group in groups.items()} == {
+        "checked": False,
+        "unchecked": False,
+        "pinned": True,
+    }
+    assert groups["checked"].outage > 6 < groups["unchecked"].outage

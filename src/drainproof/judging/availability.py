@@ -69,11 +69,14 @@ def by_group(timeline: Timeline) -> dict[tuple[JobKey, str], list[Life]]:
 
 
 def of(timeline: Timeline) -> Iterator[Availability]:
-    """From the first drain that met the group, until the end or until its job no longer wanted it."""
+    """From the first drain that met the group, until the end or until its job no longer wanted it.
+
+    A system job counts only if it dropped to none.
+    """
     met_at: dict[tuple[JobKey, str], float] = {}
     for drain in timeline.drains:
         for life in timeline.lives_in(drain):
-            if life.job_type == "service" and not (life.ended and life.ended.at <= drain.start.at):
+            if life.job_type in SERVING_TYPES and not (life.ended and life.ended.at <= drain.start.at):
                 met_at.setdefault((life.placed.job_key, life.placed.group), drain.start.at)
     groups, end = by_group(timeline), timeline.end.at
     for (job, group), since in sorted(met_at.items()):
@@ -84,6 +87,8 @@ def of(timeline: Timeline) -> Iterator[Availability]:
         if count := next((n for at, n in reversed(counts) if at <= since), counts[0][1]):
             until = next((at for at, n in counts if at > since and not n), end)
             ran, served = levels(groups[job, group], since, until, end)
+            if timeline.job_states[job][0].type == "system" and served.fewest:
+                continue  # a history need not have all of its allocations
             yield Availability(
                 namespace=job[0],
                 job=job[1],

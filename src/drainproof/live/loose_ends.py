@@ -24,7 +24,7 @@ def under_way(recording: Recording, nodes: Collection[str]) -> Iterator[str]:
                 yield f"{a.name} was still stopping"
         elif a.live and (a.job_key, a.group) in moved and (a.status == "pending" or not a.found):
             service = recording.jobs[a.job_key].type == "service"
-            if a.healthy is None if service else a.status != "running":
+            if a.id in recording.booting or (a.healthy is None if service else a.status != "running"):
                 yield f"{a.name} was still starting"
 
 

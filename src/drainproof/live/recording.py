@@ -16,6 +16,7 @@ from drainproof.history.records import (
     Record,
     Service,
 )
+from drainproof.live.booting import Booting
 from drainproof.nomad.api import Api
 from drainproof.nomad.recorder import reaches
 from drainproof.nomad.survey import ListedAllocation, Survey, in_parallel
@@ -36,6 +37,7 @@ class Recording:
         self.allocations: dict[str, Allocation] = {}
         self.services: dict[str, Service] = {}
         self.joined: set[str] = set()
+        self.booting = Booting(survey)
         self._survey, self._named = survey, named
         self._looked: dict[JobKey, int] = {}  # the index up to which its changes may have been read already
         self._at, self._index = time.time(), index
@@ -98,7 +100,7 @@ class Recording:
             self._keep(replace(state, found=unseen or state.index <= self._looked[state.job_key]))
 
     def _matters(self, state: Allocation, job: JobState) -> bool:
-        """A system job's allocations on other nodes have nothing to do with a drain."""
+        """Of a system job's allocations on other nodes, only its witnesses do."""
         return state.node_id in self._fleet and (state.node_id in self.joined or "sys" not in job.type)
 
     def _join(self, node_id: str) -> None:
@@ -121,12 +123,23 @@ class Recording:
                 if a.state.id not in self.allocations and a.created_index <= self._index
                 if _is_current(a.state, since) and self._matters(a.state, job)
             ]
+            wanted += self._witnesses(job, listed)
             if wanted or key not in self.jobs:
                 self._looked[key] = max(indexes)
                 self._note_versions(self.jobs.get(key, job), wanted)
                 hosts |= {a.state.node_id for a in wanted}
         for node_id in sorted(hosts):
             self._note_node(node_id)
+
+    def _witnesses(self, job: JobState, listed: list[ListedAllocation]) -> list[ListedAllocation]:
+        """One of each group of a system job that runs on a node that stays, to show that it still serves."""
+        staying = {id for id, node in self._fleet.items() if not node.drain} - self.joined - {*self._named}
+        elsewhere = [a for a in listed if a.state.node_id in staying] if job.type == "system" else []
+        running = sorted(
+            (a for a in elsewhere if a.state.live and a.state.status == "running"),
+            key=lambda a: a.state.id in self.allocations,
+        )
+        return [a for a in {a.state.group: a for a in running}.values() if a.state.id not in self.allocations]
 
     def _read_job(self, key: JobKey) -> tuple[JobState | None, list[ListedAllocation]]:
         return self._survey.job(key), self._survey.allocations_of(key)
@@ -168,6 +181,9 @@ class Recording:
                 before, self.services[event.id] = self.services.get(event.id), event
         if before is None or replace(event, at=before.at, index=before.index, found=before.found) != before:
             self.records.append(event)
+
+    def note_checks(self) -> None:
+        self.records += self.booting.news([a for a in self.allocations.values() if not a.found], self.jobs)
 
     def note_deletions(self) -> None:
         """Nomad deletes jobs, allocations and services without an event. Only what is ending can be hit."""

@@ -97,6 +97,7 @@ class Watcher:
                 return self._finish(recording)
             if not self._take(recording, _TICK):
                 self._show(recording, None)
+            recording.note_checks()
             if (now := time.time()) > polled_at + _POLL and self._inbox.empty() and not self._follower.broken:
                 polled_at = now
                 recording.note_deletions()

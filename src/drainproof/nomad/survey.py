@@ -201,6 +201,14 @@ class Survey:
             return [text for text in Api(self._clients).failing_checks(allocation) if ": pending" not in text]
         return []
 
+    def checks_pass(self, allocation: Allocation) -> bool | None:
+        """None if its client shows none, as for Consul's."""
+        with suppress(NomadError):
+            path = "client", "allocation", allocation.id, "checks"
+            if checks := self._clients.get(*path, namespace=allocation.namespace):
+                return all(check["Status"] == "success" for check in checks.values())
+        return None
+
     def why_unreachable(self, node_id: str) -> str:
         """Empty if the servers can reach its client."""
         try:
