@@ -22,12 +22,27 @@ def shrink(estate, still):
             return attempt(attempt(estate, changes[:half]), changes[half:])
         return estate
 
-    while True:
+    estate, before = _drained_first(estate), None
+    while estate != before:
         before = estate
         for changes in _fewer_jobs, _plainer_jobs, _plainer_terms:
             estate = attempt(estate, changes(estate))
-        if estate == before:
-            return estate
+    return estate
+
+
+def _drained_first(estate):
+    """The same estate with other numbers. By default, work starts on the first node and that is drained."""
+    order = sorted(range(1, len(estate.nodes) + 1), key=lambda number: number not in estate.drained)
+
+    def renumbered(numbers):
+        return tuple(sorted(order.index(number) + 1 for number in numbers))
+
+    return replace(
+        estate,
+        nodes=tuple(estate.nodes[number - 1] for number in order),
+        drained=renumbered(estate.drained),
+        jobs=tuple(replace(job, starts_on=renumbered(job.starts_on)) for job in estate.jobs),
+    )
 
 
 def _fewer_jobs(estate):
