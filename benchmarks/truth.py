@@ -79,7 +79,7 @@ def shrink(seed, estate, kind, artifacts, product):
 
     if not still(estate):
         sys.exit(f"seed {seed} had no {kind} this time")
-    print(f'"{kind}-{seed}": {shrinker.shrink(estate, still)},')
+    print(f'"{kind}": {shrinker.shrink(estate, still)},')
 
 
 def report(results):
