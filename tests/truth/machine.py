@@ -1,5 +1,6 @@
 """What is really there: the process table, the mount table, and the marks that tasks leave."""
 
+import glob
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -54,8 +55,9 @@ class Machine:
 
     def mounts(self):
         """Published CSI volumes. Without root, the plugin leaves a link in place of a mount."""
-        links = (p for p in self._folder.glob("client-*/client/csi/*/*/per-alloc/*/*/*/.*") if p.is_symlink())
-        text = "\n".join([self._mount_table.read_text(), *map(str, links)])
+        # Path.glob would raise if a folder went away meanwhile.
+        links = glob.glob(f"{self._folder}/client-*/client/csi/*/*/per-alloc/*/*/*/.*")  # noqa: PTH207
+        text = "\n".join([self._mount_table.read_text(), *links])
         return {Mount(*found) for found in re.findall(self._inside + r"\S*/per-alloc/([\w-]+)/", text)}
 
 
