@@ -76,7 +76,7 @@ def of(timeline: Timeline) -> Iterator[Availability]:
     met_at: dict[tuple[JobKey, str], float] = {}
     for drain in timeline.drains:
         for life in timeline.lives_in(drain):
-            if life.job_type in SERVING_TYPES and not (life.ended and life.ended.at <= drain.start.at):
+            if life.job_type in serving.JOB_TYPES and not (life.ended and life.ended.at <= drain.start.at):
                 met_at.setdefault((life.placed.job_key, life.placed.group), drain.start.at)
     groups, end = by_group(timeline), timeline.end.at
     for (job, group), since in sorted(met_at.items()):
