@@ -42,6 +42,7 @@ class NodeEvent:
     index: int
     at: float
     message: str
+    details: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +162,12 @@ class Survey:
             created_index=data["CreateIndex"],
             status_changed_at=data.get("StatusUpdatedAt", 0),
             events=tuple(
-                NodeEvent(event.get("CreateIndex", 0), decode.moment(event["Timestamp"]), event["Message"])
+                NodeEvent(
+                    event.get("CreateIndex", 0),
+                    decode.moment(event["Timestamp"]),
+                    event["Message"],
+                    event.get("Details") or {},
+                )
                 for event in data.get("Events") or ()
             ),
             has_csi_plugin=bool(data.get("CSINodePlugins")),
