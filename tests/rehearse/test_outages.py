@@ -1,7 +1,7 @@
 """An outage is the time in which callers are not served."""
 
 import pytest
-from estates import SECOND, job, listed, must, task
+from estates import SECOND, job, listed, must, saved, task
 
 
 def test_it_runs_from_leaving_discovery_until_the_checks_pass(rehearse):
@@ -16,7 +16,8 @@ def test_it_runs_from_leaving_discovery_until_the_checks_pass(rehearse):
         job("unlisted", group=delay),
         job("checked", group=listed(checked=True)),
         job("tidy", tasks=[task(KillTimeout=20 * SECOND), cleans_up]),
-        *("--drain=node-1", "--start-time=40s", "--stop-time=10s"),
+        *("--drain=node-1", "--start-time=40s", "--stop-time=tidy:after=30s", "--stop-time=10s"),
+        "--start-time=unl*=2m",
     )
 
     outages = {name: group["outage_seconds"] for name, group in done.groups.items()}
@@ -25,9 +26,9 @@ def test_it_runs_from_leaving_discovery_until_the_checks_pass(rehearse):
             "group-delay": 65,
             "task-delay": 65,
             "listed-meanwhile": 45,
-            "unlisted": 45,
+            "unlisted": 125,
             "checked": 45,
-            "tidy": 60,
+            "tidy": 80,
         },
         abs=3,
     )
@@ -40,3 +41,9 @@ def test_a_system_job_that_drops_to_none_is_out_until_its_node_is_back(rehearse)
 
     assert done.found["agent"] == {}
     assert "until node-1 is back" in done.found["ingress"]["outage"]
+
+
+def test_a_time_for_no_job_is_refused(drainproof, tmp_path):
+    done = drainproof("rehearse", saved(tmp_path, job("web")), "--stop-time=web:ap=3s")
+
+    assert (done.returncode, "web:ap" in done.stderr) == (2, True)

@@ -39,6 +39,14 @@ class Product:
         source = ["--from", premises.endpoint.address]
         return self._rehearse(premises, "live", source, self._environment(premises, "snapshot"))
 
+    def rehearse_told(self, premises):
+        """As an operator who gives the times that no cluster shows. None if the documented guesses hold."""
+        if times := [option for job in premises.estate.jobs if job.stays for option in _times(premises, job)]:
+            source = ["--from", premises.endpoint.address, *times]
+            source += [f"--max-kill-timeout={premises.estate.max_kill_timeout}s"]
+            return self._rehearse(premises, "told", source, self._environment(premises, "snapshot"))
+        return None
+
     def rehearse_files(self, premises, nomad):
         estate, folder = premises.estate, premises.folder / "jobs"
         folder.mkdir()
@@ -102,3 +110,15 @@ def _terms(estate):
     if any(job.kind == "batch" for job in estate.jobs):  # nothing in a cluster tells when it will end
         terms += [f"--batch-time={estate.batch_time}s"]
     return terms
+
+
+def _times(premises, job):
+    if job.kind != "service" or not {*job.starts_on} & {*premises.estate.drained}:
+        return
+    capped = premises.estate.max_kill_timeout < job.kill_timeout
+    if job.deaf != (job.kill_timeout > 5) or (job.deaf and capped):
+        yield f"--stop-time={job.key}:main={job.kill_timeout * job.deaf}s"
+    if job.poststop > 1:
+        yield f"--stop-time={job.key}:poststop={job.poststop}s"
+    if job.boot and (job.update_health_check if job.update_parallel else job.health_check) != "checks":
+        yield f"--start-time={job.key}={job.prestart + job.boot + 0.5}s"

@@ -23,8 +23,9 @@ def disagreements(result):
     if result.not_run:
         return {"not-run": [result.not_run]}
     live, files, truth, polls = result.live, result.files, result.truth, result.why
+    told = result.told
     found = {
-        "false-safe": live.verdict == "safe" and truth.harms,
+        "false-safe": "safe" in (live.verdict, told and told.verdict) and truth.harms,
         "false-safe-files": files and files.verdict == "safe" and truth.harms,
         "why-early": [f"{p.node} at {p.at} s: {', '.join(p.there)}" for p in polls if p.there],
         "why-never": [poll.said for poll in polls if poll.empty and poll.status != 0],
@@ -35,17 +36,18 @@ def disagreements(result):
             for job, said, real in outages(result)
             if not agree(said, real)
         ],
-        "failed": [each.said for each in (live, files) if each and each.verdict == "failed"]
+        "failed": [each.said for each in (live, told, files) if each and each.verdict == "failed"]
         + [poll.said for poll in polls if poll.status not in (0, 1, 3)],
     }
     return {kind: details for kind, details in found.items() if details}
 
 
-def outages(result):
+def outages(result, *, told=True):
     """Each job with its rehearsed and its real outage, where there was one and both have a length."""
-    if result.not_run or result.live.verdict not in ("safe", "unsafe") or result.truth.hurried:
+    if result.not_run or result.estate.blind or result.live.verdict == "failed" or result.truth.hurried:
         return []
-    said = {f"{g['namespace']}/{g['job']}": g["outage_seconds"] for g in result.live.answer.get("groups", ())}
+    groups = ((told and result.told) or result.live).answer.get("groups", ())
+    said = {f"{g['namespace']}/{g['job']}": g["outage_seconds"] for g in groups}
     real = {job: outage.seconds for job, outage in result.truth.outages.items() if not outage.endless}
     return [(job, said.get(job, 0), real[job]) for job in real if said.get(job, 0) != 0 or real[job]]
 
@@ -62,7 +64,6 @@ def passes(results):
 
 def table(results):
     truths = Counter(result.truth.verdict for result in results if result.truth)
-    pairs = [pair for result in results for _, *pair in outages(result)]
     lines = [
         f"{len(results)} estates: {truths['safe']} truly safe, {truths['unsafe']} truly unsafe, "
         f"{truths['too close']} too close to call. "
@@ -73,6 +74,8 @@ def table(results):
         seeds = [str(result.seed) for result in results if kind in disagreements(result)]
         which = f" (seeds {', '.join(seeds)})" * bool(seeds)
         lines.append(f"{len(seeds):4} {len(seeds) / len(results):6.1%}  {kind:<18}  {meaning}{which}")
-    lines.append(f"{sum(agree(*pair) for pair in pairs)} of {len(pairs)} outages agree within 2 s or 20%.")
+    for told, how in (False, "by the cluster alone"), (True, "when told the times that it does not show"):
+        agreed = [agree(*pair) for result in results for _, *pair in outages(result, told=told)]
+        lines.append(f"{sum(agreed)} of {len(agreed)} outages agree within 2 s or 20%, {how}.")
     seconds, cpu = (sum(getattr(r, n) for r in results) / len(results) for n in ("seconds", "cpu_seconds"))
     return "\n".join([*lines, f"An estate took {seconds:.0f} s and {cpu:.0f} CPU seconds on average."])

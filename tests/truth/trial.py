@@ -19,6 +19,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     not_run: str = ""  # why there is no truth
     truth: facts.Truth | None = None
     live: Rehearsal | None = None
+    told: Rehearsal | None = None
     files: Rehearsal | None = None
     why: list[Poll] = []
     seconds: float = 0
@@ -47,6 +48,8 @@ def _run(result, folder, product):
             if at == BEFORE_REHEARSAL:
                 act()
         result.live = product.rehearse_live(here)
+        if product == Product() and not estate.blind and _has_an_outage(result.live):
+            result.told = product.rehearse_told(here)
         if estate.files:
             result.files = product.rehearse_files(here, nomad.path)
         if late:
@@ -54,6 +57,10 @@ def _run(result, folder, product):
         with product.why(here) as ask:
             seen, result.why = drain.drain(here, ask)
         result.truth = facts.establish(estate, seen)
+
+
+def _has_an_outage(rehearsal):
+    return any(group["outage_seconds"] for group in rehearsal.answer.get("groups", ()))
 
 
 def _cpu_seconds():

@@ -16,11 +16,10 @@ from drainproof.rehearse.fleet import MAX_NODES, Fleet
 from drainproof.rehearse.question import Question, Tolerance
 from drainproof.rehearse.rehearsal import rehearse
 from drainproof.rehearse.snapshot import Snapshot
-from drainproof.rehearse.timing import Times
+from drainproof.rehearse.times import Times, Told, seconds
 from drainproof.report import markdown
 from drainproof.support import durations, files, redaction
 
-_LONGEST = 366 * 24 * 3600
 _EXITS = {"safe": Exit.GOOD, "unsafe": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
 
 
@@ -28,7 +27,7 @@ def main(arguments: list[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
     if not given.files and given.source is None:
         raise BadInput("name job files, or a cluster or snapshot with --from")
-    deadline = None if given.no_deadline else _seconds(given.deadline)
+    deadline = None if given.no_deadline else seconds(given.deadline)
     question = Question(
         job_files=given.files,
         variables=given.var,
@@ -37,10 +36,10 @@ def main(arguments: list[str]) -> int:
         rolling=given.rolling or not given.drain,
         request=DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system),
         times=Times(
-            start=_seconds(given.start_time),
-            stop=_seconds(given.stop_time),
-            batch=_seconds(given.batch_time),
-            kill_cap=_seconds(given.max_kill_timeout),
+            start=[Told.parse(text) for text in given.start_time],
+            stop=[Told.parse(text, of_tasks=True) for text in given.stop_time],
+            batch=[Told.parse(text) for text in given.batch_time],
+            kill_cap=None if given.max_kill_timeout is None else seconds(given.max_kill_timeout),
         ),
         tolerance=Tolerance(
             max_outage=durations.seconds(given.max_outage),
@@ -76,15 +75,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--var", action="append", default=[], metavar="NAME=VALUE", help="as for `nomad job run`")
     add("--var-file", action="append", default=[], type=Path, metavar="FILE", help="as for `nomad job run`")
-    add(
-        "--start-time", metavar="D", help="how long a task takes to start and serve (default: as it did live)"
-    )
-    add("--stop-time", metavar="D", help="how long it takes to exit after its signal")
-    add(
-        "--batch-time",
-        metavar="D",
-        help="how much longer batch work needs (default: as earlier runs, else for ever)",
-    )
+    for option, value, what in (
+        ("--start-time", "[JOB=]D", "how long a task takes to start and serve (default: as it did live)"),
+        ("--stop-time", "[JOB[:TASK]=]D", "how long it takes to exit, or as a poststop task to run"),
+        (
+            "--batch-time",
+            "[JOB=]D",
+            "how much longer batch work needs (default: as earlier runs)",
+        ),
+    ):
+        add(option, action="append", default=[], metavar=value, help=what)
 
     cluster = parser.add_argument_group("the cluster")
     add = cluster.add_mutually_exclusive_group().add_argument
@@ -124,12 +124,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print only JSON on standard output")
     add_artifacts_option(parser)
     return parser
-
-
-def _seconds(text: str | None) -> float | None:
-    if text is not None and durations.seconds(text) > _LONGEST:
-        raise BadInput(f"{text} is longer than the limit of a year")
-    return None if text is None else durations.seconds(text)
 
 
 def _source(given: argparse.Namespace) -> Snapshot | Fleet | int | None:

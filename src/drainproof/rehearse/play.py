@@ -19,7 +19,8 @@ from drainproof.rehearse.luck import Wave
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.stage import Stage
-from drainproof.rehearse.timing import Times, Timing, timings
+from drainproof.rehearse.times import Times
+from drainproof.rehearse.timing import Timing, timings
 from drainproof.rehearse.twin import Twin, touched
 from drainproof.support.builds import Build
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from drainproof.errors import BadInput, unknown
@@ -11,8 +10,8 @@ from drainproof.nomad.drain_request import DrainRequest
 from drainproof.rehearse import findings
 from drainproof.rehearse.findings import ADVICE, Finding
 from drainproof.rehearse.fleet import Fleet
-from drainproof.rehearse.snapshot import Snapshot
-from drainproof.rehearse.timing import Times
+from drainproof.rehearse.snapshot import Snapshot, is_named
+from drainproof.rehearse.times import Times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +29,8 @@ class Tolerance:
         return job, name.lower()
 
     def allows(self, job: JobKey, finding: Finding) -> bool:
-        names = job[1], "/".join(job)
         return finding.name == ADVICE or any(
-            name == finding.name and any(n == pattern or fnmatchcase(n, pattern) for n in names)
-            for pattern, name in self.allowed
+            name == finding.name and is_named(job, pattern) for pattern, name in self.allowed
         )
 
 

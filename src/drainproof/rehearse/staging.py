@@ -17,7 +17,8 @@ from drainproof.rehearse.luck import Squeeze
 from drainproof.rehearse.play import Plan, refuse_too_many
 from drainproof.rehearse.question import Question
 from drainproof.rehearse.room import Cluster, GroupKey, work_of
-from drainproof.rehearse.snapshot import Omission, Snapshot, job_name
+from drainproof.rehearse.snapshot import Idle, Omission, Snapshot, job_name
+from drainproof.rehearse.times import told_of
 from drainproof.rehearse.timing import DEFAULT_START
 from drainproof.support.builds import Build
 from drainproof.support.durations import in_words
@@ -44,6 +45,7 @@ def setting_for(
     refuse_too_many(
         sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in jobs for g in j.TaskGroups)
     )
+    question.times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle), *jobs])
     nodes, cluster = nodes_to_drain(snapshot, question.drain), Cluster(snapshot)
     waves = [[node] for node in nodes] if question.rolling else [nodes]
     places = tuple(luck.worst_places(cluster, jobs, waves))
@@ -143,13 +145,14 @@ def _may_run_on(cluster: Cluster, job: shapes.Job, waves: Sequence[luck.Wave]) -
 def _runs_to_come(plan: Plan, cluster: Cluster) -> Iterator[Omission]:
     """A node that waits for its turn is open, so an idle job may begin a run there."""
     limit = 0.0 if plan.request.force else plan.request.deadline
-    unsure = [
-        idle.job
-        for idle in plan.snapshot.idle
-        if _may_run_on(cluster, idle.job, plan.waves[1:])
-        if (needs := idle.work if plan.times.batch is None else plan.times.batch) is None
-        or (limit is not None and needs >= limit)
-    ]
+
+    def may_outlast(idle: Idle) -> bool:
+        told = told_of(plan.times.batch, idle.job.key)
+        needs = idle.work if told is None else told
+        return needs is None or (limit is not None and needs >= limit)
+
+    later = (idle for idle in plan.snapshot.idle if _may_run_on(cluster, idle.job, plan.waves[1:]))
+    unsure = [idle.job for idle in later if may_outlast(idle)]
     if unsure:
         what = f"a run of {_names(unsure)} that begins on a node before its turn, and outlasts the deadline"
         yield Omission(what=f"{what}: say with --batch-time how long runs take", decisive=True)

@@ -3,40 +3,33 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-from drainproof.history.records import GroupSpec, TaskSpec
+from drainproof.history.records import GroupSpec, JobKey, TaskSpec
 from drainproof.model import stopping
 from drainproof.model.timers import HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad import decode, shapes
 from drainproof.nomad.decode import seconds
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
+from drainproof.rehearse.times import Times, told_of
 
 DEFAULT_START = 1.0
 
 _COPYING = 100  # MB a second, as over a gigabit link
 
 
-@dataclass(frozen=True, kw_only=True)
-class Times:
-    """What the user says of all tasks, in seconds."""
-
-    start: float | None = None
-    stop: float | None = None
-    batch: float | None = None
-    kill_cap: float | None = None
-    slowest: bool = False  # every guess is the worst that the job's settings allow, and not the likeliest
-
-
 class Timing:
-    def __init__(self, group: shapes.Group, spec: GroupSpec, live: Sequence[Placed], times: Times) -> None:
-        self._group, self._times = group, times
+    def __init__(
+        self, job: JobKey, group: shapes.Group, spec: GroupSpec, live: Sequence[Placed], times: Times
+    ) -> None:
+        self._job, self._group, self._times = job, group, times
         self.guesses: list[str] = []  # each with what would settle it
         self._work = max((placed.pace.work or 0 for placed in live), default=0) or None
         self.sound = {placed.healthy for placed in live} - {None} != {False}  # a replacement gets healthy
         self.start, self.checks = self._starting([placed for placed in live if placed.pace.start is not None])
-        self.exits = {name: self._exit(task) for name, task in spec.tasks.items()}
+        self.exits = {
+            name: self._exit(task, told_of(times.stop, job, name)) for name, task in spec.tasks.items()
+        }
         if shaky := sorted(placed.name for placed in live if placed.condition == "shaky"):
             self.guesses.append(f"whether {shaky[0]} serves, which has just crashed or is out of reach")
 
@@ -45,14 +38,14 @@ class Timing:
 
     def done_at(self, started: float, now: float) -> float:
         """Of batch work. A run that has outlasted every earlier one may go on for ever."""
-        if self._times.batch is not None:
-            return max(started, now) + self._times.batch
+        if (told := told_of(self._times.batch, self._job)) is not None:
+            return max(started, now) + told
         done = started + (self._work or math.inf)
         return done if done >= now else math.inf
 
     def _starting(self, seen: list[Placed]) -> tuple[float, float]:
         """Until its tasks run, and from then until its checks pass."""
-        given, group = self._times.start, self._group
+        given, group = told_of(self._times.start, self._job), self._group
         boots = [placed.pace.checks for placed in seen if placed.pace.checks is not None]
         start = max((placed.pace.start or 0 for placed in seen), default=DEFAULT_START)
         checks = max(boots, default=0.0)
@@ -79,17 +72,17 @@ class Timing:
             return 0.95 * seconds(block.HealthyDeadline - block.MinHealthyTime)
         return HEALTHY_DEADLINE
 
-    def _exit(self, task: TaskSpec) -> float:
+    def _exit(self, task: TaskSpec, told: float | None) -> float:
         """From its signal. For a poststop task, its whole run."""
         times = self._times
         if stopping.runs_afterwards(task):
-            if times.stop is not None:
-                return times.stop
+            if told is not None:
+                return told
             what = "how long its poststop task runs (--stop-time)"
             return DEFAULT_START + self._guess(what, HEALTHY_DEADLINE)
         most = stopping.kill_timeout(task, math.inf if times.kill_cap is None else times.kill_cap)
-        if times.stop is not None:
-            most = min(most, times.stop)
+        if told is not None:
+            most = min(most, told)
         elif task.kill_timeout <= KILL_TIMEOUT:  # whoever raises it says that it is needed
             return self._guess("how long it takes to exit (--stop-time)", most)
         if times.kill_cap is None and most > (usual := stopping.kill_timeout(task, MAX_KILL_TIMEOUT)):
@@ -109,7 +102,7 @@ def timings(jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) ->
     for placed in live:
         by_group[placed.job_key, placed.group].append(placed)
     return {
-        (job.key, name): Timing(group, spec, by_group[job.key, name], times)
+        (job.key, name): Timing(job.key, group, spec, by_group[job.key, name], times)
         for job in jobs
         for group, (name, spec) in zip(job.TaskGroups, decode.shaped_job(job).groups.items(), strict=True)
     }
