@@ -16,7 +16,7 @@ from pathlib import Path
 
 from drainproof.backends.settings import Settings
 from drainproof.explore.generate import generate
-from drainproof.explore.player import Player
+from drainproof.explore.player import Player, Trace
 from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Run
@@ -35,7 +35,7 @@ def watched(schedule, folder):
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as watch:
             watch.stdout.readline()
             try:
-                Player(cluster, threading.Event()).play(schedule)
+                Player(cluster, schedule, threading.Event()).play(Trace())
             finally:
                 watch.send_signal(signal.SIGINT)
                 watch.communicate()

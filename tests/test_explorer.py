@@ -2,6 +2,7 @@ import ast
 import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,22 +19,31 @@ from drainproof.backends.settings import Settings
 from drainproof.explore import behaviours, scenario_file
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries
-from drainproof.explore.generate import FAULTS, MOST_ACTIONS, MOST_JOBS, generate
+from drainproof.explore.events import OF_AN_ALLOCATION
+from drainproof.explore.generate import MOST_ACTIONS, generate
 from drainproof.explore.ingredients import Ingredients
+from drainproof.explore.moves import MOVES
+from drainproof.explore.moves.closing import Drain, Eligible
+from drainproof.explore.moves.cluster import Gc
+from drainproof.explore.moves.job_runs import MOST_JOBS, Run
+from drainproof.explore.moves.jobs import Purge, Stop
 from drainproof.explore.mutate import mutate
 from drainproof.explore.player import Trace
 from drainproof.explore.runner import Attempt, Runner, each_of
-from drainproof.explore.schedule import DEFAULTS, Event, JobType, Schedule, Step, Verb
-from drainproof.explore.script import call
+from drainproof.explore.schedule import Schedule
+from drainproof.explore.script import Script, literal
 from drainproof.explore.search import Search
-from drainproof.explore.shrink import Shrinker
-from drainproof.explore.shrinking import shrink_all
+from drainproof.explore.shrink_findings import shrink_all
+from drainproof.explore.simplify import Simplifier
+from drainproof.explore.step import Event, JobType
 from drainproof.history.file import History
+from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 
+ROOT = Path(__file__).parent.parent
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = History.load(SAMPLES / "run-v1" / "kill-timeout" / "history.jsonl")
 
@@ -51,8 +61,19 @@ def finding(name, known_issue=None):
     return Finding(source="rule", name=name, message="", promise="it holds", known_issue=known_issue)
 
 
-def test_a_seed_always_gives_the_same_blind_schedules():
-    """Also in another process and on another Python: people note seeds down."""
+RELEASED = """drain cancel eligible ineligible self-drain add-node gc run update scale stop purge promote
+fail-deployment stop-alloc restart-alloc signal-alloc slow-csi fail-csi restart-client kill-client
+freeze-client reload-client purge-node restart-server kill-server freeze-server pause-scheduler"""
+
+
+def name_of(move):
+    return move.__struct_config__.tag
+
+
+def test_a_seed_always_gives_the_same_blind_schedules(monkeypatch):
+    """Also in another process and on another Python: people note seeds down. Only a new move changes them."""
+    released = [move for move in MOVES if name_of(move) in RELEASED.split()]
+    monkeypatch.setattr("drainproof.explore.generate.MOVES", released)
     steps = [step.given() for n in range(50) for step in generate(1, n, faults=n % 2 == 1).steps]
     assert hashlib.sha256(repr(steps).encode()).hexdigest()[:16] == "ff07da2a5a5110b6"
     assert generate(2, 0) != generate(1, 0)
@@ -61,12 +82,84 @@ def test_a_seed_always_gives_the_same_blind_schedules():
 def test_schedules_use_the_whole_vocabulary_and_faults_only_on_request():
     schedules = [generate(7, number, faults=True) for number in range(600)]
     steps = [step for schedule in schedules for step in schedule.steps]
-    assert {step.do for step in steps} == set(get_args(Verb))
+    assert set(map(type, steps)) == set(MOVES)
     assert {step.type for step in steps} == set(get_args(JobType))
     assert {step.when for step in steps} == {None, *get_args(Event)}
-    assert {name for step in steps for name in step.given()} == set(DEFAULTS)
+    assert {name for step in steps for name in step.given()} == {"do"}.union(
+        *(move.defaults() for move in MOVES)
+    )
     assert {schedule.profile for schedule in schedules} == {None, "ha", "secure"}
-    assert not [step for number in range(200) for step in generate(7, number).steps if step.do in FAULTS]
+    assert not [step for number in range(200) for step in generate(7, number).steps if step.fault]
+
+
+def test_the_docs_list_every_move():
+    table = (ROOT / "docs" / "explorer.md").read_text().partition("| `do` | Takes |")[2].partition("\n\n")[0]
+    listed = re.findall(r"`([a-z-]+)`", " ".join(row.split("|")[1] for row in table.splitlines()[1:]))
+    assert sorted(listed) == sorted(map(name_of, MOVES))
+
+
+def test_a_move_is_one_file(drainproof, tmp_path):
+    """The one that the docs show is drawn, stored, played, and written as a scenario and as commands."""
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "explorer.md").read_text(), re.DOTALL)
+    package = shutil.copytree(ROOT / "src" / "drainproof", tmp_path / "src" / "drainproof")
+    (package / "explore" / "moves" / "reconcile.py").write_text(example)
+    for folder in "jobs", "fixtures":
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    (tmp_path / "always.py").write_text(
+        "from drainproof import Violation, rule\n"
+        "always = rule('always', 'never holds')(lambda timeline: iter([Violation('so it is', [])]))"
+    )
+    draw = """from pathlib import Path
+from drainproof.explore.generate import generate
+from drainproof.explore.schedule import Schedule
+steps = (s for n in range(200) for s in generate(1, n).steps if s.do == "reconcile" and s.times == 2)
+Schedule(clients=1, steps=(next(s for s in steps if not s.when),)).save(Path("drawn.yaml"))"""
+    env = {"PYTHONPATH": str(tmp_path / "src")}
+    subprocess.run([sys.executable, "-c", draw], cwd=tmp_path, env=os.environ | env, check=True)
+
+    arguments = ["--replay=drawn.yaml", "--repeat=1", "--rules=always.py", "--artifacts=found"]
+    done = drainproof("explore", *arguments, env=env)
+
+    assert done.returncode == 1, done.output
+    new = tmp_path / "found" / "new"
+    assert (new / "test_always.py").read_text().count('cluster.cli("system", "reconcile", "summaries")') == 2
+    assert (new / "always.md").read_text().splitlines().count("nomad system reconcile summaries") == 2
+
+
+def test_a_scenario_waits_for_what_the_explorer_waited_for():
+    allocations = Timeline(RECORDED).all(Allocation)
+    for test, words in OF_AN_ALLOCATION.values():
+        assert [eval(words, {"a": a}) for a in allocations] == list(map(test, allocations))
+        assert set(map(test, allocations)) == {True, False}
+
+
+def test_a_script_names_only_what_it_uses_and_keeps_no_call_that_failed():
+    class Job:
+        def __init__(self):
+            self.agent = self.consul = None
+            self.nodes = []
+
+        def run(self, name, *, on=None, count=1):
+            return Job()
+
+        def stop(self):
+            raise BadInput("no")
+
+    cluster = Job()
+    cluster.nodes = [Job(), Job()]
+    script = Script(cluster)
+    script.do(cluster.run, "idle", on=None, count=1)
+    job = script.do(cluster.run, 'a"b', on=cluster.nodes[1], count=0)
+    script.do(job.run, signal.SIGHUP)
+    with pytest.raises(BadInput):
+        script.do(job.stop)
+
+    assert [line for line in script.lines if "sleep" not in line] == [
+        "_, node_2 = cluster.nodes",
+        'cluster.run("idle")',
+        """job_1 = cluster.run('a"b', on=node_2, count=0)""",
+        "job_1.run(signal.SIGHUP)",
+    ]
 
 
 def test_mutants_differ_and_are_no_larger_than_blind_schedules():
@@ -88,6 +181,8 @@ def test_a_saved_schedule_reads_back_the_same(tmp_path):
     ("text", "complaint"),
     [
         ("steps: [{do: drian, node: 1}]", "did you mean 'drain'"),
+        ("steps: [{node: 1}]", "`do` is missing"),
+        ("steps: [{do: gc, nod: 1}]", "did you mean 'node'"),
         ("steps: [{do: drain}]", "needs a `node`"),
         ("steps: [{do: drain, node: 4}]", "there are 3 clients"),
         ("steps: [{do: stop, job: a}]", "no earlier step runs"),
@@ -107,7 +202,7 @@ def test_a_wrong_schedule_is_refused(tmp_path, text, complaint):
 
 def test_text_stays_text_in_a_scenario():
     text = "\"); raise SystemExit('\\\n"
-    assert eval(call("dict", key=[text, {text: 1.5}])) == {"key": [text, {text: 1.5}]}
+    assert eval(literal([text, {text: 1.5}])) == [text, {text: 1.5}]
 
 
 def test_a_behaviour_is_an_order_of_events_whatever_their_times():
@@ -121,7 +216,7 @@ def test_a_behaviour_is_an_order_of_events_whatever_their_times():
 
 
 def test_the_corpus_keeps_what_was_new_as_it_was_played_and_carries_it_over(tmp_path):
-    steps = Step(do="run", job="a"), Step(do="gc", after=1), Step(do="drain", node=1, after=0.5)
+    steps = Run(job="a"), Gc(after=1), Drain(node=1, after=0.5)
     corpus = Corpus(tmp_path / "corpus")
     corpus.add(attempt_of(Schedule(steps=steps), tmp_path, idle=[1]))
     corpus.add(attempt_of(generate(1, 1), tmp_path))  # the same history, so nothing new
@@ -141,14 +236,14 @@ def test_the_corpus_keeps_what_was_new_as_it_was_played_and_carries_it_over(tmp_
 LONG = Schedule(
     profile="ha",
     steps=(
-        Step(do="run", job="a", node=1),
-        Step(do="run", job="b", node=2, count=3, stop_seconds=30, helper="sidecar"),
-        Step(do="drain", node=3, after=1),
-        Step(do="drain", node=2, after=0.5, deadline=3600, ignore_system=True),
-        Step(do="gc", after=0.7),
-        Step(do="stop", job="a", when="marked", of="b", after=0.8),
-        Step(do="purge", job="b", after=0.4),
-        Step(do="eligible", node=2, after=2),
+        Run(job="a", node=1),
+        Run(job="b", node=2, count=3, stop_seconds=30, helper="sidecar"),
+        Drain(node=3, after=1),
+        Drain(node=2, after=0.5, deadline=3600, ignore_system=True),
+        Gc(after=0.7),
+        Stop(job="a", when="marked", of="b", after=0.8),
+        Purge(job="b", after=0.4),
+        Eligible(node=2, after=2),
     ),
 )
 
@@ -162,17 +257,17 @@ def purges_slow_work(schedule):
 
 
 def test_shrinking_keeps_the_steps_values_and_timing_that_matter():
-    shrinker = Shrinker(LONG)
-    while batch := [candidate for _ in range(4) if (candidate := shrinker.propose())]:
+    simplifier = Simplifier(LONG)
+    while batch := [candidate for _ in range(4) if (candidate := simplifier.propose())]:
         for candidate in batch:
-            shrinker.hear(candidate, shown=purges_slow_work(candidate))
+            simplifier.hear(candidate, shown=purges_slow_work(candidate))
 
-    assert shrinker.best == Schedule(
+    assert simplifier.best == Schedule(
         clients=2,
         steps=(
-            Step(do="run", job="b", node=2, stop_seconds=2),
-            Step(do="drain", node=2),
-            Step(do="purge", job="b", when="marked", of="b", after=1.2),
+            Run(job="b", node=2, stop_seconds=2),
+            Drain(node=2),
+            Purge(job="b", when="marked", of="b", after=1.2),
         ),
     )
 
@@ -211,9 +306,9 @@ def test_a_known_issue_does_not_hide_the_same_symptom_with_another_cause(tmp_pat
     assert [discovery.path for discovery in found.new] == [tmp_path / "new" / "stuck.yaml"]
 
 
-def test_a_scenario_file_has_short_lines_and_only_the_names_that_it_uses(tmp_path):
+def test_a_scenario_file_has_short_lines(tmp_path):
     tasks = {name: {"prepare": "x" * 60, "last_words": "y" * 60} for name in "ab"}
-    lines = ["node_1, node_2 = cluster.nodes", f"job_1 = {call('cluster.run', 'custom', tasks=tasks)}"]
+    lines = ["_, node_2 = cluster.nodes", f'cluster.run("custom", tasks={literal(tasks)})']
     text = scenario_file.write(attempt_of(LONG, tmp_path, lines=[*lines, "node_2.drain()"]), finding("a-b"))
 
     assert max(map(len, text.splitlines())) <= 110
@@ -251,7 +346,7 @@ def test_a_finding_shows_again_as_a_scenario_and_by_its_reports_commands(drainpr
 
 def test_an_interruption_waits_until_the_attempt_in_hand_is_dealt_with(tmp_path):
     runner = Runner(Settings(), build.resolve(build.PINNED), Judge.load(), 1, tmp_path)
-    schedule = Schedule(clients=1, steps=(Step(do="drain", node=1),))
+    schedule = Schedule(clients=1, steps=(Drain(node=1),))
     attempts = runner.run(each_of([schedule] * 2))
     attempt = next(attempts)
 

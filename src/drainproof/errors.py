@@ -12,6 +12,10 @@ class BadInput(DrainproofError):
     """An option, argument or file of the user's is wrong."""
 
 
+class JobRefused(BadInput):
+    """Nomad would not register a job."""
+
+
 class Inconclusive(DrainproofError):
     """The run cannot say whether Nomad keeps its promises."""
 

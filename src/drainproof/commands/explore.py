@@ -18,7 +18,7 @@ from drainproof.explore.discoveries import Discoveries, Discovery
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.search import Search
-from drainproof.explore.shrinking import shrink_all
+from drainproof.explore.shrink_findings import shrink_all
 from drainproof.judging.judge import Judge
 from drainproof.nomad import build
 from drainproof.plugin import launch

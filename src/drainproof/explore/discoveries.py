@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from drainproof.explore import bug_report, scenario_file
 from drainproof.explore.runner import Attempt
 from drainproof.explore.schedule import Schedule
-from drainproof.explore.shrink import size
+from drainproof.explore.simplify import size
 from drainproof.history.records import Allocation
 from drainproof.judging.findings import Finding
 from drainproof.support import files

@@ -4,14 +4,14 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from drainproof.explore.schedule import Step
+from drainproof.explore.step import Step
 
 
 def without(steps: Iterable[Step], cut: Collection[int]) -> list[Step]:
     """Also without what concerns a job that no step runs. The other steps keep their moments."""
     kept: list[Step] = []
     jobs: set[str | None] = {None}
-    gap = Step(do="gc")  # the moment of the steps that were cut since the last one kept
+    gap = Step()  # the moment of the steps that were cut since the last one kept
     for position, step in enumerate(steps):
         if step.of not in jobs:
             step = replace(step, when=None, of=None)
@@ -22,5 +22,5 @@ def without(steps: Iterable[Step], cut: Collection[int]) -> list[Step]:
         else:
             kept.append(step)
             jobs.add(step.job)
-            gap = Step(do="gc")
+            gap = Step()
     return kept

@@ -6,41 +6,21 @@ from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from drainproof.explore.schedule import (
-    DRAINS,
-    ON_A_JOB,
-    ON_A_NODE,
-    Call,
-    Event,
-    Helper,
-    JobType,
-    Schedule,
-    Signal,
-    Step,
-    Verb,
-)
+from drainproof.explore.moves import MOVES
+from drainproof.explore.moves.closing import Drain
+from drainproof.explore.moves.job_runs import MOST_JOBS, Run
+from drainproof.explore.schedule import Schedule
+from drainproof.explore.step import Event, Helper, JobType, Step
 
-MOST_JOBS = 5
 MOST_ACTIONS = 9
 
 # Around a client's update batch (0.2 s), the drainer's batch (1 s) and a whole wave (2.2 s).
 _GAPS = (0, 0, 0, 0.1, 0.3, 0.3, 0.6, 0.9, 1.1, 1.4, 2.1)
 _AFTER_EVENT = (0, 0, 0, 0.1, 0.3, 0.6, 0.9)
-# Around the batch, and the 5 s within which deadlines are merged.
-_DEADLINES = (0.5, 1, 2, 3, 4.5, 6.5)
 _STOP_SECONDS = (0, 0, 0.3, 0.6, 1.5, 2.5, 2.5, 30)  # the last one outlasts its kill_timeout
 
 _TYPES: dict[JobType, float] = {
     "service": 7, "batch": 3, "sysbatch": 2, "system": 2, "periodic": 0.2, "parameterized": 0.2,
-}  # fmt: skip
-_ACTIONS: dict[Verb, float] = {
-    "drain": 8, "cancel": 3, "eligible": 4, "ineligible": 1, "self-drain": 0.4, "add-node": 0.3, "gc": 3,
-    "run": 0.7, "update": 2, "scale": 1.5, "stop": 2, "purge": 2, "promote": 1, "fail-deployment": 0.7,
-    "stop-alloc": 1.5, "restart-alloc": 1, "signal-alloc": 1.5, "slow-csi": 4, "fail-csi": 2,
-}  # fmt: skip
-FAULTS: dict[Verb, float] = {
-    "restart-client": 1.5, "kill-client": 1, "freeze-client": 1, "reload-client": 0.3, "purge-node": 0.3,
-    "restart-server": 0.7, "kill-server": 0.7, "freeze-server": 0.4, "pause-scheduler": 2,
 }  # fmt: skip
 _EVENTS: dict[Event, float] = {
     "marked": 2, "told-to-stop": 4, "ended": 3, "complete": 2, "running": 1, "healthy": 0.5, "unpublished": 3,
@@ -75,7 +55,7 @@ class Draw:
     def __init__(self, random: Random, clients: int, *, faults: bool) -> None:
         self._random = random
         self.clients = clients
-        self._verbs = _ACTIONS | (FAULTS if faults else {})
+        self._moves = [move for move in MOVES if faults or not move.fault]
 
     def weighted(self, weights: Mapping[T, float]) -> T:
         return self._random.choices(list(weights), list(weights.values()))[0]
@@ -89,8 +69,7 @@ class Draw:
     def job(self, earlier: Sequence[Step], *, volume: bool = False) -> Step:
         random, kind = self._random, "service" if volume else self.weighted(_TYPES)
         names = {step.job for step in earlier}
-        step = Step(
-            do="run",
+        step = Run(
             job=next(name for name in map(chr, range(ord("a"), ord("z"))) if name not in names),
             node=None if kind == "system" else random.choice((1, 1, random.randint(1, self.clients))),
             type=kind,
@@ -132,61 +111,19 @@ class Draw:
         )
 
     def action(self, earlier: Sequence[Step], *, drain: bool = False) -> Step:
-        sensible = {verb: weight for verb, weight in self._verbs.items() if _makes_sense(verb, earlier)}
-        verb: Verb = "drain" if drain else self.weighted(sensible)
-        if verb == "run":
+        sensible = {move: move.weight for move in self._moves if move.applies(earlier)}
+        move = Drain if drain else self.weighted(sensible)
+        if move is Run:
             return self.timed(replace(self.job(earlier), node=None), earlier)
-        jobs = [step.job for step in earlier if step.do == "run"]
-        if verb in ("promote", "fail-deployment"):
-            jobs = [step.job for step in earlier if step.canary] or jobs
         # Mostly a node on which something has happened, since little can go wrong on an idle one.
-        before = ("run",) if verb in DRAINS else (*DRAINS, "ineligible")
-        busy = [step.node for step in earlier if step.node and step.do in before]
-        anywhere = [self._random.randint(1, self.clients)] * (
-            1 + len(busy) * (verb in (*DRAINS, "ineligible"))
-        )
-        step = Step(
-            do=verb,
-            job=self._random.choice(jobs) if verb in ON_A_JOB else None,
-            node=self._random.choice([*busy, *busy, *busy, *anywhere]) if verb in ON_A_NODE else None,
-            **self._terms(verb),
+        busy = [s.node for s in earlier if s.node and (isinstance(s, Run) if move.drains else s.closes)]
+        anywhere = [self._random.randint(1, self.clients)] * (1 + len(busy) if move.closes else 1)
+        step = move(
+            job=self._random.choice(move.jobs(earlier)) if move.aim == "job" else None,
+            node=self._random.choice([*busy, *busy, *busy, *anywhere]) if move.aim == "node" else None,
+            **move.terms(self._random),
         )
         return self.timed(step, earlier)
-
-    def _terms(self, verb: Verb) -> dict[str, Any]:
-        random = self._random
-        match verb:
-            case "drain":
-                short = {"deadline": random.choice(_DEADLINES)}
-                modes: list[dict[str, Any]] = [
-                    {"deadline": 3600},
-                    {"deadline": 3600},
-                    {},
-                    short,
-                    {"force": True},
-                ]
-                return random.choice(modes) | {"ignore_system": self._flag(0.2)}
-            case "self-drain":
-                return {"deadline": random.choice((2, 4.5)), "ignore_system": self._flag(0.3), "seconds": 3}
-            case "cancel":
-                return {"keep_ineligible": self._flag(0.3)}
-            case "update":
-                return {"canary": self._flag(0.5)}
-            case "scale":
-                return {"count": random.randint(0, 3)}
-            case "stop-alloc":
-                return {"skip_delay": self._flag(0.3)}
-            case "signal-alloc":
-                return {"signal": random.choice(get_args(Signal))}
-            case "slow-csi":
-                return {"call": random.choice(get_args(Call)), "seconds": random.choice((1, 3))}
-            case "fail-csi":
-                return {"call": random.choice(get_args(Call))}
-            case "kill-client" | "freeze-client":
-                return {"seconds": random.choice((0.5, 2, 4, 7))}  # the servers miss it in the last
-            case "kill-server" | "freeze-server" | "pause-scheduler":
-                return {"seconds": random.choice((0.5, 2, 4))}
-        return {}
 
     def timed(self, step: Step, earlier: Sequence[Step]) -> Step:
         """The step at another moment: by the clock, or after an event that the steps before it may cause."""
@@ -201,7 +138,7 @@ class Draw:
         """Without the steps that have nothing to act on, and with other moments for hopeless waits."""
         kept: list[Step] = []
         for step in steps:
-            if step.do == "run" or _makes_sense(step.do, kept):
+            if step.do == "run" or step.applies(kept):
                 hopeful = not step.when or (step.when, step.of) in _expected(kept)
                 kept.append(step if hopeful else self.timed(step, kept))
         return kept
@@ -209,17 +146,18 @@ class Draw:
 
 def _expected(earlier: Sequence[Step]) -> list[tuple[Event, str | None]]:
     """The events that these steps are likely to cause, and that none of them waits for."""
-    drains = [step for step in earlier if step.do in DRAINS]
+    drains = [step for step in earlier if step.drains]
     events: list[tuple[Event, str | None]] = []
     held = False  # by work that no drain will stop
     for job in (step for step in earlier if step.do == "run"):
         ours = [drain for drain in drains if job.node in (None, drain.node)]
         cut = any(drain.force or (drain.deadline or 3600) < 4 for drain in ours)
-        verbs = {step.do for step in earlier if step.job == job.job}
+        changes = [step for step in earlier if step.job == job.job]
         marked = bool(ours) and (job.type == "service" or (cut and not job.seconds))
-        stopped = marked or bool(verbs & {"stop", "update", "stop-alloc"})
+        stopped = marked or any(step.stops for step in changes)
         held |= bool(ours) and job.type not in ("service", "system") and not (stopped or job.seconds)
-        replaced = "update" in verbs or (marked and job.type == "service" and not job.volume)
+        updated = any(step.do == "update" for step in changes)
+        replaced = updated or (marked and job.type == "service" and not job.volume)
         likely: dict[Event, object] = {
             "marked": marked,
             "told-to-stop": stopped,
@@ -232,18 +170,3 @@ def _expected(earlier: Sequence[Step]) -> list[tuple[Event, str | None]]:
     events += [("complete", None)] * (any(drain.do == "drain" for drain in drains) and not held)
     awaited = {(step.when, step.of) for step in earlier}
     return [event for event in dict.fromkeys(events) if event not in awaited]
-
-
-def _makes_sense(verb: Verb, earlier: Sequence[Step]) -> bool:
-    match verb:
-        case "cancel":
-            return any(step.do == "drain" for step in earlier)
-        case "eligible":
-            return any(step.do in (*DRAINS, "ineligible") for step in earlier)
-        case "promote" | "fail-deployment":
-            return any(step.canary for step in earlier)
-        case "slow-csi" | "fail-csi":
-            return any(step.volume for step in earlier)
-        case "run":
-            return sum(step.do == "run" for step in earlier) < MOST_JOBS
-    return True

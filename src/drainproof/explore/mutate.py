@@ -5,8 +5,10 @@ from random import Random
 from msgspec.structs import replace
 
 from drainproof.explore.edits import without
-from drainproof.explore.generate import MOST_ACTIONS, MOST_JOBS, Draw
-from drainproof.explore.schedule import DRAINS, Schedule, Step, opening
+from drainproof.explore.generate import MOST_ACTIONS, Draw
+from drainproof.explore.moves.job_runs import MOST_JOBS
+from drainproof.explore.schedule import Schedule, opening
+from drainproof.explore.step import Step
 
 
 def mutate(random: Random, parent: Schedule, other: Schedule, *, faults: bool) -> Schedule:
@@ -32,7 +34,7 @@ def mutate(random: Random, parent: Schedule, other: Schedule, *, faults: bool) -
         elif rest:
             actions[spot : spot + 1] = [draw.timed(rest[0], before)] if kind == "retime" else []
     steps = draw.mended(without(jobs[-MOST_JOBS:] + actions[:MOST_ACTIONS], cut=()))
-    if not any(step.do in DRAINS for step in steps):
+    if not any(step.drains for step in steps):
         steps.insert(len(opening(steps)), replace(draw.action(steps, drain=True), when=None, of=None))
     return Schedule(clients=clients, profile=parent.profile, plugin=parent.plugin, steps=tuple(steps))
 

@@ -3,16 +3,16 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from drainproof.errors import BadInput, NomadError
-from drainproof.explore.moves import SERVERS, Hold, Move, Moves
-from drainproof.explore.schedule import ON_THE_LEADER, Schedule, Step, opening
-from drainproof.explore.script import Script
+from drainproof.errors import JobRefused, NomadError
+from drainproof.explore.events import Tally, tally_of
+from drainproof.explore.schedule import Schedule, opening
+from drainproof.explore.step import LONGEST_SETTLING, SERVERS, Step, Table
 from drainproof.explore.workloads import KILL_TIMEOUT
 from drainproof.history import replacements
-from drainproof.history.outages import SERVER_RECOVERY
 from drainproof.history.timeline import Timeline
 from drainproof.model import drainer
 from drainproof.model.timers import BATCH, SOON
@@ -22,7 +22,6 @@ from drainproof.scenario.node import Node
 # Longer than any rule allows for what Nomad does at once, so that lateness has shown by the end.
 _PATIENCE = SOON + drainer.queue(1) + 0.5
 _AT_REST = BATCH + 0.3  # a decision that the drainer has made shows by then
-_LONGEST_SETTLING = 60.0
 _TICK = 0.02
 
 
@@ -37,107 +36,86 @@ class Trace:
 
 
 class Player:
-    def __init__(self, cluster: Cluster, abort: threading.Event, time_scale: float = 1.0) -> None:
-        self._cluster = cluster
+    def __init__(
+        self, cluster: Cluster, schedule: Schedule, abort: threading.Event, time_scale: float = 1.0
+    ) -> None:
+        self._cluster, self._steps = cluster, schedule.steps
         self._abort = abort
         self._time_scale = time_scale
-        self._script = Script(cluster)
-        self._held: dict[str, tuple[float, Hold]] = {}  # faults that have not ended, and when they will
-        self._busy_until = 0.0  # a deadline, or the recovery from a fault, is still to come
-        self._work_until = 0.0  # work that ends by itself
+        self._table = Table(cluster, schedule.plugin or "system", time_scale)
+        self._held = self._table.held
         self._state: object = None
         self._changed_at = time.time()
         self._owed_at = 0.0
-        self.trace = Trace(self._script.lines)
 
-    def play(self, schedule: Schedule) -> None:
-        moves, jobs = Moves(self._cluster, schedule, self._script), opening(schedule.steps)
-        self._make(moves.introduce())
+    def play(self, trace: Trace) -> None:
+        """Fills the `trace` as it goes, so that it has what was done even if this raises."""
+        try:
+            self._take_steps(trace)
+            self._pass_time(lambda: not self._held)
+            give_up = time.time() + LONGEST_SETTLING * self._time_scale
+            self._pass_time(lambda: self._is_settled() or time.time() > give_up)
+            self._table.script.end()
+        finally:
+            trace.lines = self._table.script.lines
+
+    def _take_steps(self, trace: Trace) -> None:
+        table, jobs = self._table, opening(self._steps)
         # Starting a job on one node closes the others for a moment, which can silence a CSI controller.
         for position, step in sorted(enumerate(jobs), key=lambda pair: bool(pair[1].volume)):
-            self._take(moves, position, step)
+            self._take(position, step, trace)
         for step in jobs:
-            self._make(moves.get_healthy(step))
+            if step.job in table.jobs and step.count and (step.volume or not step.seconds):
+                table.do(table.jobs[step.job][0].wait_healthy)
         # Each event serves one step, and those of the opening serve none.
-        counts = {count for step in schedule.steps if step.when and (count := moves.count(step))}
-        used = Counter({count: self._script.value(count) for count in counts})
+        used = Counter({(s.when, s.of): tally.so_far() for s in self._steps if (tally := tally_of(s, table))})
         moment = time.time()
-        for position, step in list(enumerate(schedule.steps))[len(jobs) :]:
+        for position, step in list(enumerate(self._steps))[len(jobs) :]:
             if step.when:
-                count = moves.count(step)
-                if count and self._await(f"{count} > {used[count]}"):
-                    used[count] += 1
+                if (tally := tally_of(step, table)) and self._await(tally, used[step.when, step.of]):
+                    used[step.when, step.of] += 1
                 else:
-                    self.trace.in_vain.add(position)
+                    trace.in_vain.add(position)
                 moment = time.time()
             moment += step.after
             self._pass_time(lambda: time.time() >= moment and SERVERS not in self._held)  # noqa: B023
-            self._take(moves, position, step)
-        self._pass_time(lambda: not self._held)
-        give_up = time.time() + _LONGEST_SETTLING * self._time_scale
-        self._pass_time(lambda: self._is_settled() or time.time() > give_up)
-        self._script.end()
+            self._take(position, step, trace)
 
-    def _take(self, moves: Moves, position: int, step: Step) -> None:
-        began = time.time()
-        if not self._make(moves.make(step, set(self._held)), step.seconds or 1):
-            return
-        self.trace.taken_at[position] = began
-        if step.do == "run" and (job_id := moves.id_of(step)):
-            self.trace.job_ids[position] = job_id
-        self._changed_at = now = time.time()
-        deadline = 0 if step.force else step.deadline or _LONGEST_SETTLING
-        if step.do in ON_THE_LEADER:
-            self._stay_busy((step.seconds or 0) + SERVER_RECOVERY * self._time_scale)
-        elif step.do == "drain" and deadline < _LONGEST_SETTLING:
-            self._stay_busy(deadline)
-        elif step.do == "run" and (step.seconds or _LONGEST_SETTLING) < _LONGEST_SETTLING:
-            self._work_until = max(self._work_until, now + (step.seconds or 0))
-
-    def _make(self, move: Move, seconds: float = 0.0) -> bool:
-        """Nomad may refuse a step, such as making a draining node eligible. That is its right."""
-        made = False
-        try:
-            for part in move:
-                if isinstance(part, Hold):
-                    self._held[part.what] = time.time() + seconds, part
-                else:
-                    self._script.do(part)
-                made = True
-        except NomadError as error:
-            if error.unreachable:
-                raise
-        except BadInput as error:
-            if not str(error).startswith("Nomad refused"):
-                raise
-        return made
+    def _take(self, position: int, step: Step, trace: Trace) -> None:
+        table, began, calls = self._table, time.time(), len(self._table.script)
+        with _unless_refused():
+            step.play(table)
+        if len(table.script) > calls:
+            trace.taken_at[position], self._changed_at = began, time.time()
+            if step.do == "run" and step.job in table.jobs:
+                trace.job_ids[position] = table.jobs[step.job][0].id
 
     def _pass_time(self, done: Callable[[], object]) -> None:
         """Ends each fault as its time comes."""
         while not done():
             if self._abort.wait(_TICK):
                 raise KeyboardInterrupt
-            for what, (until, hold) in list(self._held.items()):
+            for what, (until, end) in list(self._held.items()):
                 if time.time() >= until and (what == SERVERS or SERVERS not in self._held):
                     del self._held[what]
-                    self._make(iter(hold.ending))
+                    with _unless_refused():
+                        end()
                     self._changed_at = time.time()
 
-    def _await(self, condition: str) -> bool:
+    def _await(self, tally: Tally, used: int) -> bool:
         """Gives up once nothing has changed for longer than a task can take to stop."""
 
         def hopeless() -> bool:
             patience = KILL_TIMEOUT + 1 if self._in_motion() else _AT_REST
-            quiet = time.time() > max(self._quiet_since(), self._work_until) + patience * self._time_scale
+            quiet = (
+                time.time() > max(self._quiet_since(), self._table.work_until) + patience * self._time_scale
+            )
             return quiet and not self._held
 
-        self._pass_time(lambda: self._script.value(condition) or hopeless())
-        if came := bool(self._script.value(condition)):
-            self._script.saw(condition)
+        self._pass_time(lambda: tally.so_far() > used or hopeless())
+        if came := tally.so_far() > used:
+            self._table.script.saw(f"{tally.source()} > {used}")
         return came
-
-    def _stay_busy(self, seconds: float) -> None:
-        self._busy_until = max(self._busy_until, time.time() + seconds)
 
     def _quiet_since(self) -> float:
         nodes = self._cluster.nodes
@@ -159,20 +137,30 @@ class Player:
             for a in node.allocations()
             if (job := recorder.job(a.job_key)) and not drainer.goes_last(job)
         }
-        due = time.time() < max(self._busy_until, self._work_until) + _PATIENCE * self._time_scale
+        due = time.time() < max(self._table.busy_until, self._table.work_until) + _PATIENCE * self._time_scale
         return bool(types) and "service" not in types and not due
 
     def _is_settled(self) -> bool:
         """Nothing changes any more. What is unfinished, or missing, has to stay so for longer."""
         since = self._quiet_since()
         if self._in_motion():
-            since = max(since, self._busy_until, self._work_until)
+            since = max(since, self._table.busy_until, self._table.work_until)
         elif time.time() < since + _AT_REST:
             return False
         elif since != self._owed_at:  # once for each state, since it takes a timeline
             self._owed_at = since
             return not _is_owed(self._cluster._context.timeline())
         return time.time() > since + _PATIENCE * self._time_scale
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """Nomad may refuse a step, such as making a draining node eligible. That is its right."""
+    try:
+        yield
+    except (NomadError, JobRefused) as error:
+        if isinstance(error, NomadError) and error.unreachable:
+            raise
 
 
 def _is_owed(timeline: Timeline) -> bool:

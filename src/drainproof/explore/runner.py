@@ -18,7 +18,6 @@ from drainproof.explore import behaviours
 from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.player import Player, Trace
 from drainproof.explore.schedule import Schedule
-from drainproof.explore.workloads import needs_of
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Judgement
 from drainproof.judging.judge import Judge
@@ -88,15 +87,13 @@ class Runner:
                     shutil.rmtree(future.result().folder)
 
     def _attempt(self, schedule: Schedule, folder: Path, abort: threading.Event) -> Attempt:
-        trial = Trial("explore", self.settings, self.build, needs_of(schedule, self.build.version), folder)
+        trial = Trial("explore", self.settings, self.build, schedule.needs(self.build.version), folder)
         trace, ingredients = Trace(), Ingredients()
         with closing(trial):
             try:
                 cluster = trial.start()
-                player = Player(cluster, abort, self.settings.time_scale)
-                trace = player.trace
                 with ingredients.noted_from(cluster):
-                    player.play(schedule)
+                    Player(cluster, schedule, abort, self.settings.time_scale).play(trace)
             except Exception as error:
                 # A schedule promises nothing, so a wait that fails is no finding. The rules still judge.
                 history = trial.finish(

@@ -1,4 +1,4 @@
-"""A finding as a scenario for e2e/: the very lines that the explorer ran."""
+"""A finding as a scenario for e2e/: the very calls that the explorer made."""
 
 import ast
 import math
@@ -6,8 +6,7 @@ import re
 import textwrap
 
 from drainproof.explore.runner import Attempt
-from drainproof.explore.script import call
-from drainproof.explore.workloads import needs_of
+from drainproof.explore.script import literal
 from drainproof.judging.findings import Finding
 
 _WIDTH = 110
@@ -16,18 +15,18 @@ _INDENT = "    "
 
 def write(attempt: Attempt, finding: Finding) -> str:
     version = attempt.timeline.header.nomad_version
-    needs, body = needs_of(attempt.schedule, version), _without_unused_names(attempt.trace.lines)
-    marker = call(
-        "@pytest.mark.nomad",
-        clients=needs.clients,
-        profile=needs.profile,
-        needs=[need.value for need in needs.needs],
-        server_config=needs.server_config or None,
-        client_config=needs.client_config or None,
-        since=next(iter(needs.since), None),
-        exercises=finding.name,
-        seconds=math.ceil(attempt.seconds),
-    )
+    needs, body = attempt.schedule.needs(version), attempt.trace.lines
+    terms = {
+        "clients": needs.clients,
+        "profile": needs.profile,
+        "needs": [need.value for need in needs.needs],
+        "server_config": needs.server_config,
+        "client_config": needs.client_config,
+        "since": next(iter(needs.since), None),
+        "exercises": finding.name,
+        "seconds": math.ceil(attempt.seconds),
+    }
+    marker = f"@pytest.mark.nomad({', '.join(f'{k}={literal(v)}' for k, v in terms.items() if v)})"
     about = f"Nomad {version} broke {finding.signature}: {finding.promise}.".replace("\\", "/").replace(
         '"', "'"
     )
@@ -46,18 +45,6 @@ def write(attempt: Attempt, finding: Finding) -> str:
 def _names_read(lines: list[str]) -> set[str]:
     names = (node for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Load)}
-
-
-def _without_unused_names(lines: list[str]) -> list[str]:
-    read = _names_read(lines)
-
-    def tidy(line: str) -> str:
-        if line.endswith("= cluster.nodes"):
-            return re.sub(r"node_\d+", lambda name: name[0] if name[0] in read else "_", line)
-        name, _, value = line.partition(" = ")
-        return value if name.isidentifier() and name not in read else line
-
-    return list(map(tidy, lines))
 
 
 def _imports(read: set[str]) -> list[str]:

@@ -1,103 +1,26 @@
 """A schedule: a few steps, each a moment and an action, stored as YAML."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import yaml
 from msgspec import Struct
 
+from drainproof.backends.base import Capability
 from drainproof.backends.profile import MAX_CLIENTS
 from drainproof.csi.handles import Layout
 from drainproof.errors import BadInput
-from drainproof.support import durations, files, userfiles
+from drainproof.explore.moves import AnyStep
+from drainproof.explore.step import Step
+from drainproof.scenario.needs import Needs
+from drainproof.support import files, userfiles
 
 VERSION = 2
 MAX_STEPS = 200
-
-JobType = Literal["service", "batch", "sysbatch", "system", "periodic", "parameterized"]
-Helper = Literal["prestart", "poststart", "sidecar", "poststop", "follower"]
-Event = Literal["running", "healthy", "marked", "told-to-stop", "ended", "unpublished", "complete"]
-Call = Literal["NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume", "NodePublishVolume"]
-Signal = Literal["SIGHUP", "SIGTERM", "SIGKILL"]
-Verb = Literal[
-    "run", "update", "scale", "stop", "purge", "promote", "fail-deployment",
-    "stop-alloc", "restart-alloc", "signal-alloc",
-    "drain", "cancel", "eligible", "ineligible", "self-drain", "add-node", "gc", "slow-csi", "fail-csi",
-    "restart-client", "kill-client", "freeze-client", "reload-client", "purge-node",
-    "restart-server", "kill-server", "freeze-server", "pause-scheduler",
-]  # fmt: skip
-
-ON_AN_ALLOCATION = ("stop-alloc", "restart-alloc", "signal-alloc")
-ON_A_JOB = ("run", "update", "scale", "stop", "purge", "promote", "fail-deployment", *ON_AN_ALLOCATION)
-ON_A_CLIENT = ("self-drain", "restart-client", "kill-client", "freeze-client", "reload-client")
-ON_A_NODE = ("drain", "cancel", "eligible", "ineligible", "purge-node", *ON_A_CLIENT)
-ON_THE_LEADER = ("restart-server", "kill-server", "freeze-server")
-DRAINS = ("drain", "self-drain")
-
-
-class Step(Struct, frozen=True, kw_only=True):
-    """docs/explorer.md says which step takes what."""
-
-    do: Verb
-    when: Event | None = None  # it first waits for this event,
-    of: str | None = None  # of this job
-    after: float = 0.0  # seconds since that event, or else since the step before it
-    job: str | None = None
-    node: int | None = None  # counted from 1
-    seconds: float | None = None  # how long work, a fault or a slow call lasts
-    deadline: float | None = None
-    force: bool = False
-    ignore_system: bool = False
-    keep_ineligible: bool = False
-    skip_delay: bool = False
-    canary: bool = False
-    signal: Signal = "SIGTERM"
-    call: Call = "NodeUnpublishVolume"
-
-    type: JobType = "service"
-    count: int = 1
-    groups: int = 1
-    max_parallel: int = 1
-    min_healthy_time: float = 0.0
-    stop_seconds: float = 0.0  # how long the job's task takes to exit
-    shutdown_delay: float = 0.0
-    group_delay: float = 0.0
-    fails: bool = False  # after its `seconds`
-    endless_on: int | None = None  # a node on which its `seconds` never run out
-    helper: Helper | None = None
-    service: Literal["group", "task"] | None = None
-    disk: Literal["files", "links"] | None = None
-    sticky: bool = False
-    volume: Literal["own", "shared"] | None = None
-    distinct_hosts: bool = False
-    namesake: bool = False  # another namespace gets a job of the same id
-
-    def __post_init__(self) -> None:
-        if self.do in ON_A_JOB and not self.job:
-            raise BadInput(f"the step `{self.do}` needs a `job`")
-        if self.do in ON_A_NODE and self.node is None:
-            raise BadInput(f"the step `{self.do}` needs a `node`")
-        if bool(self.of) != (self.when not in (None, "unpublished", "complete")):
-            raise BadInput("`of` names the job that `when` is about, unless that is unpublished or complete")
-        delays = self.min_healthy_time, self.shutdown_delay, self.group_delay
-        for value in self.after, self.stop_seconds, self.seconds or 0, self.deadline or 0, *delays:
-            durations.seconds(value)
-        if self.deadline == 0 or not (0 <= self.count <= 100 and 1 <= self.max_parallel <= 100):
-            raise BadInput("`deadline` and `max_parallel` must be above zero, and counts at most 100")
-        if not 1 <= self.groups <= 10:
-            raise BadInput("a job has 1 to 10 `groups`")
-        if self.volume and self.type != "service":
-            raise BadInput("only a service takes a `volume`")
-
-    def given(self) -> dict[str, Any]:
-        """Its values that are not the default."""
-        return {key: v for key, v in msgspec.structs.asdict(self).items() if v != DEFAULTS[key]}
-
-
-DEFAULTS = {field.name: field.default for field in msgspec.structs.fields(Step)}
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
@@ -108,7 +31,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     clients: int = 3
     profile: Literal["ha", "secure"] | None = None
     plugin: Layout | None = None  # of the CSI plugin, if it is not `system`
-    steps: tuple[Step, ...]
+    steps: tuple[AnyStep, ...]
 
     def __post_init__(self) -> None:
         if not (1 <= self.clients <= MAX_CLIENTS and 1 <= len(self.steps) <= MAX_STEPS):
@@ -129,6 +52,20 @@ class Schedule(Struct, frozen=True, kw_only=True):
     @property
     def has_volumes(self) -> bool:
         return any(step.volume for step in self.steps)
+
+    def needs(self, version: str) -> Needs:
+        """Where steps differ over a setting of the agents, the first has its way."""
+        each = [step.needs(version) for step in self.steps]
+        return Needs(
+            clients=self.clients,
+            profile="csi" if self.has_volumes else self.profile,
+            server_config=dict(ChainMap(*(dict(own.server_config) for own in each))),
+            client_config=dict(ChainMap(*(dict(own.client_config) for own in each))),
+            needs=tuple(
+                dict.fromkeys([Capability.OWN_CLUSTER, *(need for own in each for need in own.needs)])
+            ),
+            since=next((own.since for own in each if own.since), ()),
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Schedule":

@@ -5,9 +5,9 @@ from itertools import count
 from random import Random
 
 from drainproof.explore.corpus import Corpus, Entry
-from drainproof.explore.generate import FAULTS, generate
+from drainproof.explore.generate import generate
 from drainproof.explore.mutate import mutate
-from drainproof.explore.schedule import DRAINS, ON_THE_LEADER, Schedule, Step
+from drainproof.explore.schedule import Schedule
 
 _FRESH = 0.15  # of all schedules, so that kinds of cluster that the corpus lacks still get their turn
 _PARENTS = 4
@@ -39,7 +39,7 @@ class Search:
         return schedule
 
     def _is_allowed(self, schedule: Schedule) -> bool:
-        return self._faults or not any(step.do in FAULTS for step in schedule.steps)
+        return self._faults or not any(step.fault for step in schedule.steps)
 
     def _best_mutant(self, entries: list[Entry]) -> Schedule:
         random = self._random
@@ -64,7 +64,7 @@ class Search:
 def _aims(schedule: Schedule) -> dict[Aim, float]:
     """Which steps meet which kind of work in a row, each with how likely that is to come about."""
     aims: dict[Aim, float] = {}
-    drained = {step.node for step in schedule.steps if step.do in DRAINS}
+    drained = {step.node for step in schedule.steps if step.drains}
     for position, job in enumerate(schedule.steps):
         nodes = {job.node} if job.node else set(range(1, schedule.clients + 1))
         if job.do != "run" or not nodes & drained:
@@ -77,7 +77,7 @@ def _aims(schedule: Schedule) -> dict[Aim, float]:
         weight = 1.0 if job.node or job.type != "batch" else 0.5
         for step in schedule.steps[position + 1 :]:
             weight *= _FADING ** (step.after + 2 * (step.when in ("ended", "complete", "healthy")))
-            if _meets(step, job, nodes):
+            if step.meets(job, nodes):
                 this = step.do, step.force, step.when in ("marked", "told-to-stop")
                 aims.setdefault((job.type, trait, last, this), weight)
                 last = this
@@ -86,17 +86,7 @@ def _aims(schedule: Schedule) -> dict[Aim, float]:
     return aims
 
 
-def _meets(step: Step, job: Step, nodes: set[int]) -> bool:
-    if step.job:
-        return step.job == job.job
-    if step.do in ("slow-csi", "fail-csi"):
-        return bool(job.volume)
-    return step.node in nodes if step.node else step.do != "add-node"
-
-
 def _seconds(schedule: Schedule) -> float:
     """Roughly what it costs to play."""
-    steps = schedule.steps
-    faults = sum(12 if step.do in ON_THE_LEADER else step.seconds or 1 for step in steps if step.do in FAULTS)
-    waits = sum(step.after + bool(step.when) for step in steps)
-    return 10 + schedule.clients + 4 * schedule.has_volumes + faults + waits
+    steps = sum(step.cost + step.after + bool(step.when) for step in schedule.steps)
+    return 10 + schedule.clients + 4 * schedule.has_volumes + steps

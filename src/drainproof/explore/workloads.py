@@ -1,20 +1,13 @@
-"""What a schedule needs of its cluster, and the variables with which a `run` step fills a bundled job."""
+"""The variables with which a `run` step fills a bundled job."""
 
 from typing import Any
 
-from drainproof.backends.base import Capability
-from drainproof.explore.schedule import ON_A_CLIENT, ON_THE_LEADER, Helper, Schedule, Step
-from drainproof.scenario.needs import Needs
+from drainproof.explore.step import Helper, Step
 from drainproof.support import durations
-from drainproof.support.versions import Release
 
 KILL_TIMEOUT = 3
-SELF_DRAINS_SINCE = "1.5.4"
 GROUPS = ("app", *(f"app{number}" for number in range(2, 11)))
 
-# The servers miss a client after about 5 s, where they would take 20 to 30.
-_WATCHFUL = {"server": {"min_heartbeat_ttl": "1s", "heartbeat_grace": "3s"}}
-_MISSED_AFTER = 5
 _HELPERS: dict[Helper, dict[str, Any]] = {
     "prestart": {"hook": "prestart", "seconds": 0.5},
     "poststart": {"hook": "poststart", "seconds": 1},
@@ -24,29 +17,6 @@ _HELPERS: dict[Helper, dict[str, Any]] = {
 }
 _FILES = 'cd "$NOMAD_ALLOC_DIR/data" && mkdir -p "$NOMAD_ALLOC_ID" && echo kept >"$NOMAD_ALLOC_ID/file"'
 _DISKS = {"files": _FILES, "links": f'{_FILES} && ln -s "$PWD/$NOMAD_ALLOC_ID/file" "$NOMAD_ALLOC_ID/link"'}
-
-
-def needs_of(schedule: Schedule, version: str) -> Needs:
-    steps, client_config = schedule.steps, {}
-    leaving = next((step for step in steps if step.do == "self-drain"), None)
-    if leaving and Release.of(version).includes(SELF_DRAINS_SINCE):
-        terms = {"deadline": durations.for_nomad(leaving.deadline or 5)}
-        flags = _given(force=leaving.force, ignore_system_jobs=leaving.ignore_system)
-        client_config = {"leave_on_terminate": True, "client": {"drain_on_shutdown": terms | flags}}
-    absences = (step.seconds or 0 for step in steps if step.do in ("kill-client", "freeze-client"))
-    needs = {
-        Capability.OWN_CLUSTER: True,
-        Capability.FAULTS: any(step.do in (*ON_A_CLIENT, *ON_THE_LEADER) for step in steps),
-        Capability.CSI: schedule.has_volumes,
-    }
-    return Needs(
-        clients=schedule.clients,
-        profile="csi" if schedule.has_volumes else schedule.profile,
-        server_config=_WATCHFUL if max(absences, default=0) > _MISSED_AFTER else {},
-        client_config=client_config,
-        needs=tuple(need for need, needed in needs.items() if needed),
-        since=(SELF_DRAINS_SINCE,) if client_config else (),
-    )
 
 
 def of_writer(step: Step) -> dict[str, Any]:

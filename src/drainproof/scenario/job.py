@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
 from drainproof.callers.request import Request, Target
-from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout, unknown
+from drainproof.errors import BadInput, Inconclusive, JobRefused, NomadError, WaitTimeout, unknown
 from drainproof.history import actions
 from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.jobspec import JobSpec
@@ -338,7 +338,7 @@ class Job:
                 self._context.act(actions.Refused(self.id))
                 if error.unreachable or "No cluster leader" in str(error):
                     raise
-                raise BadInput(f"Nomad refused the job {self.id}: {error}") from None
+                raise JobRefused(f"Nomad refused the job {self.id}: {error}") from None
             self._await_recorded(lambda job: job.index >= index)
             self._await_placement(chosen, before)
 

@@ -192,6 +192,8 @@ def _tidy(value: Any, shape: types.Type, text_keys: tuple[str, ...] = ()) -> Any
     match shape:
         case types.UnionType() if not _is_null(value):
             options = [option for option in shape.types if not isinstance(option, types.NoneType)]
+            if len(options) > 1 and isinstance(value, dict) and isinstance(options[0], types.StructType):
+                return _tidy_tagged(value, [o for o in options if isinstance(o, types.StructType)])
             return _tidy(value, options[0]) if len(options) == 1 else _as_read(value)
         case types.StructType() if isinstance(value, dict):
             return _tidy_fields(value, shape)
@@ -213,6 +215,15 @@ def _tidy(value: Any, shape: types.Type, text_keys: tuple[str, ...] = ()) -> Any
 
 def _is_null(value: object) -> bool:
     return value is None or (isinstance(value, _Scalar) and value.read is None)
+
+
+def _tidy_tagged(mapping: dict[Any, Any], options: list[types.StructType]) -> dict[str, Any]:
+    """One of its keys says which of the structs it is."""
+    shapes, tag_field = {str(option.tag): option for option in options}, str(options[0].tag_field)
+    if (key := next((key for key in mapping if _fold(key) == tag_field), None)) is None:
+        raise BadInput(f"`{tag_field}` is missing beside {', '.join(map(str, mapping)) or 'nothing'}")
+    tag = _tidy(str(mapping[key]), types.LiteralType(tuple(shapes)))
+    return {tag_field: tag} | _tidy_fields({k: v for k, v in mapping.items() if k != key}, shapes[tag])
 
 
 def _tidy_fields(mapping: dict[Any, Any], shape: types.StructType) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from itertools import chain, repeat
 from drainproof.explore.discoveries import Discoveries, Discovery
 from drainproof.explore.runner import Attempt, Runner, each_of
 from drainproof.explore.schedule import Schedule
-from drainproof.explore.shrink import Shrinker
+from drainproof.explore.simplify import Simplifier
 
 _FOR_RATES = 0.3  # of the budget
 
@@ -17,7 +17,7 @@ _FOR_RATES = 0.3  # of the budget
 def shrink_all(runner: Runner, found: Discoveries, budget: float, tries: int) -> Iterator[Discovery]:
     """Yields each finding that is met on the way, or that has become simpler. New ones are shrunk too."""
     give_up = time.monotonic() + budget
-    turns = deque((d, Shrinker(d.schedule, d.hints)) for d in found.new)
+    turns = deque((d, Simplifier(d.schedule, d.hints)) for d in found.new)
 
     def candidate() -> Schedule | None:
         for _ in range(len(turns)):
@@ -29,9 +29,9 @@ def shrink_all(runner: Runner, found: Discoveries, budget: float, tries: int) ->
     with closing(runner.run(candidate, budget * (1 - _FOR_RATES))) as attempts:
         for attempt in attempts:
             changed = found.add(attempt)
-            for discovery, shrinker in turns:
-                shrinker.hear(attempt.schedule, shown=discovery.is_in(attempt))
-            turns += [(d, Shrinker(d.schedule, d.hints)) for d in changed if d.is_new and d.sightings == 1]
+            for discovery, simplifier in turns:
+                simplifier.hear(attempt.schedule, shown=discovery.is_in(attempt))
+            turns += [(d, Simplifier(d.schedule, d.hints)) for d in changed if d.is_new and d.sightings == 1]
             yield from changed
     yield from _measure(runner, found, give_up - time.monotonic(), tries)
 

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from drainproof.errors import BadInput
 from drainproof.explore.edits import without
-from drainproof.explore.schedule import DEFAULTS, DRAINS, ON_A_NODE, Schedule, Step
+from drainproof.explore.schedule import Schedule
+from drainproof.explore.step import Step
 
 _PASSES = 2  # a candidate that fails once may have lost a race
 _CUT, _CLUSTER = "", -1
@@ -29,7 +30,7 @@ def size(schedule: Schedule) -> tuple[int, int, float]:
     return len(schedule.steps), len(values), sum(v for v in values if isinstance(v, int | float))
 
 
-class Shrinker:
+class Simplifier:
     """Proposes candidates, and hears which showed the finding. Many may be under way at once.
 
     A candidate is a set of edits to the first schedule, so what succeeds apart can next be tried together.
@@ -42,19 +43,19 @@ class Shrinker:
         self._successes: _Edits = frozenset()
         self._proposed: dict[Schedule, _Edits] = {}
         self._hints = hints or []
-        self._moves = self._all_moves()
+        self._ways = self._all_ways()
         self._idle_at: Schedule | None = None
 
     def propose(self) -> Schedule | None:
         """None if every way to simplify the best schedule so far has had its tries."""
         if self._idle_at not in (None, self.best):
-            self._moves, self._idle_at = self._all_moves(), None
+            self._ways, self._idle_at = self._all_ways(), None
         together = self._apply(self._successes)
         if together and together not in self._proposed and size(together) < size(self.best):
             self._proposed[together] = self._successes
             return together
-        for move in self._moves:
-            edits = self._accepted | move
+        for way in self._ways:
+            edits = self._accepted | way
             if (candidate := self._apply(edits)) and size(candidate) < size(self.best):
                 self._proposed[candidate] = edits
                 return candidate
@@ -71,14 +72,16 @@ class Shrinker:
         elif edits == self._successes:
             self._successes = self._accepted
 
-    def _all_moves(self) -> Iterator[_Edits]:
+    def _all_ways(self) -> Iterator[_Edits]:
         """The boldest first."""
         steps, everything = self._first.steps, range(len(self._first.steps))
         on_nodes = [
             {n for n in everything if steps[n].node == node} for node in {s.node for s in steps} if node
         ]
         cuts = [*self._hints, set(everything[-2:]), *on_nodes, *({n} for n in reversed(everything))]
-        plain = [[_Edit(n, name, DEFAULTS[name]) for name in _given(step)] for n, step in enumerate(steps)]
+        plain = [
+            [_Edit(n, name, step.defaults()[name]) for name in _given(step)] for n, step in enumerate(steps)
+        ]
         for _ in range(_PASSES):
             yield from (frozenset(map(_Edit, cut)) for cut in cuts)
             yield from (frozenset(e for e in edits if e.field not in _NEEDED) for edits in plain)
@@ -98,7 +101,7 @@ class Shrinker:
         try:
             steps = without((_changed(s, changes.get(n, {})) for n, s in enumerate(self._first.steps)), cut)
             cluster = changes.get(_CLUSTER, {})
-            drains = any(step.do in DRAINS for step in steps)
+            drains = any(step.drains for step in steps)
             return replace(self._first, steps=tuple(steps), **cluster) if drains else None
         except BadInput:
             return None
@@ -109,8 +112,7 @@ _NEEDED = ("node", "type", "volume", "stop_seconds", "seconds", "when", "after")
 
 
 def _given(step: Step) -> list[str]:
-    fixed = ("do", "job", "of", *["node"] * (step.do in ON_A_NODE))
-    return [name for name in step.given() if name not in fixed]
+    return [name for name in step.given() if name not in ("do", "job", "of", step.aim)]
 
 
 def _changed(step: Step, change: dict[str, Any]) -> Step:
