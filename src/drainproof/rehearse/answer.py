@@ -1,8 +1,7 @@
 """The verdict of a rehearsal, with all that it rests on."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec import Struct
@@ -12,14 +11,11 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging import availability, known_issues, rules
 from drainproof.judging.findings import Judgement
 from drainproof.judging.judge import Judge
-from drainproof.nomad import shapes
-from drainproof.rehearse import findings
-from drainproof.rehearse.costs import Cost
-from drainproof.rehearse.findings import Finding
 from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.play import Outcome
 from drainproof.rehearse.question import Tolerance
-from drainproof.rehearse.snapshot import Omission, job_name
+from drainproof.rehearse.rows import Row, rows_of
+from drainproof.rehearse.snapshot import Omission
 from drainproof.rehearse.staging import Setting
 from drainproof.support.durations import in_words
 
@@ -35,46 +31,17 @@ _SERVER_RULES = (
 Verdict = Literal["safe", "unsafe", "inconclusive"]
 
 
-class GroupAnswer(Struct, frozen=True, kw_only=True):
-    namespace: str
-    job: str
-    group: str
-    count: int
-    fewest_running: int
-    fewest_serving: int
-    outage_seconds: float
-    findings: list[Finding]
-
-
-class DrainAnswer(Struct, frozen=True, kw_only=True):
+class DrainForecast(Struct, frozen=True, kw_only=True):
     node: str
     seconds: float | None  # None if it never ends
     deadline_reached: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
-    """A group's answer, with what only the reports for people show."""
-
-    answer: GroupAnswer
-    touched: bool
-    stays_down: bool = False
-    counted: list[Finding] = field(default_factory=list)  # those that are neither allowed nor advice
-
-    @property
-    def job(self) -> JobKey:
-        return self.answer.namespace, self.answer.job
-
-    @property
-    def name(self) -> str:
-        return f"{job_name(self.job)}.{self.answer.group}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
+class Forecast:
     timeline: Timeline
     rows: list[Row]
-    drains: list[DrainAnswer]
+    drains: list[DrainForecast]
     judgement: Judgement  # of Nomad itself
     omissions: list[Omission]
     assumptions: list[str]
@@ -117,16 +84,16 @@ class Answer:
 
 def conclude(
     outcome: Outcome, slowest: Callable[[], Outcome | None], setting: Setting, tolerance: Tolerance
-) -> Answer:
+) -> Forecast:
     """`slowest` gives the same with every guess at its worst. Only an answer that is safe needs it."""
     timeline = Timeline(outcome.history)
-    rows = list(_rows(timeline, outcome, setting, tolerance))
+    rows = list(rows_of(timeline, outcome, setting, tolerance))
     omissions = [*setting.omissions, *outcome.omissions, *_unsuited(timeline, outcome, setting)]
-    answer = Answer(
+    answer = Forecast(
         timeline=timeline,
         rows=rows,
         drains=[
-            DrainAnswer(
+            DrainForecast(
                 node=drain.start.name,
                 seconds=round(drain.ended_at - drain.start.at, 1) if drain.end else None,
                 deadline_reached=drain.deadline_reached and not drain.spec.force,
@@ -139,7 +106,7 @@ def conclude(
         reading=setting.reading,
     )
     if answer.verdict == "safe" and (worst := slowest()):
-        at_worst = _rows(Timeline(worst.history), worst, setting, tolerance)
+        at_worst = rows_of(Timeline(worst.history), worst, setting, tolerance)
         doubts = [_doubt(row, setting) for row in at_worst if row.counted]
         return replace(answer, omissions=[*answer.omissions, *doubts])
     return answer
@@ -156,55 +123,6 @@ def _doubt(row: Row, setting: Setting) -> Omission:
     )
     what = f"{', and '.join(guesses)}. At worst, its group {row.answer.group} has the finding {at_worst}"
     return Omission(what=what, job=row.job, decisive=True)
-
-
-def _rows(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: Tolerance) -> Iterator[Row]:
-    plan, lives = setting.plan, availability.by_group(timeline)
-    running = [placed for placed in plan.snapshot.allocations if placed.status == "running"]
-    ran = Counter((placed.job_key, placed.group) for placed in running)
-    served = Counter((placed.job_key, placed.group) for placed in running if placed.condition != "ailing")
-    idle = {each.job.key: each.job for each in plan.snapshot.idle}
-    for job in sorted((*plan.snapshot.jobs, *idle.values()), key=lambda job: job.key):
-        for group in job.TaskGroups:
-            key, new = (job.key, group.Name), job.key in plan.new
-            cost = Cost(timeline, job, group, lives[key]) if key in lives else None
-            no_room, squeeze = outcome.no_room.get(key, ""), setting.squeezes.get(key)
-            found = list(findings.of(cost, no_room, tolerance.max_outage)) if cost and cost.is_touched else []
-            if new and (missing := _never_placed(job, group, cost)):
-                found = [
-                    findings.never_placed(missing, no_room),
-                    *(f for f in found if f.name != "unplaceable"),
-                ]
-            if job.key in idle:
-                if not squeeze:
-                    continue
-                found = [findings.of_next_run(squeeze)]
-            elif squeeze and "unplaceable" not in (names := {finding.name for finding in found}):
-                found += (
-                    finding for finding in findings.by_luck(group, squeeze) if finding.name not in names
-                )
-            answer = GroupAnswer(
-                namespace=job.Namespace,
-                job=job.ID,
-                group=group.Name,
-                count=(cost.live_before if cost else ran[key]) if job.on_every_node else group.Count,
-                fewest_running=cost.ran.fewest if cost else ran[key],
-                fewest_serving=cost.served.fewest if cost else served[key],
-                outage_seconds=round(cost.outage, 1) if cost and cost.is_touched else 0.0,
-                findings=[*found, *(findings.advice(group) if cost and cost.drained else ())],
-            )
-            yield Row(
-                answer=answer,
-                touched=bool(new or found or (cost and cost.is_touched)),
-                stays_down=bool(cost and (cost.stays_down or cost.down_with)),
-                counted=[finding for finding in found if not tolerance.allows(job.key, finding)],
-            )
-
-
-def _never_placed(job: shapes.Job, group: shapes.Group, cost: Cost | None) -> int:
-    """How many of a job file's group had no node before the first drain."""
-    placed = sum(life.placed.at < cost.since for life in cost.lives) if cost else 0
-    return max((min(group.Count, 1) if job.on_every_node else group.Count) - placed, 0)
 
 
 def _unsuited(timeline: Timeline, outcome: Outcome, setting: Setting) -> Iterator[Omission]:

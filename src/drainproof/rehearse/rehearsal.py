@@ -9,7 +9,7 @@ from dataclasses import replace
 from drainproof.errors import BadInput
 from drainproof.nomad import build
 from drainproof.rehearse import admission, answer, jobfiles, staging
-from drainproof.rehearse.answer import Answer
+from drainproof.rehearse.answer import Forecast
 from drainproof.rehearse.luck import Wave
 from drainproof.rehearse.play import Outcome, Plan, play
 from drainproof.rehearse.question import Question
@@ -19,7 +19,7 @@ from drainproof.support.builds import Build
 from drainproof.support.versions import Release
 
 
-def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Answer, str]:
+def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Forecast, str]:
     """Also gives the log of the twin's server."""
     source = question.source
     if isinstance(source, Snapshot):

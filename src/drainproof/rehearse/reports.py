@@ -11,8 +11,9 @@ from drainproof.history.file import History
 from drainproof.history.records import Allocation, Event, NodeState
 from drainproof.history.timeline import Timeline
 from drainproof.judging import known_issues
-from drainproof.rehearse.answer import Answer, DrainAnswer, Row
+from drainproof.rehearse.answer import DrainForecast, Forecast
 from drainproof.rehearse.findings import ADVICE, Finding
+from drainproof.rehearse.rows import Row
 from drainproof.report import junit, markdown, page, picture, terminal, words
 from drainproof.support import files
 from drainproof.support.durations import in_words
@@ -26,7 +27,7 @@ _MAX_ROWS = 200  # in a step summary
 _WIDTH = 100
 
 
-def headline(answer: Answer) -> str:
+def headline(answer: Forecast) -> str:
     touched = [row for row in answer.rows if row.touched]
     hurt = sum(bool(row.counted) for row in touched)
     if answer.verdict == "inconclusive":
@@ -45,7 +46,7 @@ def headline(answer: Answer) -> str:
     )
 
 
-def table(answer: Answer) -> list[tuple[str, ...]]:
+def table(answer: Forecast) -> list[tuple[str, ...]]:
     return [
         (
             row.name,
@@ -58,7 +59,7 @@ def table(answer: Answer) -> list[tuple[str, ...]]:
     ]
 
 
-def sections(answer: Answer) -> dict[str, list[str]]:
+def sections(answer: Forecast) -> dict[str, list[str]]:
     """All but the findings, which each kind of report sets out in its own way."""
     untouched = len(answer.rows) - len(_shown(answer))
     every = {
@@ -75,7 +76,7 @@ def sections(answer: Answer) -> dict[str, list[str]]:
     return {title: items for title, items in every.items() if items}
 
 
-def bugs(answer: Answer) -> Iterator[str]:
+def bugs(answer: Forecast) -> Iterator[str]:
     for first, *_ in words.alike(answer.judgement.findings):
         known = (
             f"known issue {first.known_issue}: {_summaries()[first.known_issue]}" if first.known_issue else ""
@@ -83,7 +84,7 @@ def bugs(answer: Answer) -> Iterator[str]:
         yield f"{known or words.title(first) + '.'} Here, {words.relative(first.message, answer.timeline)}."
 
 
-def for_terminal(answer: Answer) -> Iterator[str]:
+def for_terminal(answer: Forecast) -> Iterator[str]:
     rows = [_COLUMNS, *table(answer)]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     for name, *figures, found in rows if rows[1:] else ():
@@ -105,13 +106,13 @@ def for_terminal(answer: Answer) -> Iterator[str]:
     yield from ("", headline(answer))
 
 
-def _with_files(answer: Answer) -> dict[str, list[str]]:
+def _with_files(answer: Forecast) -> dict[str, list[str]]:
     """The terminal has shown those before the rehearsal."""
     read = list(answer.reading.lines())
     return sections(answer) | ({"Files": read} if read else {})
 
 
-def step_summary(answer: Answer) -> str:
+def step_summary(answer: Forecast) -> str:
     rows = [f"| {' | '.join(map(markdown.escape, row))} |" for row in table(answer)[:_MAX_ROWS]]
     lines = [
         f"## drainproof rehearse: {headline(answer)}",
@@ -125,7 +126,7 @@ def step_summary(answer: Answer) -> str:
     return "\n".join(lines)
 
 
-def publish(answer: Answer, log: str, folder: Path) -> Path:
+def publish(answer: Forecast, log: str, folder: Path) -> Path:
     """Returns the path of the page."""
     timeline = answer.timeline
     History(timeline.header, timeline.records, timeline.end).save(folder / file.NAME)
@@ -152,7 +153,7 @@ def publish(answer: Answer, log: str, folder: Path) -> Path:
     return folder / page.NAME
 
 
-def _junit(answer: Answer) -> Element:
+def _junit(answer: Forecast) -> Element:
     root = Element("testsuites", name="drainproof")
     suite = SubElement(root, "testsuite", name="rehearse")
     for row in _shown(answer):
@@ -190,11 +191,11 @@ def _node_of(record: object) -> str | None:
     )
 
 
-def _shown(answer: Answer) -> list[Row]:
+def _shown(answer: Forecast) -> list[Row]:
     return sorted((row for row in answer.rows if row.touched), key=lambda row: not row.counted)
 
 
-def _findings(answer: Answer) -> list[str]:
+def _findings(answer: Forecast) -> list[str]:
     return [
         f"{row.name}, {_label(row, f)}: {f.message}" for row in _shown(answer) for f in row.answer.findings
     ]
@@ -210,7 +211,7 @@ def _outage(row: Row) -> str:
     return "no end" if row.stays_down else f"{row.answer.outage_seconds:.1f} s"
 
 
-def _drain(drain: DrainAnswer) -> str:
+def _drain(drain: DrainForecast) -> str:
     if drain.seconds is None:
         return f"{drain.node}: never ends"
     return f"{drain.node}: {in_words(drain.seconds)}" + ", and needed its deadline" * drain.deadline_reached
