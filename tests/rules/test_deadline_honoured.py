@@ -70,6 +70,11 @@ def test_a_deadline_may_be_merged_with_one_within_five_seconds_after_it(other, v
     assert ended_at(story, 16).says(RULE) == verdict
 
 
+def test_force_is_merged_with_no_deadline():
+    story = draining(force=True).drain(-5, "b", deadline=4.5).complete(5.5, "b", by_deadline=True)
+    assert ended_at(story, 5.5).says(RULE) == late(force=True, beside=True)
+
+
 def test_a_history_that_ends_too_soon_proves_nothing():
     assert draining("service", deadline=10).says(RULE, until=13.9) == "not exercised"
     assert draining("service", deadline=10).says(RULE, until=14.1) == late()

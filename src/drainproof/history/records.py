@@ -134,11 +134,6 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     # For how long its checks must pass before it is healthy, by each of these blocks that waits for them.
     checked_for: dict[Literal["migrate", "update"], float] = {}
 
-    @property
-    def longest_stop(self) -> float:
-        """If its tasks stop one after another. A poststop task's own work comes on top."""
-        return self.shutdown_delay + sum(t.shutdown_delay + t.kill_timeout for t in self.tasks.values())
-
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):
     type: str
@@ -152,11 +147,6 @@ class JobState(Event, frozen=True, kw_only=True, tag="job"):
     @property
     def job_key(self) -> JobKey:
         return self.namespace, self.id
-
-    @property
-    def goes_last(self) -> bool:
-        """A drain waits for every job but system jobs and CSI plugins, which it stops after the rest."""
-        return self.type == "system" or self.plugin
 
 
 class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from drainproof.history.records import GroupSpec, JobKey
+from drainproof.history.records import JobKey
 from drainproof.live.holders import Holder, out_of_reach
 from drainproof.live.situation import Situation
+from drainproof.model import stopping
+from drainproof.model.timers import CLIENT_ACTS
 from drainproof.nomad import decode, replay
 from drainproof.nomad.purges import Purge, Traces
 from drainproof.nomad.replay import Replay
 from drainproof.nomad.survey import Resident
-
-_REACHING_THE_CLIENT = 4.0
 
 
 class _Doubt(NamedTuple):
@@ -79,10 +79,10 @@ class Deleted:
         if max(job["CreateIndex"] for job in versions) >= events.first_index:
             return -math.inf
         jobs = [decode.job(job, 0, 0) for job in versions]
-        if any(_has_poststop(group) for job in jobs for group in job.groups.values()):
+        if not all(stopping.is_bounded(group) for job in jobs for group in job.groups.values()):
             return None
-        one = max((group.longest_stop for job in jobs for group in job.groups.values()), default=0)
-        in_turn = max(sum(group.count * group.longest_stop for group in job.groups.values()) for job in jobs)
+        one = max((stopping.longest(group) for job in jobs for group in job.groups.values()), default=0)
+        in_turn = max(sum(g.count * stopping.longest(g) for g in job.groups.values()) for job in jobs)
         return max(one, min(in_turn, self._longest_stop))
 
     def holders(self, here: Situation) -> Iterator[Holder]:
@@ -109,8 +109,8 @@ class Deleted:
         state, group = resident.state, resident.group
         told_at = _heard_at(here, state.modified_at)
         cause = "Nomad deleted it before it had ended, and will not hear when it does"
-        sure = group and here.now < told_at + group.longest_stop
-        if not group or _has_poststop(group):
+        sure = group and here.now < told_at + stopping.longest(group)
+        if not (group and stopping.is_bounded(group)):
             cause += ". Nothing limits its poststop task" if group else ". Its job's delays are gone too"
             until = max(all_ended_at, told_at + self._longest_stop)
             ends = _unless_told(here, until)
@@ -134,7 +134,7 @@ def _slowest_version(here: Situation, events: Replay, allocation: decode.Json) -
 
     def slowness(job: decode.Json) -> tuple[bool, float]:
         group = decode.job(job, 0, 0).groups.get(allocation["TaskGroup"])
-        return (_has_poststop(group), group.longest_stop) if group else (False, -1)
+        return (not stopping.is_bounded(group), stopping.longest(group)) if group else (False, -1)
 
     unknown = {"Namespace": key[0], "ID": key[1], "Type": "service", "TaskGroups": []}
     older = (job for job in versions if job["CreateIndex"] <= allocation["CreateIndex"])
@@ -142,16 +142,12 @@ def _slowest_version(here: Situation, events: Replay, allocation: decode.Json) -
 
 
 def _stop(resident: Resident) -> float:
-    return resident.group.longest_stop if resident.group else 0.0
-
-
-def _has_poststop(group: GroupSpec) -> bool:
-    return any(task.hook == "poststop" for task in group.tasks.values())
+    return stopping.longest(resident.group) if resident.group else 0.0
 
 
 def _heard_at(here: Situation, told_at: float) -> float:
     """A client that was away hears of a stop when it is back."""
-    return max(told_at, here.machine.came_back_at) + _REACHING_THE_CLIENT
+    return max(told_at, here.machine.came_back_at) + CLIENT_ACTS
 
 
 def _unless_told(here: Situation, until: float) -> str:

@@ -86,7 +86,7 @@ def command(*words: str) -> str:
     return shlex.join(["nomad", *words])
 
 
-def stopping(allocation: Allocation, cost: str) -> Release:
+def stopping_by_hand(allocation: Allocation, cost: str) -> Release:
     return Release(
         command("alloc", "stop", f"-namespace={allocation.namespace}", "-detach", allocation.id), cost
     )

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from drainproof.history.records import Allocation, GroupSpec
-from drainproof.judging.rules.deadline_honoured import SOON
-from drainproof.live.holders import Holder, Release, length, stopping
+from drainproof.live.holders import Holder, Release, length, stopping_by_hand
 from drainproof.live.situation import Situation, cite
+from drainproof.model import drainer
+from drainproof.model.timers import SOON
 from drainproof.nomad.survey import Resident
 
 _LOOKED_AT = 3  # replacements of one group
@@ -19,7 +20,7 @@ def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
     job = here.survey.job(key) or waiting[0].job
     allocations = [listed.state for listed in here.survey.allocations_of(key)]
     failures = here.survey.placement_failures(key)
-    leaving = {a.id for a in allocations if a.marked or not a.live}  # these were read later than `waiting`
+    leaving = {a.id for a in allocations if not drainer.has_yet_to_move(a)}  # read later than `waiting`
     for name in dict.fromkeys(resident.state.group for resident in waiting):
         peers, group = [a for a in allocations if a.group == name], job.groups.get(name)
         if job.stopped or not group:
@@ -38,25 +39,24 @@ def holders(here: Situation, waiting: list[Resident]) -> Iterator[Holder]:
 
 def _by_hand(state: Allocation, group: GroupSpec, peers: list[Allocation]) -> Release | None:
     """Never for the last one that serves, while another may yet come up."""
-    others = [a for a in peers if a.id != state.id and a.live and not a.marked]
+    others = [a for a in peers if a.id != state.id and drainer.has_yet_to_move(a)]
     if left := sum(bool(a.healthy) and a.status == "running" for a in others):
-        return stopping(state, f"{left} of {group.count} are left to serve until a replacement does")
+        return stopping_by_hand(state, f"{left} of {group.count} are left to serve until a replacement does")
     if any(a.healthy is None for a in others):
         return None
-    return stopping(state, "its group is down until a replacement serves")
+    return stopping_by_hand(state, "its group is down until a replacement serves")
 
 
 def _explain(here: Situation, group: GroupSpec, peers: list[Allocation], no_room: str | None) -> Holder:
+    if drainer.may_move(group, serving := sum(map(drainer.in_service, peers))):
+        return _next_in_line(here, peers)
     if not group.max_parallel:
         return Holder("paced", "its migrate block has max_parallel = 0, so the drain never moves it")
-    kept = [a for a in peers if a.live and not a.marked and a.status != "unknown"]
-    serving = sum(a.healthy is not None for a in kept)
-    if serving > group.count - group.max_parallel:
-        return _next_in_line(here, peers)
     pace = f"{serving} of {group.count} are in service, and max_parallel is {group.max_parallel}"
     if no_room:
         return Holder("no-room", f"{pace}. Nomad cannot place a replacement: {no_room}")
 
+    kept = [a for a in peers if drainer.has_yet_to_move(a) and a.status != "unknown"]
     undecided = sorted((a for a in kept if a.healthy is None), key=lambda a: a.modified_at)[:_LOOKED_AT]
     found = filter(None, (here.survey.resident(a.id, a.namespace) for a in undecided))
     if awaited := [_awaited(here, resident) for resident in found]:
@@ -94,7 +94,8 @@ def _awaited(here: Situation, new: Resident) -> Holder:
         gone = state.previous_id and not here.survey.resident(state.previous_id, state.namespace)
         if gone and (issue := here.issue("collected-predecessor")):
             cause = f"{who}, which has not started. This is {cite(issue)}"
-            return Holder("known-issue", cause, release=stopping(state, "the replacement is placed anew"))
+            release = stopping_by_hand(state, "the replacement is placed anew")
+            return Holder("known-issue", cause, release=release)
         if not any(task.started_at for task in state.tasks.values()):
             return Holder("paced", f"{who}, which starts once the allocation before it has stopped")
 

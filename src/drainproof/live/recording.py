@@ -17,11 +17,12 @@ from drainproof.history.records import (
     Service,
 )
 from drainproof.live.booting import Booting
+from drainproof.model.timers import BATCH, SOON
 from drainproof.nomad.api import Api
 from drainproof.nomad.recorder import reaches
 from drainproof.nomad.survey import ListedAllocation, Survey, in_parallel
 
-_JUST_ENDED = 5.0  # the drainer may yet act on what it saw of such an allocation
+_JUST_ENDED = SOON + BATCH  # the drainer may yet act on what it saw of such an allocation
 
 
 class Recording:

@@ -1,19 +1,18 @@
 """Drains that Nomad should have ended, and the way out."""
 
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.judging.rules.deadline_honoured import MERGE, SOON
 from drainproof.judging.rules.drain_finishes import drain_finishes
 from drainproof.live.holders import Holder, Release, length
 from drainproof.live.situation import Situation, cite
+from drainproof.model import drainer
+from drainproof.model.timers import SOON
 from drainproof.nomad.survey import Resident
-
-_PATIENCE = 3.0
 
 
 def overdue(here: Situation) -> Holder | None:
     if here.deadline_at is None or not here.node.drain:
         return None
-    if (late := here.now - here.deadline_at) < SOON + MERGE * (not here.node.drain.force):
+    if (late := here.now - here.deadline_at) < drainer.overdue_after(force=here.node.drain.force):
         return None
     issue = here.node.drain.force and here.issue("force-beside-long-drain")
     cause = f"the drain was due to stop everything {length(late)} ago"
@@ -26,7 +25,7 @@ def emptied(here: Situation, awaited: list[Resident]) -> Holder | None:
     if last and last.state.modified_at < here.drain_began_at - 1:
         last = None
     idle = here.now - max(here.drain_changed_at, last.state.modified_at if last else 0)
-    if idle < _PATIENCE:
+    if idle < SOON:
         return None
     fates = _fates(here, last)
     issues = [

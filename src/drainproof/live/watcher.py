@@ -15,6 +15,7 @@ from drainproof.history.file import History
 from drainproof.history.records import Allocation, End, Event, Gap, Header, NodeState, Record, Stall
 from drainproof.live import loose_ends
 from drainproof.live.recording import Recording
+from drainproof.model.timers import BATCH
 from drainproof.nomad import clocks
 from drainproof.nomad.follower import Follower
 from drainproof.nomad.inventory import Inventory
@@ -26,7 +27,7 @@ MAX_RECORDS = 30_000  # in one history. The next one takes over from there.
 
 _BACKLOG = 10_000  # frames
 _TICK = 0.2
-_QUIET = 2.0  # longer than the drainer takes to commit
+_QUIET = 2 * BATCH  # longer than the drainer takes to commit
 _POLL = 2.0
 _COMMITTING = 0.25
 _NO_CAP = 1e6

@@ -9,8 +9,9 @@ from drainproof.history.records import JobKey
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.live import paced, stuck, volumes
 from drainproof.live.deleted import Deleted
-from drainproof.live.holders import Answer, Holder, hidden, length, out_of_reach, stopping
+from drainproof.live.holders import Answer, Holder, hidden, length, out_of_reach, stopping_by_hand
 from drainproof.live.situation import Situation
+from drainproof.model import drainer, stopping
 from drainproof.nomad import purges
 from drainproof.nomad.survey import Resident, Survey, in_parallel
 
@@ -33,7 +34,7 @@ class Inquiry:
             raise Inconclusive(f"Nomad no longer knows the node {node_id[:8]}, nor what runs on it")
         here = Situation(survey, self._issues, machine, survey.residents(node_id), survey.now())
         waiting = [resident for resident in here.residents if _runs(here, resident)]
-        busy = any(not r.job.goes_last and not r.state.ended for r in waiting)
+        busy = any(drainer.waits_for(r.job, r.state) for r in waiting)
         lacks = survey.blind_spots()
         thorough = not (busy or lacks)  # otherwise it is not safe, whatever else there is
         deleted.compare(here)
@@ -48,7 +49,7 @@ class Inquiry:
         if here.node.status != "ready" and not (waiting or _left_empty(here)):
             holders.append(out_of_reach(f"the node is {here.node.status}"))
         if here.node.drain:
-            awaited = [r for r in (*here.residents, *deleted.residents) if not r.job.goes_last]
+            awaited = [r for r in (*here.residents, *deleted.residents) if not drainer.goes_last(r.job)]
             holders[:0] = filter(None, [stuck.overdue(here) if busy else stuck.emptied(here, awaited)])
         elif here.node.eligible:
             holders.insert(
@@ -91,7 +92,7 @@ def _runs(here: Situation, resident: Resident) -> bool:
 def _is_spared(here: Situation, resident: Resident) -> bool:
     """By ignore-system. A drain that is over no longer gives its terms, but has marked all that it stops."""
     node, state = here.node, resident.state
-    if resident.job.type != "system" or state.marked or not state.live:
+    if not (drainer.may_ignore(resident.job) and drainer.has_yet_to_move(state)):
         return False
     if node.drain:
         return node.drain.ignore_system
@@ -101,7 +102,7 @@ def _is_spared(here: Situation, resident: Resident) -> bool:
 def _waiting(here: Situation, residents: list[Resident]) -> list[Holder]:
     if residents and here.node.status != "ready":
         return [out_of_reach(f"the node is {here.node.status}", resident.state) for resident in residents]
-    told = [r for r in residents if r.state.marked or not r.state.live]
+    told = [r for r in residents if not drainer.has_yet_to_move(r.state)]
     slow = any(here.now > r.state.modified_at + 1 for r in told)
     if slow and (why := here.survey.why_unreachable(here.node.id)):
         return [replace(out_of_reach(why, resident.state), weight="certain") for resident in residents]
@@ -121,14 +122,14 @@ def _unmarked(here: Situation, resident: Resident) -> Holder | None:
     state = resident.state
     if not here.node.drain:
         return Holder("not-draining", "no drain is stopping it", state, release=here.draining(_A_DRAIN_COSTS))
-    if resident.job.goes_last:
+    if drainer.goes_last(resident.job):
         what = "a CSI plugin" if resident.job.plugin else "a system job"
         cause = f"the drain stops {what} after all other work has ended"
         return Holder("system-waits", cause, state)
-    if resident.job.type != "service":
+    if drainer.lets_finish(resident.job):
         cause = f"the drain lets {resident.job.type} work finish"
         unbounded = here.deadline_at is None or stuck.overdue(here)
-        release = stopping(state, "its run is cut short") if unbounded else None
+        release = stopping_by_hand(state, "its run is cut short") if unbounded else None
         return Holder("batch", cause, state, here.at_the_deadline, release)
     return None
 
@@ -142,10 +143,10 @@ def _stopping(here: Situation, resident: Resident) -> Holder:
     said = ", ".join(f"task {name}: {resident.task_events.get(name, 'pending')}" for name in left)
     cause = f"Nomad calls it {state.status}, but it has not ended" if state.ended else "it was told to stop"
     cause += f", and its client reports {said}" * bool(said)
-    if not group or any(name in group.tasks and group.tasks[name].hook == "poststop" for name in left):
+    if not group or any(stopping.runs_afterwards(group.tasks.get(name)) for name in left):
         return Holder("stopping", cause, state, "Nothing limits how long its poststop task runs")
     told_at = [task.killing_at - group.shutdown_delay for task in state.tasks.values() if task.killing_at]
-    ends_at = min(told_at, default=state.modified_at) + group.longest_stop
+    ends_at = min(told_at, default=state.modified_at) + stopping.longest(group)
     return Holder("stopping", cause, state, f"It is killed {here.within(ends_at)}")
 
 

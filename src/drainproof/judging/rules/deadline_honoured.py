@@ -6,9 +6,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import FLAG, HELD, JOB_TYPES, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced, terms_before, window
 from drainproof.model import drainer
-from drainproof.model.timers import BATCH, MERGE, SOON
-
-__all__ = ["MERGE", "SOON", "deadline_honoured"]
+from drainproof.model.timers import BATCH, SOON
 
 
 @rule(

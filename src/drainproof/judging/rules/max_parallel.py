@@ -14,9 +14,9 @@ from drainproof.judging.rules.pacing import Pacing, paced_groups
 def max_parallel(timeline: Timeline) -> Iterator[Observation]:
     """After each mark, `count - max_parallel` allocations are live, unmarked and have their health set.
 
-    So with `max_parallel = 0` nothing is marked. Unhealthy counts as set. The drainer decides a second
-    before it commits, so an allocation that ended or was forced out in between still counts. Except marks
-    made by hand, by a deadline or by force.
+    So with `max_parallel = 0` only a surplus is marked. Unhealthy counts as set. The drainer decides a
+    second before it commits, so an allocation that ended or was forced out in between still counts. Except
+    marks made by hand, by a deadline or by force.
     """
     for lives in paced_groups(timeline):
         yield from _judge(timeline, Pacing(timeline, lives))
