@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import track_record_page
 import yaml
 
 from drainproof.judging import known_issues, rules
@@ -15,28 +16,8 @@ CONTRACT = (ROOT / "docs" / "contract.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def track_record_tables():
-    def row(issue):
-        name = f"[{issue.id}]({issue.link})" if issue.link else issue.id
-        build = f"--nomad {issue.red}" if issue.red else "--repeat 20"
-        command = f"drainproof run --known-issues fail {build} '{issue.shown_by}'"
-        fixed = ", ".join(issue.fixed)
-        cells = [name, issue.summary, fixed, issue.red or "rarely", issue.green or "", f"`{command}`"]
-        return f"| {' | '.join(cells)} |\n"
-
-    issues = [issue for issue in known_issues.load() if issue.shown_by]
-    head = "| Bug | What goes wrong | Fixed in | Red | Green | Command |\n|---|---|---|---|---|---|\n"
-    fixed, still_open = (
-        "".join(row(i) for i in issues if bool(i.green) == wanted) for wanted in (True, False)
-    )
-    return f"## Proven both ways\n\n{head}{fixed}\n## Still open\n\n{head}{still_open}"
-
-
-def test_the_track_record_lists_the_known_issues(tmp_path):
-    page = (ROOT / "docs" / "track-record.md").read_text()
-    expected = page.partition("## Proven both ways")[0] + track_record_tables()
-    (tmp_path / "track-record.md").write_text(expected)
-    assert page == expected, f"copy {tmp_path / 'track-record.md'} into docs/"
+def test_the_track_record_lists_the_bugs():
+    assert track_record_page.PAGE.read_text() == track_record_page.text(), "run tests/track_record_page.py"
 
 
 @pytest.mark.parametrize("issue", known_issues.load(), ids=lambda issue: issue.id)

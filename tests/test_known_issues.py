@@ -3,8 +3,11 @@ from pathlib import Path
 import pytest
 
 from drainproof import BadInput
-from drainproof.judging import known_issues
+from drainproof.history.file import History
+from drainproof.history.timeline import Timeline
+from drainproof.judging import known_issues, rules
 from drainproof.judging.findings import Finding
+from drainproof.judging.judge import Judge
 
 SAMPLE = Path(__file__).parent / "samples" / "known-issues-v1.yaml"
 
@@ -117,3 +120,29 @@ def test_a_users_entry_replaces_the_bundled_one(tmp_path):
 def test_a_wrong_entry_is_refused(tmp_path, entry, complaint):
     with pytest.raises(BadInput, match=complaint):
         load(tmp_path, f"issues: [{{id: x, summary: s, {entry}}}]")
+
+
+def test_every_cause_that_a_release_had_can_still_be_named(tmp_path):
+    causes = SAMPLE.with_name("causes-v1.txt").read_text().split()
+    signatures = ", ".join(f"{{rule: drain-finishes, cause: {cause}}}" for cause in causes)
+
+    issue = load(tmp_path, f"issues: [{{id: x, summary: s, signatures: [{signatures}]}}]")[-1]
+
+    assert [signature.cause for signature in issue.signatures] == causes
+
+
+@pytest.mark.parametrize(
+    ("cause", "history", "outcome"),
+    [
+        ("room-came-after-the-stop", "bug-16117", "known"),
+        ("room-came-after-the-stop", "near-misses/bug-16117.with-room-all-along", "failed"),
+        ("reopened-while-dying", "bug-16117", "failed"),
+    ],
+)
+def test_a_users_entry_asks_the_history_for_its_cause(tmp_path, cause, history, outcome):
+    signatures = f"{{rule: replacement-waits, cause: {cause}}}"
+    signatures += ", {assertion: replacement-waits, with_rule: true}"
+    issues = load(tmp_path, f"issues: [{{id: 16117, summary: ours, signatures: [{signatures}]}}]")
+    timeline = Timeline(History.load(SAMPLE.parent.parent / "histories" / f"{history}.jsonl"))
+
+    assert Judge(rules.BUILT_IN, issues)(timeline).outcome == outcome

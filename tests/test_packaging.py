@@ -70,14 +70,14 @@ def test_there_is_no_import_cycle():
 
 # Each may import only those before it.
 LAYERS = [
-    "errors", "support", "history", "model", "judging", "programs", "nomad", "report", "callers", "backends",
-    "scenario", "csi", "live", "managed", "running", "gate", "explore", "rehearse", "plugin", "commands",
-    "cli", "__main__",
+    "errors", "support", "history", "model", "judging.rules", "bugs", "judging", "programs", "nomad",
+    "report", "callers", "backends", "scenario", "csi", "live", "managed", "running", "gate", "explore",
+    "rehearse", "plugin", "commands", "cli", "__main__",
 ]  # fmt: skip
 
 
 def layer_of(module):
-    return module.split(".")[1]
+    return max((layer for layer in LAYERS if within(module, f"drainproof.{layer}")), key=len)
 
 
 def test_every_module_has_a_layer_and_the_root_holds_only_entry_points_and_errors():
@@ -88,7 +88,7 @@ def test_every_module_has_a_layer_and_the_root_holds_only_entry_points_and_error
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_only_down(layer):
-    modules = [module for module in MODULES if within(module, f"drainproof.{layer}")]
+    modules = [module for module in MODULES if module != "drainproof" and layer_of(module) == layer]
     ours = [(m, used) for m in modules for used in imports_of(m) if within(used, "drainproof")]
 
     assert [(m, used) for m, used in ours if LAYERS.index(layer_of(used)) > LAYERS.index(layer)] == []

@@ -147,7 +147,7 @@ def _summarize(found: Discoveries, spec: str) -> None:
 
 
 def _title(discovery: Discovery) -> str:
-    issue = f" [{discovery.finding.known_issue}]" if discovery.finding.known_issue else ""
+    issue = f" [{', '.join(discovery.finding.known_issues)}]" if discovery.finding.known_issue else ""
     return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}{issue}"
 
 

@@ -91,7 +91,7 @@ def _report_path(issue: KnownIssue, reports: Path) -> Path:
 def _write_report(issue: KnownIssue, runs: list[Result], artifacts: Path, reports: Path) -> str:
     for run in runs:
         for finding in run.judgement.findings:
-            if finding.known_issue == issue.id and run.folder:
+            if issue.id in finding.known_issues and run.folder:
                 folder, path = artifacts / run.folder, _report_path(issue, reports)
                 timeline, noted = Timeline(History.load(folder / file.NAME)), Ingredients.load(folder)
                 files.write(path, [bug_report.write(finding, timeline, noted, issue.summary)])

@@ -217,7 +217,7 @@ def _regressions(issue: KnownIssue, candidate: Side, baseline: Side) -> Iterator
             before, after = baseline.rate(issue, scenario), candidate.rate(issue, scenario)
             lacked = is_new and not (before.attempts and issue.affects(baseline.version))
             if lacked or (before.attempts and rates.is_worse(before, after, racy=issue.racy)):
-                finding = next(f for f in showing[0].judgement.findings if f.known_issue == issue.id)
+                finding = next(f for f in showing[0].judgement.findings if issue.id in f.known_issues)
                 earlier = f"{before} on the baseline" if before.attempts else "no verdict on the baseline"
                 said = f"{scenario} shows known issue {issue.id} in {after} attempt(s), against {earlier}"
                 evidence = f"{finding.signature}: {words.first_lines(finding.message)}"

@@ -2,8 +2,7 @@
 
 from drainproof.history.records import End, Gap
 from drainproof.history.timeline import Timeline
-from drainproof.judging.causes import Case
-from drainproof.judging.examination import STARVED
+from drainproof.judging.examination import STARVED, Case
 from drainproof.judging.findings import Finding
 
 _HELD_UP = 2.0

@@ -1,17 +1,38 @@
 """Applies one rule to one history."""
 
+import math
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import cast
 
+from drainproof.bugs.scene import Scene
+from drainproof.history.drains import DrainSpan
+from drainproof.history.lives import Life
 from drainproof.history.records import AnyRecord
 from drainproof.history.timeline import Timeline
-from drainproof.judging.causes import Case
 from drainproof.judging.findings import Finding, Verdict
 from drainproof.judging.rules.base import HELD, Observation, Rule, Violation
 
 # A machine that starved the harness for this long may have starved Nomad too.
 STARVED = 1.0
+
+
+@dataclass(frozen=True)
+class Case:
+    """One failure in its history."""
+
+    finding: Finding
+    timeline: Timeline
+    drain: DrainSpan | None = None
+    lives: Sequence[Life] = ()
+    at: float = math.inf
+    late: bool = False  # lateness is the whole charge
+
+    @property
+    def scene(self) -> Scene:
+        finding = self.finding
+        return Scene(self.timeline, finding.evidence, finding.traits, self.drain, self.lives, self.at)
 
 
 def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) -> Verdict:
@@ -23,9 +44,7 @@ def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) 
         return "unknown"
     violations = [seen for seen in observations if isinstance(seen, Violation)]
     proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
-    cases += [
-        Case(_finding(rule, seen), timeline, seen.drain, seen.lives, bool(seen.late)) for seen in proven
-    ]
+    cases += [Case(_finding(rule, v), timeline, v.drain, v.lives, v.at, bool(v.late)) for v in proven]
     if proven:
         return "broken"
     if violations:

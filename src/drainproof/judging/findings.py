@@ -25,6 +25,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     evidence: tuple[AnyRecord, ...] = ()
     location: str = ""
     known_issue: str | None = None  # set even with `--known-issues fail`
+    also_known: tuple[str, ...] = ()  # the other known issues whose cause the history shows too
+
+    @property
+    def known_issues(self) -> list[str]:
+        return [self.known_issue, *self.also_known] if self.known_issue else []
 
     @property
     def signature(self) -> str:
@@ -42,4 +47,4 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def known_issues(self) -> list[str]:
-        return list(dict.fromkeys(finding.known_issue for finding in self.findings if finding.known_issue))
+        return list(dict.fromkeys(name for finding in self.findings for name in finding.known_issues))

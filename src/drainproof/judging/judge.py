@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,23 +13,13 @@ from drainproof.history.file import History
 from drainproof.history.records import AgentNote, Event, Gap, Header
 from drainproof.history.timeline import Timeline
 from drainproof.judging import ending, examination, known_issues, rules
-from drainproof.judging.causes import Case
+from drainproof.judging.examination import Case
 from drainproof.judging.findings import STALE, Finding, Judgement, Outcome, Verdict
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.rules.base import Rule
 from drainproof.judging.rules.no_panic import no_panic
 
 _BLIND_WITH_FOREIGN_WORK = ("drain-finishes",)
-
-
-@dataclass
-class _Notes:
-    """What judging one history has come to so far."""
-
-    findings: list[Finding] = field(default_factory=list)
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
-    cut_short: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,141 +47,171 @@ class Judge:
         return cls(loaded, issues, known != "fail", known == "strict", hunted)
 
     def __call__(self, timeline: Timeline) -> Judgement:
-        header, notes = timeline.header, _Notes()
-        versions = list(filter(None, [header.nomad_version, header.upgraded_from]))
-        issues = [issue for issue in self.known_issues if issue.id in self.hunted]
-        issues += [
-            i for i in self.known_issues if any(map(i.may_affect, versions)) and i.id not in self.hunted
-        ]
+        hearing = _Hearing(timeline, self._issues_of(timeline.header))
+        hearing.check_the_history()
+        hearing.apply(self.rules)
+        hearing.set_aside_a_crash_before_any_drain()
+        hearing.set_aside_what_a_watcher_cannot_tell()
+        hearing.judge_the_ending(self._foregone(hearing.issues, timeline.header))
+        hearing.check_that_it_showed_something()
+        return self._conclude(hearing)
 
-        crash = _known_crash(timeline, issues)
-        gaps = [gap for gap in timeline.all(Gap) if not (crash and gap.at >= crash.at)]
-        notes.doubts += [f"the history has a gap: {gap.reason}" for gap in gaps]
-        readable = _until_the_gap(timeline) if crash else timeline
-        # A scenario that never got going has said why its history is bare.
-        missing = [] if gaps or crash else list(holes.find(timeline))[:1]
-        if timeline.nodes or timeline.end.how not in ("inconclusive", "skipped"):
-            notes.doubts += [f"the history is not whole: {hole}" for hole in missing]
+    def _issues_of(self, header: Header) -> list[KnownIssue]:
+        """Those that the build may have, after those that are hunted."""
+        hunted = [issue for issue in self.known_issues if issue.id in self.hunted]
+        others = (issue for issue in self.known_issues if issue.id not in self.hunted)
+        return hunted + [issue for issue in others if any(map(issue.may_affect, _versions(header)))]
 
-        cases: list[Case] = []
-        for rule in self.rules:
-            if rule.needs_every_event and (gaps or missing):
-                notes.verdicts[rule.name] = "unknown"
-            else:
-                judged = readable if rule.needs_every_event else timeline
-                notes.verdicts[rule.name] = examination.apply(rule, judged, cases, notes.doubts)
-        cases = [_attributed(case, issues, shown=()) for case in cases]
-        if not timeline.drains and cases and all(_looks_like_a_known_crash(case, issues) for case in cases):
-            notes.doubts.append(f"before any drain, {cases[0].finding.message.splitlines()[0]}")
-            cases = [case for case in cases if case.finding.known_issue]
-        if header.watched:
-            cases = _beyond_doubt(cases, issues, notes)
-        notes.findings = [case.finding for case in cases]
-        self._judge_ending(timeline, cases, issues, notes, crash)
-        if timeline.end.how == "finished" and not (notes.doubts or crash):
-            notes.doubts += _unexercised(timeline, notes.verdicts)
-            if header.watched and not (cases or _moved_anything(timeline)):
-                notes.doubts.append("no drain was seen to do anything, so nothing was judged")
-        return self._conclude(timeline, notes, issues)
-
-    def _judge_ending(
-        self,
-        timeline: Timeline,
-        cases: list[Case],
-        issues: list[KnownIssue],
-        notes: _Notes,
-        crash: AgentNote | None,
-    ) -> None:
-        end = timeline.end
-        where = f" at {end.location}" if end.location else ""
-        if end.how in ("finished", "skipped"):
-            return
-        shown = [finding.known_issue for finding in notes.findings]
-        own = _attributed(Case(ending.finding(end), timeline), issues, shown).finding
-        foregone = any(i.id == own.known_issue and self._is_foregone(i, timeline.header) for i in issues)
-        if crash and ending.follows_from_a_crash(end):
-            notes.cut_short = f"{crash.agent} crashed, and the scenario ended{where}"
-        elif doubt := ending.doubt(timeline, foregone=foregone):
-            notes.doubts.append(doubt)
-        elif stuck := [case for case in cases if ending.was_waiting_for(end, case)]:
-            if all(case.finding.known_issue for case in stuck):
-                notes.cut_short = f"a drain was stuck, and the scenario gave up waiting{where}"
-        elif not any(finding.name == end.name and not finding.known_issue for finding in notes.findings):
-            notes.findings.append(own)
-            if own.known_issue:
-                notes.cut_short = f"the scenario ended{where or ' at that assertion'}"
-
-    def _is_foregone(self, issue: KnownIssue, header: Header) -> bool:
-        """Whether the scenario always meets it on this build. A run that is to prove so cannot assume it."""
-        assumed = self.excuse_known and issue.id not in self.hunted
-        always = issue.is_shown_by(header.scenario) and not issue.racy
-        return assumed and always and issue.is_sure_to_affect(header.nomad_version)
-
-    def _conclude(self, timeline: Timeline, notes: _Notes, issues: list[KnownIssue]) -> Judgement:
-        header, findings = timeline.header, notes.findings
-        seen = {finding.known_issue for finding in findings}
-        # A finding with no known cause may be the issue in another shape, so it cannot show the issue gone.
-        missing = [
-            issue
+    def _foregone(self, issues: list[KnownIssue], header: Header) -> set[str]:
+        """Those that the scenario always meets on this build. A run that is to prove so cannot assume it."""
+        return {
+            issue.id
             for issue in issues
-            if timeline.end.how == "finished" and not notes.doubts and None not in seen
-            if issue.is_shown_by(header.scenario) and issue.id not in seen
-            if any(map(issue.is_sure_to_affect, filter(None, [header.nomad_version, header.upgraded_from])))
-        ]
-        findings += [
-            _stale(issue, header.nomad_version) for issue in missing if self.strict and not issue.racy
-        ]
+            if self.excuse_known and issue.id not in self.hunted and not issue.racy
+            if issue.is_shown_by(header.scenario) and issue.is_sure_to_affect(header.nomad_version)
+        }
+
+    def _conclude(self, hearing: "_Hearing") -> Judgement:
+        end, version = hearing.timeline.end, hearing.timeline.header.nomad_version
+        missing = hearing.not_reproduced()
+        findings = hearing.findings + [_stale(i, version) for i in missing if self.strict and not i.racy]
         outcome: Outcome
         if any(not (f.known_issue and self.excuse_known) or f.known_issue in self.hunted for f in findings):
             outcome = "failed"
-        elif notes.doubts:
+        elif hearing.doubts:
             outcome = "inconclusive"
         else:
-            outcome = "known" if findings else "skipped" if timeline.end.how == "skipped" else "passed"
+            outcome = "known" if findings else "skipped" if end.how == "skipped" else "passed"
         return Judgement(
             outcome=outcome,
-            reason=timeline.end.message if outcome == "skipped" else "\n".join(dict.fromkeys(notes.doubts)),
+            reason=end.message if outcome == "skipped" else "\n".join(dict.fromkeys(hearing.doubts)),
             findings=tuple(findings),
-            verdicts=notes.verdicts,
+            verdicts=hearing.verdicts,
             not_reproduced=tuple(issue.id for issue in missing),
-            cut_short=notes.cut_short,
+            cut_short=hearing.cut_short,
         )
 
 
-def _attributed(case: Case, issues: list[KnownIssue], shown: Sequence[str | None]) -> Case:
-    """The same case, with the known issue that caused it. `shown` are those that rules have found."""
-    name = next((issue.id for issue in issues if issue.caused(case, issue.id in shown)), None)
-    return dataclasses.replace(case, finding=replace(case.finding, known_issue=name))
+class _Hearing:
+    """The steps of judging one history, and what they have come to so far."""
+
+    def __init__(self, timeline: Timeline, issues: list[KnownIssue]) -> None:
+        self.timeline, self.issues = timeline, issues
+        self.cases: list[Case] = []
+        self.verdicts: dict[str, Verdict] = {}
+        self.doubts: list[str] = []
+        self.cut_short = ""
+        self._is_whole = True
+        self._crash = self._known_crash()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [case.finding for case in self.cases]
+
+    def check_the_history(self) -> None:
+        timeline, crash = self.timeline, self._crash
+        gaps = [gap for gap in timeline.all(Gap) if not (crash and gap.at >= crash.at)]
+        self.doubts += [f"the history has a gap: {gap.reason}" for gap in gaps]
+        missing = [] if gaps or crash else list(holes.find(timeline))[:1]
+        # A scenario that never got going has said why its history is bare.
+        if timeline.nodes or timeline.end.how not in ("inconclusive", "skipped"):
+            self.doubts += [f"the history is not whole: {hole}" for hole in missing]
+        self._is_whole = not (gaps or missing)
+
+    def apply(self, rules: Iterable[Rule]) -> None:
+        readable = _until_the_gap(self.timeline) if self._crash else self.timeline
+        cases: list[Case] = []
+        for rule in rules:
+            if rule.needs_every_event and not self._is_whole:
+                self.verdicts[rule.name] = "unknown"
+            else:
+                judged = readable if rule.needs_every_event else self.timeline
+                self.verdicts[rule.name] = examination.apply(rule, judged, cases, self.doubts)
+        self.cases = [self._attributed(case) for case in cases]
+
+    def set_aside_a_crash_before_any_drain(self) -> None:
+        familiar = [case.finding.name == no_panic.name and self._alike(case) for case in self.cases]
+        if familiar and all(familiar) and not self.timeline.drains:
+            self.doubts.append(f"before any drain, {self.findings[0].message.splitlines()[0]}")
+            self.cases = [case for case in self.cases if case.finding.known_issue]
+
+    def set_aside_what_a_watcher_cannot_tell(self) -> None:
+        """It sees no election, restart, pause or collection, nor what happened before it came."""
+        if not self.timeline.header.watched:
+            return
+        broken, proven = {finding.name for finding in self.findings}, []
+        for case in self.cases:
+            alike = self._alike(case)
+            if case.finding.known_issue or not (alike or case.late):
+                proven.append(case)
+            else:
+                why = f"known issue {' or '.join(alike)}" if alike else "an election, a restart or a pause"
+                self.doubts.append(f"{case.finding.message}. That may be {why}, which a watcher cannot see")
+        self.cases = proven
+        self.verdicts |= dict.fromkeys(broken - {finding.name for finding in self.findings}, "unknown")
+
+    def judge_the_ending(self, foregone: set[str]) -> None:
+        end = self.timeline.end
+        where = f" at {end.location}" if end.location else ""
+        if end.how in ("finished", "skipped"):
+            return
+        own = self._attributed(Case(ending.finding(end), self.timeline))
+        if self._crash and ending.follows_from_a_crash(end):
+            self.cut_short = f"{self._crash.agent} crashed, and the scenario ended{where}"
+        elif doubt := ending.doubt(self.timeline, foregone=not foregone.isdisjoint(own.finding.known_issues)):
+            self.doubts.append(doubt)
+        elif stuck := [case for case in self.cases if ending.was_waiting_for(end, case)]:
+            if all(case.finding.known_issue for case in stuck):
+                self.cut_short = f"a drain was stuck, and the scenario gave up waiting{where}"
+        elif not any(finding.name == end.name and not finding.known_issue for finding in self.findings):
+            self.cases.append(own)
+            if own.finding.known_issue:
+                self.cut_short = f"the scenario ended{where or ' at that assertion'}"
+
+    def check_that_it_showed_something(self) -> None:
+        timeline = self.timeline
+        if timeline.end.how == "finished" and not (self.doubts or self._crash):
+            self.doubts += _unexercised(timeline, self.verdicts)
+            if timeline.header.watched and not (self.cases or _moved_anything(timeline)):
+                self.doubts.append("no drain was seen to do anything, so nothing was judged")
+
+    def not_reproduced(self) -> list[KnownIssue]:
+        """None, if a finding has no known cause: that may be the issue in another shape."""
+        header, end = self.timeline.header, self.timeline.end
+        if end.how != "finished" or self.doubts or not all(f.known_issue for f in self.findings):
+            return []
+        return [
+            issue
+            for issue in self.issues
+            if issue.is_shown_by(header.scenario) and not self._has_shown(issue)
+            if any(map(issue.is_sure_to_affect, _versions(header)))
+        ]
+
+    def _known_crash(self) -> AgentNote | None:
+        """The first panic or exit, if it is a known issue. It explains the gap and time-outs that follow."""
+        cases: list[Case] = []
+        examination.apply(no_panic, self.timeline, cases, [])
+        if cases and self.timeline.drains and self._attributed(cases[0]).finding.known_issue:
+            return cases[0].scene.shown(AgentNote)[0]
+        return None
+
+    def _attributed(self, case: Case) -> Case:
+        """The same case, with every known issue whose cause it shows."""
+        if not (names := [i.id for i in self.issues if i.caused(case, self._has_shown(i))]):
+            return case
+        finding = replace(case.finding, known_issue=names[0], also_known=tuple(names[1:]))
+        return dataclasses.replace(case, finding=finding)
+
+    def _has_shown(self, issue: KnownIssue) -> bool:
+        return any(issue.id in finding.known_issues for finding in self.findings)
+
+    def _alike(self, case: Case) -> list[str]:
+        """The known issues that have its symptom, whatever its cause."""
+        return [i.id for i in self.issues if i.explains(case.finding, self.timeline.header.scenario)]
 
 
-def _beyond_doubt(cases: list[Case], issues: list[KnownIssue], notes: _Notes) -> list[Case]:
-    """A watcher sees no election, restart, pause or collection, nor what happened before it came."""
-    proven = []
-    for case in cases:
-        finding = case.finding
-        alike = [issue.id for issue in issues if issue.explains(finding, case.timeline.header.scenario)]
-        if finding.known_issue or not (alike or case.late):
-            proven.append(case)
-        else:
-            why = f"known issue {' or '.join(alike)}" if alike else "an election, a restart or a pause"
-            notes.doubts.append(f"{finding.message}. That may be {why}, which a watcher cannot see")
-    for name in {case.finding.name for case in cases} - {case.finding.name for case in proven}:
-        notes.verdicts[name] = "unknown"
-    return proven
-
-
-def _looks_like_a_known_crash(case: Case, issues: list[KnownIssue]) -> bool:
-    scenario = case.timeline.header.scenario
-    return case.finding.name == no_panic.name and any(i.explains(case.finding, scenario) for i in issues)
-
-
-def _known_crash(timeline: Timeline, issues: list[KnownIssue]) -> AgentNote | None:
-    """The first panic or exit, if it is a known issue. It explains the gap and time-outs that follow."""
-    cases: list[Case] = []
-    examination.apply(no_panic, timeline, cases, [])
-    if cases and timeline.drains and _attributed(cases[0], issues, ()).finding.known_issue:
-        return next(note for note in cases[0].finding.evidence if isinstance(note, AgentNote))
-    return None
+def _versions(header: Header) -> list[str]:
+    return list(filter(None, [header.nomad_version, header.upgraded_from]))
 
 
 def _until_the_gap(timeline: Timeline) -> Timeline:

@@ -1,23 +1,27 @@
-"""Known issues: bugs of Nomad's, each with the releases that have it and the signature of its failure."""
+"""Known issues: the bundled bugs and the entries of users' files, and which failures each one explains."""
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+from urllib.parse import urljoin
 
 from msgspec import Struct
 
+from drainproof.bugs import BUGS, CAUSES
+from drainproof.bugs.bug import Bug
 from drainproof.errors import BadInput, unknown
 from drainproof.history.records import AgentNote
-from drainproof.judging.causes import CAUSES, Case
+from drainproof.judging.examination import Case
 from drainproof.judging.findings import Finding
 from drainproof.judging.rules import BUILT_IN
 from drainproof.judging.rules.base import Rule
-from drainproof.support import places, userfiles, versions
+from drainproof.support import userfiles, versions
 from drainproof.support.versions import Release
 
-BUNDLED = places.FIXTURES / "known_issues.yaml"
+# A stored file may name these. No bug has them, so they never hold.
+_RETIRED_CAUSES = ("publish-under-way", "reopened-while-dying")
 
 
 class Signature(Struct, frozen=True, kw_only=True):
@@ -39,7 +43,7 @@ class Signature(Struct, frozen=True, kw_only=True):
             raise BadInput("an assertion has no traits: `when` goes with a `rule`")
         if self.rule and self.with_rule:
             raise BadInput("`with_rule` goes with an `assertion`")
-        if self.cause and self.cause.lower() not in CAUSES:
+        if self.cause and self.cause.lower() not in (*CAUSES, *_RETIRED_CAUSES):
             raise BadInput(unknown("cause", self.cause, CAUSES))
 
     def matches(self, finding: Finding, scenario: str) -> bool:
@@ -58,7 +62,7 @@ class Signature(Struct, frozen=True, kw_only=True):
         return (
             (shown_by_rule or not self.with_rule)
             and (not self.logged or any(_fits(self.logged, note.text) for note in notes))
-            and (not self.cause or CAUSES[self.cause.lower()](case))
+            and (not self.cause or CAUSES.get(self.cause.lower(), lambda _: False)(case.scene))
         )
 
     def check_names(self, rules: Mapping[str, Rule]) -> None:
@@ -157,7 +161,24 @@ def load(paths: Iterable[Path] = (), rules: Iterable[Rule] = BUILT_IN) -> list[K
 
 @cache
 def bundled() -> tuple[KnownIssue, ...]:
-    return _read(BUNDLED, {rule.name: rule for rule in BUILT_IN})
+    return tuple(map(_from_bug, BUGS))
+
+
+def _from_bug(bug: Bug) -> KnownIssue:
+    its_cause: dict[str, Any] = {"cause": bug.cause}
+    return KnownIssue(
+        id=bug.id,
+        summary=bug.summary,
+        signatures=tuple(Signature(**its_cause | symptom) for symptom in bug.does),
+        link=urljoin("https://github.com/hashicorp/nomad/", bug.link) if bug.link else None,
+        introduced=tuple(bug.introduced.split()),
+        fixed=tuple(bug.fixed.split()),
+        shown_by=f"e2e/{bug.shown_by}" if bug.shown_by else None,
+        red=bug.red,
+        green=bug.green,
+        unpackaged=tuple(v for v in (bug.red, bug.green) if v and Release.of(v).major > 1),
+        racy=bug.racy,
+    )
 
 
 def _read(path: Path, rules: Mapping[str, Rule]) -> tuple[KnownIssue, ...]:

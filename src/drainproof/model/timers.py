@@ -18,5 +18,8 @@ HEALTHY_DEADLINE = 300.0  # nomad/structs/structs.go: DefaultMigrateStrategy
 SOON = 2 * BATCH + 2.0
 # For a blocked evaluation to be woken, processed and applied.
 UNBLOCKED = 5.0
+# A new client spares Consul's services that it does not know for a minute, and looks again every 30 s.
+# command/agent/consul/service_client.go: deregisterProbationPeriod, defaultPeriodicInterval
+CONSUL_SWEEP = 95.0
 # For a client to hear of a stop, and for a kill to take effect and be seen.
 CLIENT_ACTS = 4.0

@@ -78,9 +78,7 @@ def sections(answer: Forecast) -> dict[str, list[str]]:
 
 def bugs(answer: Forecast) -> Iterator[str]:
     for first, *_ in words.alike(answer.judgement.findings):
-        known = (
-            f"known issue {first.known_issue}: {_summaries()[first.known_issue]}" if first.known_issue else ""
-        )
+        known = " ".join(f"known issue {name}: {_summaries()[name]}" for name in first.known_issues)
         yield f"{known or words.title(first) + '.'} Here, {words.relative(first.message, answer.timeline)}."
 
 

@@ -56,7 +56,7 @@ def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:
 
 
 def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
-    known = f" [known issue {group[0].known_issue}]" if group[0].known_issue else ""
+    known = f" [known issue {' and '.join(group[0].known_issues)}]" if group[0].known_issue else ""
     yield words.title(group[0]) + known
     for finding in group[:SHOWN]:
         yield from (indent(text, "  ") for text in (finding.location, finding.message) if text)

@@ -70,9 +70,9 @@ def first_lines(text: str) -> str:
 
 def alike(findings: Iterable[Finding]) -> list[list[Finding]]:
     """One fault often yields many findings. These are grouped by signature, the unexplained first."""
-    groups: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for finding in findings:
-        groups[finding.signature, finding.known_issue].append(finding)
+        groups[(finding.signature, *finding.known_issues)].append(finding)
     return sorted(groups.values(), key=lambda group: group[0].known_issue is not None)
 
 

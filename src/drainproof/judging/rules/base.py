@@ -1,5 +1,6 @@
 """A rule is a pure function from a timeline to what it saw: promises that held, and violations."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal
@@ -15,7 +16,7 @@ class Violation:
     """`traits` tell this case from others of the same rule; known issues match on them.
 
     `late` is the stretch of time in which Nomad should have acted, if lateness is the whole charge.
-    `drain` and `lives` say what it is about, so that a known issue can look for its cause.
+    `drain`, `lives` and `at` say what it is about and when, so that a known issue can look for its cause.
     """
 
     message: str
@@ -24,6 +25,7 @@ class Violation:
     late: tuple[float, float] | None = None
     drain: DrainSpan | None = None
     lives: Sequence[Life] = ()
+    at: float = math.inf
 
     def __post_init__(self) -> None:
         listed = isinstance(self.evidence, Sequence)

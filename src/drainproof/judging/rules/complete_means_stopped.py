@@ -37,6 +37,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
             {"allocation": "running" if state.desired == "run" else "stopping"},
             drain=drain,
             lives=[life],
+            at=completion.at,
         )
     for task in life.tasks.values():
         if task.ran_after(completion.at):
@@ -46,5 +47,6 @@ def _judge(timeline: Timeline, drain: DrainSpan, completion: NodeState, life: Li
                 {"allocation": state.status, "poststop": stopping.runs_afterwards(life.spec_of(task.name))},
                 drain=drain,
                 lives=[life],
+                at=completion.at,
             )
     return HELD

@@ -194,6 +194,7 @@ def _stopped_first(timeline: Timeline, plugin_id: str, sign: CsiNote, hold: _Hol
         [mark, sign, *_evidence(hold)],
         {"fault": "plugin-stopped-first", "left": left, "task": "running" if running else "ended"},
         lives=[*filter(None, [plugin]), *hold.users[-1:]],
+        at=mark.at,
     )
 
 
@@ -230,6 +231,7 @@ def _too_soon(
         [call, *_evidence(hold)],
         {"fault": fault, **traits},
         lives=lives,
+        at=call.at,
     )
 
 

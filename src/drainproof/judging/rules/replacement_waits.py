@@ -42,4 +42,5 @@ def _judge(timeline: Timeline, old: Life, new: Life) -> Observation:
         [old.stopped, new.placed, *new.notes[:1], *old.notes[-1:], old.ended],
         {"link": link, "job_type": old.job_type},
         lives=[old, new],
+        at=started_at,
     )

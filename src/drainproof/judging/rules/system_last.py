@@ -49,6 +49,7 @@ def _judge(timeline: Timeline, drain: DrainSpan, life: Life) -> Iterator[Observa
                 [drain.start, running[0].stopped, eviction, running[0].ended],
                 {"fault": "too-early", "others": "stopping" if stopping else "running"},
                 drain=drain,
+                at=eviction.at,
             )
         elif others:
             yield HELD

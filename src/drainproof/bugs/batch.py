@@ -1,0 +1,80 @@
+"""Bugs that run batch work a second time."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import breaks, fails, then
+from drainproof.bugs.scene import Scene
+from drainproof.history.records import Allocation, Fault, NodeState
+
+_REPEATS_DRAINED_WORK = (
+    breaks("runs-once", work="drained")
+    + breaks("replacement-waits", job_type="batch", link="none")
+    + then("no-second-copy")
+)
+_REPEATS_FINISHED_WORK = breaks("runs-once", work="finished", job_type="sysbatch") + then(
+    "finished-work-stays-finished"
+)
+
+
+@Bug("26961",
+     "Batch work that a deadline stops is run again, although the documentation says that it is not.",
+     _REPEATS_DRAINED_WORK + fails("batch-is-not-replaced"),
+     shown_by="test_batch_jobs.py::test_work_that_the_deadline_stops_is_not_replaced[batch]",
+     link="pull/26961", fixed="1.8.18 1.10.6 1.11.0", red="1.9.7", green="1.11.3")  # fmt: skip
+def drained_batch_replaced(scene: Scene) -> bool:
+    """A later allocation has the name of batch work that a drain stopped."""
+    drained = {
+        life.placed.name: life.drained.at
+        for life in scene.suspects
+        if life.drained and life.job_type == "batch"
+    }
+    return any(life.placed.at > drained.get(life.placed.name, float("inf")) for life in scene.suspects)
+
+
+@Bug("28018", "Once a drain has stopped batch work, the job's next evaluation, as when the node reopens, "
+     "starts a second copy.",
+     _REPEATS_DRAINED_WORK,
+     shown_by="test_batch_jobs.py::test_reopening_the_node_starts_no_second_copy_of_dying_work",
+     link="pull/28018", introduced="1.8.18 1.10.6 1.11.0", fixed="1.10.14 1.11.8 2.0.4", red="1.11.3",
+     green="2.0.5")  # fmt: skip
+def drained_work_not_counted(scene: Scene) -> bool:
+    """A later plan than the one that stopped it filled its slot, as if it had never been there."""
+    if len(scene.lives) != 2:
+        return False
+    old, new = scene.lives
+    return bool(old.drained and old.stopped and old.stopped.at < new.placed.at and not new.placed.previous_id)
+
+
+@Bug("23858",
+     "Reopening a node evaluates sysbatch jobs, so work that had finished and been collected runs again.",
+     _REPEATS_FINISHED_WORK,
+     shown_by="test_work_returns.py::test_another_nodes_drain_does_not_repeat_finished_work[cancelled]",
+     link="pull/23858", fixed="1.7.12 1.8.4", red="1.7.7", green="1.9.7")  # fmt: skip
+def collected_then_node_changed(scene: Scene) -> bool:
+    """The record of the finished work was collected, and then a node's reopening had its job evaluated."""
+    placed = _rerun_after_collection(scene)
+    recent = (
+        scene.timeline.between(NodeState, placed.at - scene.timeline.allow(2), placed.at) if placed else []
+    )
+    return any(state.open for state in recent)
+
+
+# The system scheduler knows only from its allocation that work has finished on a node.
+@Bug("collected-work-runs-again",
+     "After a collection, a drain that stops sysbatch work on one node runs it again where it had finished.",
+     _REPEATS_FINISHED_WORK,
+     shown_by="test_work_returns.py::test_another_nodes_drain_does_not_repeat_finished_work[forced]",
+     red="1.11.3")  # fmt: skip
+def collected_then_drained(scene: Scene) -> bool:
+    """The record of the finished work was collected, and then a drain had its job evaluated."""
+    placed = _rerun_after_collection(scene)
+    marks = (life.drained for life in scene.timeline.lives_of(placed.job_key)) if placed else ()
+    return any(placed and mark and 0 <= placed.at - mark.at < scene.timeline.allow(2) for mark in marks)
+
+
+def _rerun_after_collection(scene: Scene) -> Allocation | None:
+    """The second placement, if a collection came between the first run's end and it."""
+    if len(scene.lives) == 2 and (ended := scene.lives[0].ended):
+        placed = scene.lives[1].placed
+        if any(fault.name == "gc" for fault in scene.timeline.between(Fault, ended.at, placed.at)):
+            return placed
+    return None

@@ -1,0 +1,87 @@
+"""Bugs of a drain during a deployment."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import breaks, fails, then
+from drainproof.bugs.scene import Scene
+from drainproof.history.lives import Life
+from drainproof.history.records import Deployment, JobKey
+
+
+@Bug("25726", "Draining a node with more unhealthy canaries than max_parallel leaves their deployment stuck.",
+     fails("deployment-survives-drained-canaries"),
+     shown_by="test_deployments.py::test_a_drain_of_canaries_that_are_not_yet_healthy", link="pull/25726",
+     fixed="1.8.13 1.9.9 1.10.1", red="1.9.7", green="1.11.3")  # fmt: skip
+def drained_canaries_still_counted(scene: Scene) -> bool:
+    """Canaries were drained before they were healthy, and some of them, but not all, were replaced."""
+    drained, live = _canaries(scene)
+    unhealthy = [life for life in drained if life.drained and not life.drained.healthy]
+    return 0 < len(live) < len(unhealthy)
+
+
+# The count of healthy canaries includes the stopped one, and must equal the number that the job asks for.
+@Bug("drained-healthy-canary",
+     "If a drain moves a canary that was already healthy, auto_promote never promotes its deployment.",
+     fails("healthy-canaries-are-promoted"),
+     shown_by="test_deployments.py::test_a_drain_of_canaries_of_which_one_is_healthy",
+     red="1.11.3")  # fmt: skip
+def healthy_canary_counted_twice(scene: Scene) -> bool:
+    """A canary was healthy when it was drained, and every drained one has a healthy successor."""
+    drained, live = _canaries(scene)
+    replaced = len(live) >= len(drained) and all(life.last.healthy for life in live)
+    return replaced and any(life.last.healthy for life in drained)
+
+
+@Bug("17652",
+     "While a canary tries another datacenter, replacements of the old version are placed there too.",
+     fails("old-version-keeps-its-datacenter"),
+     shown_by="test_job_changes.py::test_drained_work_stays_in_its_datacenter_while_a_canary_tries_another",
+     link="pull/17652", fixed="1.4.11 1.5.7 1.6.0", red="1.5.6", green="1.6.3")  # fmt: skip
+def replaced_beside_a_canary(scene: Scene) -> bool:
+    """An allocation of the old version was placed on a node that only the canary's version suits."""
+    _, live = _canaries(scene)
+    nodes = {life.placed.node_id for life in live}
+    return any(
+        life.placed.previous_id and life.placed.node_id in nodes
+        for life in scene.suspects
+        if life not in live
+    )
+
+
+@Bug("8671", "While a canary awaits promotion, drained work that had no room is not placed when room comes.",
+     breaks("work-returns", job_type="service") + fails("returns-beside-a-canary"),
+     shown_by="test_work_returns.py::test_work_returns_while_a_canary_awaits_promotion", link="issues/8671",
+     red="1.11.3")  # fmt: skip
+def canaries_await_promotion(scene: Scene) -> bool:
+    """While a deployment has canaries to promote, the scheduler places nothing else that is missing."""
+    drained, live = _canaries(scene)
+    jobs = {life.placed.job_key for life in drained + live}  # older histories have no other sign of it
+    jobs |= {
+        job for job, deployment in _latest_deployments(scene, "running").items() if deployment.unpromoted
+    }
+    return any(life.placed.job_key in jobs for life in scene.suspects)
+
+
+# As with 8671, deploymentPlaceReady is false, and placeAllocs then leaves out what is merely missing.
+@Bug("failed-deployment-places-nothing",
+     "After a deployment has failed, drained work that had no room is not placed when room comes.",
+     breaks("work-returns", job_type="service") + then("returns-after-a-failed-deployment"),
+     shown_by="test_work_returns.py::test_work_returns_after_a_failed_deployment", red="1.11.3")  # fmt: skip
+def deployment_has_failed(scene: Scene) -> bool:
+    """Its job's latest deployment is a failed one."""
+    failed = _latest_deployments(scene, "failed")
+    return any(life.placed.job_key in failed for life in scene.lives)
+
+
+def _latest_deployments(scene: Scene, status: str) -> dict[JobKey, Deployment]:
+    """Of the jobs whose latest one has that status."""
+    deployments = sorted(scene.timeline.all(Deployment), key=lambda deployment: deployment.job_version)
+    latest = {(deployment.namespace, deployment.job_id): deployment for deployment in deployments}
+    return {job: deployment for job, deployment in latest.items() if deployment.status == status}
+
+
+def _canaries(scene: Scene) -> tuple[list[Life], list[Life]]:
+    """The drained canaries and the live ones, of the jobs whose deployment is still running."""
+    running = _latest_deployments(scene, "running")
+    lives = scene.timeline.lives.values()
+    canaries = [life for life in lives if life.placed.canary and life.placed.job_key in running]
+    return [life for life in canaries if life.drained], [life for life in canaries if life.last.live]

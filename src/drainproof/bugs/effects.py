@@ -1,0 +1,55 @@
+"""What a bug can do. An effect is the failures that follow from one kind of slip, whatever its cause.
+
+A bug owns such a failure only if its cause holds for that failure's own allocation, drain or volume.
+"""
+
+from typing import Any
+
+# Each has the keys of a signature (docs/known-issues.md), and takes the bug's `cause` unless it has that key.
+Effect = list[dict[str, Any]]
+
+
+def breaks(rule: str, **when: str | bool) -> Effect:
+    return [{"rule": rule, "when": when}]
+
+
+def fails(*promises: str, **keys: str) -> Effect:
+    return [{"assertion": promise, **keys} for promise in promises]
+
+
+def says(promise: str, message: str = "*", **keys: str) -> Effect:
+    """The promise fails, and its `message`, or what an agent has `logged`, states the cause."""
+    return [{"assertion": promise, "message": message, "cause": None, **keys}]
+
+
+def then(promise: str, scenario: str = "*") -> Effect:
+    """The promise fails, in a history in which a rule has found the bug."""
+    return [{"assertion": promise, "scenario": scenario, "with_rule": True, "cause": None}]
+
+
+def panics(function: str, message: str = "*", **keys: str) -> Effect:
+    return [{"rule": "no-panic", "when": {"in": function}, "message": message, **keys}]
+
+
+def stays_draining(last_allocation: str) -> Effect:
+    return breaks("drain-finishes", last_allocation=last_allocation)
+
+
+def moves_on(status: str, **when: bool) -> Effect:
+    """The servers give an allocation this status while its task still runs, so nothing waits for it."""
+    return (
+        breaks("complete-means-stopped", allocation=status, **when)
+        + breaks("replacement-waits", link="removed" if status == "removed" else "direct")
+        + breaks("csi-order", fault="plugin-stopped-first", task="running")
+    )
+
+
+# The drainer leaves an allocation out.
+NEVER_MARKS = breaks("drain-advances", fault="not-marked")
+LEAVES_RUNNING = breaks("deadline-honoured", fault="not-stopped") + breaks(
+    "system-last", fault="left-running"
+)
+
+# A volume's release does not wait for its task, or lacks some of its steps.
+TAKES_THE_VOLUME = breaks("csi-order", fault="taken-in-use")
+CUTS_A_RELEASE_SHORT = then("csi-order", "e2e/test_csi_ordering.py")

@@ -1,0 +1,144 @@
+"""Bugs in when a CSI plugin is stopped, called, restarted and counted."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, says
+from drainproof.bugs.scene import Scene, cause
+from drainproof.bugs.volumes import RELEASE, calls_between
+from drainproof.history.records import AgentNote, CsiNote
+
+# For the servers to write the claim twice, as they do between an unmount and its detach.
+_DETACHING = 0.5
+_STILL_LISTED = says(
+    "old-plugin-name-is-collected",
+    "*Counts(nodes=0, nodes_expected=?, controllers=0, controllers_expected=0)*",
+)
+
+
+@Bug("14348-csi",
+     "A drain stops the CSI plugin while an allocation that was told to stop still has its volume.",
+     breaks("csi-order", fault="plugin-stopped-first") + CUTS_A_RELEASE_SHORT,
+     shown_by="test_csi_ordering.py::test_the_plugin_outlives_a_slow_task", link="pull/14348",
+     fixed="1.3.14 1.4.9 1.5.4", red="1.5.0", green="1.5.6")  # fmt: skip
+def volume_user_still_stopping(scene: Scene) -> bool:
+    """The drain went on to the plugin once the volume's user had been told to stop."""
+    if len(scene.lives) != 2:
+        return False
+    plugin, user = scene.lives
+    state = user.state_at(plugin.drained.at) if plugin.drained else None
+    return bool(state and not state.live and not state.ended)
+
+
+@Bug("17996", "A CSI controller on an ineligible node gets no calls.",
+     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT
+     + says("ineligible-controller-serves", "*failed to find clients running controller plugin*"),
+     shown_by="test_csi_ordering.py::test_a_controller_on_an_ineligible_node_still_serves", link="pull/17996",
+     fixed="1.4.12 1.5.8 1.6.1", red="1.5.6", green="1.6.3")  # fmt: skip
+def controller_not_called(scene: Scene) -> bool:
+    """The volume was unmounted, and its controller, on a node that was closed, was not asked to detach it."""
+    if len(scene.lives) != 2:
+        return False
+    plugin, user = scene.lives
+    until = plugin.last.at
+    asked = calls_between(scene, user.placed.at, until, "ControllerUnpublishVolume")
+    unmounted = calls_between(scene, user.placed.at, until, "NodeUnpublishVolume")
+    return bool(unmounted) and not any(note.plugin_allocation_id == plugin.placed.id for note in asked)
+
+
+@Bug("slow-csi-unpublish", "An allocation counts as ended before its volume is unmounted, so a drain stops "
+     "the CSI plugin mid-call.",
+     breaks("csi-order", fault="plugin-stopped-first", task="ended") + CUTS_A_RELEASE_SHORT,
+     shown_by="test_csi_ordering.py::test_the_plugin_outlives_a_slow_unpublish", red="1.11.3")  # fmt: skip
+def ended_before_its_release(scene: Scene) -> bool:
+    return release_under_way(scene) or (scene.has("left", "attached") and stop_overtook_the_detach(scene))
+
+
+@cause
+def release_under_way(scene: Scene) -> bool:
+    """The allocation was reported as ended while its client was still calling the plugin to release it."""
+    if len(scene.lives) != 2:
+        return False
+    plugin, user = scene.lives
+    if not (plugin.drained and user.ended and user.ended.at <= plugin.drained.at):
+        return False
+    later = calls_between(scene, plugin.placed.at, scene.timeline.end.at, "Stop")
+    stopped_at = next((n.at for n in later if n.plugin_allocation_id == plugin.placed.id), plugin.last.at)
+    calls = [
+        n
+        for n in calls_between(scene, user.placed.at, stopped_at, *RELEASE)
+        if n.node_id == user.placed.node_id
+    ]
+    if not any(note.allocation_id == user.placed.id for note in calls):
+        return False
+    # A release that had run its course by then, and left something behind, has another cause.
+    skipped = any(note.call == "ControllerUnpublishVolume" for note in calls) and scene.has("left", "mounted")
+    # The latest call of each kind is still open, or has failed and is to be tried again.
+    latest = {(note.volume, note.call): note for note in calls if note.call.startswith("Node") or not skipped}
+    unfinished = any(note.phase == "begin" or note.error for note in latest.values())
+    return unfinished or (calls[-1].at > plugin.drained.at and not skipped)
+
+
+@cause
+def stop_overtook_the_detach(scene: Scene) -> bool:
+    """The allocation was reported as ended in mid-unmount, and its controller told to stop right after.
+
+    The servers then count no controller, and free the claim with neither a detach nor an error.
+    """
+    if not controller_not_called(scene):
+        return False
+    timeline, (plugin, user) = scene.timeline, scene.lives
+    calls = calls_between(scene, user.placed.at, plugin.last.at, "NodeUnpublishVolume", "NodeUnstageVolume")
+    unmounted_at = calls[-1].at
+    if any("detach" in note.text for note in timeline.all(AgentNote)) or not (user.ended and plugin.stopped):
+        return False
+    return user.ended.modified_at < unmounted_at and plugin.stopped.modified_at < unmounted_at + _DETACHING
+
+
+# HasControllerCapability is false while none is registered, so controllerUnpublishVolume frees the claim.
+@Bug("detach-skipped-without-controller", "If a deadline stops the last CSI controller before a volume is "
+     "detached, it stays attached, and no other node gets it.",
+     breaks("csi-order", fault="attached-twice"), racy=True)  # fmt: skip
+def no_controller_was_left(scene: Scene) -> bool:
+    """Nobody was asked to detach it, and every controller in use until its release had been told to stop."""
+    timeline, notes = scene.timeline, scene.shown(CsiNote)
+    here = [note for note in notes if note.node_id == notes[0].node_id]
+    attach = next((note for note in notes if note not in here and note.call.startswith("Controller")), None)
+    if not attach:
+        return False
+    detaches = calls_between(scene, here[0].at, attach.at, "ControllerUnpublishVolume")
+    if any((note.volume, note.node_id) == (attach.volume, here[0].node_id) for note in detaches):
+        return False
+    served = calls_between(
+        scene, timeline.header.at, here[-1].at, "ControllerPublishVolume", "ControllerUnpublishVolume"
+    )
+    controllers = (timeline.lives.get(note.plugin_allocation_id) for note in served)
+    return all(life and life.stopped and life.stopped.at < attach.at for life in controllers)
+
+
+@Bug("25307", "A CSI plugin that does not answer within its health_timeout is failed, and not restarted.",
+     fails("silent-plugin-is-restarted"),
+     shown_by="test_csi_recovery.py::test_a_plugin_that_does_not_answer_in_time_is_restarted",
+     link="pull/25307", fixed="1.7.19 1.8.11 1.9.7", red="1.7.7", green="1.9.7")  # fmt: skip
+def failed_for_its_probes(scene: Scene) -> bool:
+    """A plugin that never answered was ended for good, without a restart."""
+    probes = [note for note in scene.timeline.all(CsiNote) if note.call == "Probe" and note.phase == "end"]
+    answered = {note.plugin_allocation_id for note in probes if not note.error}
+    silent = {note.plugin_allocation_id for note in probes} - answered
+    return any(life.placed.id in silent and life.last.status == "failed" for life in scene.suspects)
+
+
+Bug("20555", "A CSI plugin whose job has given it another id is never collected.",
+    _STILL_LISTED, shown_by="test_csi_recovery.py::test_a_renamed_plugin_is_collected", link="pull/20555",
+    fixed="1.6.11 1.7.8 1.8.0", red="1.7.7", green="1.9.7")  # fmt: skip
+
+
+# It came with 25432, whose check comes before the clean-up of 20555.
+Bug("renamed-plugin-again", "A collection passes over a CSI plugin that still lists a job, so a renamed one "
+    "is again never collected.",
+    _STILL_LISTED, shown_by="test_csi_recovery.py::test_a_renamed_plugin_is_collected",
+    introduced="1.8.12 1.9.8 1.10.0", red="1.11.3")  # fmt: skip
+
+Bug("stale-csi-controller-count", "After a plugin job has been a controller for a while, its instances stay "
+    "among the expected controllers.",
+    says("expected-counts-return", "*nodes=3, nodes_expected=3, controllers=1, controllers_expected=4)*"),
+    shown_by="test_csi_plugins.py::test_the_expected_counts_return_after_a_change_of_type_is_undone",
+    red="1.11.3")  # fmt: skip

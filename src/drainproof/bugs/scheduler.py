@@ -1,0 +1,152 @@
+"""Bugs in what the scheduler stops and places."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import breaks, fails, says, then
+from drainproof.bugs.scene import Scene
+from drainproof.history.records import Allocation, NodeState
+
+
+@Bug("16117", "A replacement that finds room only after the stop is not linked to the old "
+     "allocation, and overlaps it.",
+     breaks("replacement-waits", job_type="service", link="none")
+     + breaks("disk-follows", fault="missing", link="none")
+     + then("replacement-waits", "*::test_a_replacement_that_finds_room_late_still_waits_for_the_old_task"),
+     shown_by="test_capacity.py::test_a_replacement_that_finds_room_late_still_waits_for_the_old_task",
+     link="issues/16117", red="1.11.3")  # fmt: skip
+def room_came_after_the_stop(scene: Scene) -> bool:
+    """The plan that stopped it could place nothing: the replacement's node was closed or full then."""
+    if len(scene.lives) != 2:
+        return False
+    timeline, (old, new) = scene.timeline, scene.lives
+    if not (old.marked and old.stopped and old.stopped.at < new.placed.at):
+        return False
+    node, since = new.placed.node_id, old.marked.at
+    states = timeline.node_during(node, since, new.placed.at)
+    closed = not timeline.node_at(node, since) or not all(state.open for state in states)
+    changes = timeline.between(Allocation, since, new.placed.at)
+    return closed or any(state.node_id == node and not state.live for state in changes)
+
+
+# The plan also notes the delayed reschedule on the failed allocation. evaluateNodePlan takes that for new
+# work on an ineligible node, and rejects the node's part of the plan with its stops, but not the rest.
+@Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
+     "are never told to stop, even if they are replaced.",
+     breaks("drain-advances", fault="not-stopped") + breaks("deadline-honoured", fault="not-stopped")
+     + breaks("replacement-waits", link="direct"), racy=True)  # fmt: skip
+def stop_rejected_beside_a_failure(scene: Scene) -> bool:
+    """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
+    if not (scene.lives and (mark := scene.lives[0].drained)):
+        return False
+    old, lives = scene.lives[0], scene.timeline.lives_of(mark.job_key)
+    replaced = (new.placed.at for new in lives if new.placed.previous_id == mark.id)
+    planned_at = min([mark.at + scene.timeline.allow(1), *replaced])
+    if old.stopped and old.stopped.at <= planned_at:
+        return False
+    states = (life.state_at(planned_at) for life in lives if life.placed.node_id == mark.node_id)
+    return any(state and (state.desired, state.status) == ("run", "failed") for state in states)
+
+
+@Bug("27499", "A system job does not return to a drained node when the node is made eligible again.",
+     breaks("work-returns", job_type="system")
+     + fails("system-job-returns", "system-job-is-lost-with-its-node"),
+     shown_by="test_system_jobs.py::test_a_system_job_returns_when_its_node_does", link="pull/27499",
+     introduced="1.11.2", fixed="1.11.3", red="1.11.2", green="1.11.3")  # fmt: skip
+def node_change_not_evaluated(scene: Scene) -> bool:
+    """Nothing at all happened to a system job on a node after that node reopened or went down."""
+    timeline = scene.timeline
+    for life in scene.suspects:
+        states = timeline.nodes.get(life.placed.node_id, [])
+        if life.job_type == "system" and (change := _last_change(states)) and change.at > life.placed.at:
+            later = timeline.between(Allocation, change.at, timeline.end.at)
+            touched = any(
+                (a.job_key, a.node_id) == (life.placed.job_key, change.id) and a.status != "complete"
+                for a in later
+            )
+            if not touched and (change.open if life.drained else change.status == "down"):
+                return True
+    return False
+
+
+def _last_change(states: list[NodeState]) -> NodeState | None:
+    pairs = zip(states[::-1], states[-2::-1], strict=False)
+    return next((new for new, old in pairs if (new.open, new.status) != (old.open, old.status)), None)
+
+
+# For a marked allocation the system scheduler plans only a stop, and the reopening has had its evaluation.
+@Bug("cancelled-force-stops-system-job", "If a forced drain is cancelled within a second, the node's system "
+     "jobs are still stopped, and do not return.",
+     breaks("work-returns", job_type="system") + then("system-job-stays-or-returns"),
+     shown_by="test_changing_a_drain.py::test_a_cancelled_forced_drain_leaves_the_node_its_system_job",
+     red="1.11.3")  # fmt: skip
+def stopped_on_a_reopened_node(scene: Scene) -> bool:
+    """The scheduler acted on its mark only after the node had reopened, and nothing reopened it again."""
+    for life in scene.lives:
+        if life.drained and life.stopped:
+            states = scene.timeline.node_during(life.placed.node_id, life.stopped.at, scene.timeline.end.at)
+            if all(state.open for state in states):
+                return True
+    return False
+
+
+@Bug("10446", "The room of a task that was told to stop is given to other work while the task still runs.",
+     fails("room-is-held-until-exit"),
+     shown_by="test_placement.py::test_room_is_not_given_away_while_a_drained_task_still_uses_it",
+     link="pull/10446", fixed="1.4.0", red="1.3.14", green="1.4.9")  # fmt: skip
+def placed_beside_a_dying_task(scene: Scene) -> bool:
+    """Another job's allocation was placed on a node between an allocation's stop and its end there."""
+    timeline = scene.timeline
+    return any(
+        new is timeline.lives[new.id].placed
+        and new.node_id == old.placed.node_id
+        and new.job_key != old.placed.job_key
+        for old in scene.suspects
+        if old.stopped and old.ended
+        for new in timeline.between(Allocation, old.stopped.at, old.ended.at)
+    )
+
+
+@Bug("24297", "The scheduler leaves out a poststart task's resources, so drained work overfills a node.",
+     fails("poststart-task-needs-room"),
+     shown_by="test_placement.py::test_a_replacement_needs_room_for_its_poststart_task", link="pull/24297",
+     fixed="1.7.15 1.8.7 1.9.2", red="1.7.7", green="1.9.7")  # fmt: skip
+def poststart_task_placed(scene: Scene) -> bool:
+    return any(
+        life.placed.previous_id
+        and any(spec.hook == "poststart" for group in life.groups for spec in group.tasks.values())
+        for life in scene.suspects
+    )
+
+
+@Bug("25923", "An allocation that fails after its client has reconnected is not rescheduled.",
+     fails("reconnected-work-is-rescheduled"),
+     shown_by="test_disconnects.py::test_work_that_fails_after_its_client_has_reconnected_is_rescheduled",
+     link="pull/25923", fixed="1.8.14 1.9.10 1.10.2", red="1.9.7", green="1.11.3")  # fmt: skip
+def failed_after_reconnecting(scene: Scene) -> bool:
+    """The failed allocation had been `unknown`, and nothing has taken its place."""
+    replaced = {life.placed.previous_id for life in scene.suspects}
+    return any(
+        life.lost and life.last.status == "failed" and life.placed.id not in replaced
+        for life in scene.suspects
+    )
+
+
+Bug("16907", "A distinct_hosts constraint holds even if its value is false, so drained work finds no node.",
+    says("distinct-hosts-can-be-off", "*distinct_hosts ruled out*"),
+    shown_by="test_placement.py::test_allocations_share_a_node_if_distinct_hosts_is_false", link="pull/16907",
+    fixed="1.3.14 1.4.9 1.5.4", red="1.5.0", green="1.5.6")  # fmt: skip
+
+Bug("12319", "A reschedule that has to wait for room does not count against the job's attempts.",
+    says("delayed-reschedule-counts", "assert 0 == 1*"),
+    shown_by="test_rescheduling.py::test_a_reschedule_that_had_to_wait_for_a_drained_node_still_counts",
+    link="pull/12319", fixed="1.6.12 1.7.9 1.8.1", red="1.7.7", green="1.9.7")  # fmt: skip
+
+Bug("25528", "A job's plan leaves out changes to its migrate block.",
+    says("plan-shows-migrate-block", "assert 'Migrate' in *"),
+    shown_by="test_job_changes.py::test_a_plan_shows_a_change_to_the_pace_of_drains", link="pull/25528",
+    fixed="1.8.12 1.9.8 1.10.0", red="1.9.7", green="1.11.3")  # fmt: skip
+
+Bug("27852",
+    "A job whose only allocation fails is dead for an instant, although it is about to be rescheduled.",
+    says("waiting-job-is-not-dead", "*'running', 'dead', 'pending']*"),
+    shown_by="test_rescheduling.py::test_a_job_is_never_dead_while_it_waits_to_be_rescheduled",
+    link="pull/27852", fixed="1.11.5 2.0.1", red="1.11.3", green="2.0.5")  # fmt: skip

@@ -1,0 +1,179 @@
+"""Bugs in the release of CSI volumes and their claims."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, TAKES_THE_VOLUME, breaks, says, then
+from drainproof.bugs.endings import user_purged
+from drainproof.bugs.scene import Scene, cause
+from drainproof.history.records import AgentNote, CsiNote, Fault
+
+RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
+_NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
+
+
+@Bug("26831",
+     "A collection, or another volume's release, unpublishes the volume of a task that is still stopping.",
+     TAKES_THE_VOLUME + then("csi-order", "*::test_garbage_collection_leaves_a_stopping_task_its_volume"),
+     shown_by="test_csi_ordering.py::test_garbage_collection_leaves_a_stopping_task_its_volume[stop_seconds]",
+     link="pull/26831", fixed="1.8.18 1.10.6 1.11.0", red="1.9.7", green="1.11.3")  # fmt: skip
+def stopping_users_claim_released(scene: Scene) -> bool:
+    return collected_while_stopping(scene) or another_volume_changed(scene)
+
+
+@cause
+def collected_while_stopping(scene: Scene) -> bool:
+    """A collection came between the stop and the call that took the volume, and left the allocation."""
+    timeline = scene.timeline
+    for life in scene.suspects:
+        deleted_in_delay = life.last.status == "removed" and any(
+            s.status == "pending" for s in life.states if not s.live
+        )
+        if life.stopped and not (deleted_in_delay or user_purged(scene)):
+            told_at = life.stopped.modified_at
+            calls = calls_between(scene, told_at, timeline.end.at, *RELEASE)
+            first = next((call.at for call in calls if call.node_id == life.placed.node_id), 0)
+            if any(fault.name == "gc" for fault in timeline.between(Fault, told_at, first)):
+                return True
+    return False
+
+
+@cause
+def another_volume_changed(scene: Scene) -> bool:
+    """Any change of a claim has the servers look at every volume, and this one's user was told to stop."""
+    taken = {note.volume for note in scene.shown(CsiNote)}
+    return not user_purged(scene) and any(
+        note.volume not in taken
+        for life in scene.lives
+        if life.stopped and life.last_alive_at
+        for note in calls_between(scene, life.stopped.modified_at, life.last_alive_at, *RELEASE)
+    )
+
+
+@Bug("13028",
+     "A client that restarts restores a task before its CSI plugin, fails it, and leaves its volume mounted.",
+     breaks("survives-restart", fault="task-ended") + then("volume-user-is-restored")
+     + breaks("csi-order", fault="plugin-stopped-first", left="mounted"),
+     shown_by="test_restarts.py::test_a_task_keeps_its_volume_and_then_releases_it", link="issues/13028",
+     fixed="1.4.11 1.5.7 1.6.0", red="1.5.6", green="1.6.3")  # fmt: skip
+def volume_not_restored(scene: Scene) -> bool:
+    """An allocation with a volume failed as its client restarted, and that volume was never released."""
+    timeline = scene.timeline
+    for life in scene.suspects:
+        if life.ended and life.ended.status == "failed":
+            calls = {note.call for note in timeline.all(CsiNote) if note.allocation_id == life.placed.id}
+            mounted = "NodePublishVolume" in calls and "NodeUnpublishVolume" not in calls
+            if mounted and timeline.client_was_out(life.placed.node_id, life.ended.at, life.ended.at):
+                return True
+    return False
+
+
+# checkpointClaim drops the claim's access mode, and nodeUnpublishVolumeImpl takes that for unmounted.
+@Bug("detach-retry-skips-the-unmount", "If the servers fail once to have a volume unmounted, as while its "
+     "client restarts, they detach it without that.",
+     breaks("csi-order", fault="unmount-skipped"), racy=True)  # fmt: skip
+def first_node_detach_failed(scene: Scene) -> bool:
+    """The servers had already tried to have this volume unmounted, and failed."""
+    calls = scene.shown(CsiNote)
+    return any(
+        "could not detach from node" in note.text and f"volume_id={calls[0].volume} " in note.text
+        for note in (scene.timeline.between(AgentNote, calls[0].at, calls[-1].at) if calls else ())
+    )
+
+
+@Bug("shared-volume-detached-early",
+     "When two users of a shared volume stop on one node, it is detached as soon as the first has exited.",
+     TAKES_THE_VOLUME + breaks("csi-order", fault="unmount-skipped"), shown_by="test_csi_ordering.py::"
+     "test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on_the_other[together]",
+     red="1.11.3")  # fmt: skip
+def stopping_user_taken_for_gone(scene: Scene) -> bool:
+    """By controllerUnpublishVolume, once another user of the volume on that node has released it."""
+    return detached_while_its_user_stopped(scene) or (bool(scene.lives) and detached_for_another_user(scene))
+
+
+@cause
+def detached_for_another_user(scene: Scene) -> bool:
+    """Another allocation on the node had released a shared volume after this one was told to stop."""
+    # From the whole history, since an attach can come before the event that places its user reaches us.
+    shared = {(note.node_id, note.volume) for note in scene.timeline.all(CsiNote) if note.shared}
+    for life in scene.suspects:
+        if life.stopped and life.last_alive_at:
+            calls = calls_between(scene, life.placed.at, life.last_alive_at, *RELEASE)
+            here = [note for note in calls if note.node_id == life.placed.node_id]
+            by_others = [note for note in here if note.allocation_id not in ("", life.placed.id)]
+            released = any((note.node_id, note.volume) in shared for note in by_others)
+            detaches = (
+                n for n in here if n.call == "ControllerUnpublishVolume" and n.at > life.stopped.modified_at
+            )
+            if released and any(detaches):
+                return True
+    return False
+
+
+@cause
+def detached_while_its_user_stopped(scene: Scene) -> bool:
+    """One user had released a shared volume, and those that still had it there had been told to stop.
+
+    It goes by the plugin's calls alone, so it also holds for a task that is killed and leaves no last note.
+    """
+    for detach in scene.shown(CsiNote):
+        if (detach.call, detach.phase) == ("ControllerUnpublishVolume", "begin"):
+            before = _calls_before(scene, detach)
+            done = [note for note in before if note.phase == "end" and not note.error]
+            mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
+            released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
+            # Once the last of several has been unpublished, its unstage is still to come.
+            holders = mounted - released or (released if len(released) > 1 else set())
+            stops = [scene.timeline.lives[user].stopped for user in holders & scene.timeline.lives.keys()]
+            stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
+            if stopping and released and any(note.shared for note in before):
+                return True
+    return False
+
+
+# The volumeUsageTracker is only in memory, and restoreMounts does not fill it again.
+@Bug("restart-forgets-volume-users", "After a client's restart, a shared volume is unstaged as soon as the "
+     "first of its users there has stopped.",
+     breaks("csi-order", fault="unstaged-early"), racy=True)  # fmt: skip
+def users_forgotten_in_a_restart(scene: Scene) -> bool:
+    """The node's client has restarted since it gave the shared volume to a user."""
+    if not (unstage := next((n for n in scene.shown(CsiNote) if n.call == "NodeUnstageVolume"), None)):
+        return False
+    mounts = [note for note in _calls_before(scene, unstage) if note.call == "NodePublishVolume"]
+    faults = scene.timeline.between(Fault, mounts[0].at, unstage.at) if mounts and mounts[0].shared else []
+    return any((f.name, f.agent) == ("start", scene.timeline.node_name(unstage.node_id)) for f in faults)
+
+
+# Too rare to show on demand, so it has no `red`. It was seen on 1.6.3 and 1.9.7.
+Bug("csi-detach-overtakes-retry",
+    "When an unmount fails, the client retries it in the background and has the volume detached meanwhile.",
+    breaks("csi-order", fault="unmount-skipped", after_failed_unmount=True) + CUTS_A_RELEASE_SHORT,
+    shown_by="test_csi_ordering.py::test_an_unpublish_that_fails_is_tried_again", racy=True)  # fmt: skip
+
+Bug("25428", "A CSI claim on a node that has been purged is never released, and the leader retries "
+    "it without a pause.",
+    says("purged-nodes-claim-is-released", logged=_NO_SUCH_NODE)
+    + says("dead-nodes-claim-is-released", logged=_NO_SUCH_NODE),
+    shown_by="test_csi_recovery.py::test_a_claim_is_released_if_its_node_is_purged_without_a_drain",
+    link="pull/25428", fixed="1.8.12 1.9.8 1.10.0", red="1.9.7", green="1.11.3")  # fmt: skip
+
+
+# It came with 27718.
+Bug("claim-collection-denied",
+    "Without ACLs, the servers deny their own collection of stale CSI claims, so the claims stay.",
+    says("collection-may-release-claims", logged="*failed to process evaluation: Permission denied*"),
+    shown_by="test_csi_recovery.py::test_a_claim_is_released_if_its_node_is_purged_without_a_drain",
+    introduced="2.0.1", red="2.0.5")  # fmt: skip
+
+Bug("28275", "Work that waits for a missing CSI volume does not start when the volume is registered.",
+    says("new-volume-unblocks-work", "*missing CSI Volume*"),
+    shown_by="test_csi_recovery.py::test_work_that_waits_for_a_volume_starts_once_it_is_registered",
+    link="pull/28275", fixed="1.10.15 1.11.9 2.0.5", red="1.11.3", green="2.0.5")  # fmt: skip
+
+
+def calls_between(scene: Scene, start: float, end: float, *names: str) -> list[CsiNote]:
+    return [note for note in scene.timeline.between(CsiNote, start, end) if note.call in names]
+
+
+def _calls_before(scene: Scene, call: CsiNote) -> list[CsiNote]:
+    """About the same volume on the same node."""
+    notes = scene.timeline.between(CsiNote, scene.timeline.header.at, call.at)
+    return [note for note in notes if (note.node_id, note.volume) == (call.node_id, call.volume)]

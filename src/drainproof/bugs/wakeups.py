@@ -1,0 +1,176 @@
+"""Bugs in which a change does not wake the drainer's job watcher."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import NEVER_MARKS, stays_draining
+from drainproof.bugs.scene import AT_ONCE, Scene, cause
+from drainproof.history.lives import Life
+from drainproof.history.records import AgentNote, Allocation, Fault
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.marks import is_forced
+from drainproof.model import drainer, wakeups
+from drainproof.model.timers import BATCH, SOON
+
+
+# handleJob looks only at batch groups and those with a migrate block.
+@Bug("sysbatch-ends-mid-drain",
+     "If a node's last allocation is a sysbatch one that ends by itself, the empty node stays draining.",
+     stays_draining("sysbatch"),
+     shown_by="test_batch_jobs.py::test_a_drain_completes_when_the_work_has_finished[sysbatch]",
+     red="1.11.3")  # fmt: skip
+def ended_without_the_drainer(scene: Scene) -> bool:
+    """By itself, by hand, with its job, with its client, or for an earlier drain."""
+
+    def with_its_job(life: Life, stop: Allocation) -> bool:
+        return any(job.stopped or job is not life.job for job in life.jobs_until(stop.at))
+
+    def unaided(life: Life) -> bool:
+        if life.drained:
+            return bool(scene.drain and life.drained.at < scene.drain.start.at)
+        return not life.stopped or life.by_hand or bool(life.lost) or with_its_job(life, life.stopped)
+
+    return any(map(unaided, scene.lives))
+
+
+# It came with the fix for 14348, as the next one did.
+@Bug("stopping-before-drain",
+     "If a node's last allocation was told to stop before the drain began, the empty node stays draining.",
+     stays_draining("stopping-before-drain"),
+     shown_by="test_dying_work.py::test_a_job_that_was_stopped_just_before_the_drain",
+     introduced="1.3.14 1.4.9 1.5.4", red="1.11.3")  # fmt: skip
+def job_never_watched(scene: Scene) -> bool:
+    """The drainer watches only the jobs that have a live allocation on the node as the drain begins."""
+    if not scene.drain:
+        return False
+    since = scene.drain.start.at + scene.timeline.allow(AT_ONCE)
+    watched = wakeups.watched_jobs(scene.timeline.lives_in(scene.drain), since)
+    return any(life.placed.job_key not in watched for life in scene.lives)
+
+
+@Bug("stopping-at-election", "If a node's last allocation was already stopping when a new leader took over, "
+     "the empty node stays draining.",
+     stays_draining("stopping-at-election"),
+     shown_by="test_server_faults.py::test_a_new_leader_notices_the_end_of_a_task_that_was_already_stopping",
+     introduced="1.3.14 1.4.9 1.5.4", red="1.11.3")  # fmt: skip
+def leader_changed_while_stopping(scene: Scene) -> bool:
+    """A new leader starts afresh, and watches no job whose allocations have all been told to stop."""
+    timeline = scene.timeline
+    for life in scene.lives:
+        if life.ended and (told := life.marked or life.stopped):
+            faults = timeline.between(Fault, told.at - BATCH, life.ended.at)
+            hit = {f.agent for f in faults if f.name in ("kill", "stop", "freeze", "cut-off")}
+            notes = timeline.between(AgentNote, told.at, life.ended.at + timeline.allow(SOON))
+            servers = hit.intersection(timeline.header.servers)
+            no_quorum = 2 * len(servers) >= len(timeline.header.servers)
+            if servers and (no_quorum or any("starting election" in note.text for note in notes)):
+                return True
+    return False
+
+
+@Bug("purged-mid-drain", "If the job of a node's last allocation is purged, the empty node stays draining.",
+     stays_draining("job-purged"), shown_by="test_dying_work.py::test_a_job_that_is_purged_during_the_drain",
+     red="1.11.3")  # fmt: skip
+def job_purged(scene: Scene) -> bool:
+    return any(life.ended and life.purged_before(life.ended.at) for life in scene.given_up)
+
+
+@Bug("overlapping-drains", "What happens while the drainer commits other marks goes unnoticed, so an empty "
+     "node stays draining, or work stays put.",
+     stays_draining("ended-during-batch") + stays_draining("complete") + NEVER_MARKS,
+     shown_by="test_several_drains.py::test_a_drain_that_starts_as_another_finishes_does_not_strand_it",
+     red="1.11.3", racy=True)  # fmt: skip
+def change_fell_into_a_batch(scene: Scene) -> bool:
+    """After a batch, the job watcher goes on from the batch's index, and so skips the changes before it."""
+    if scene.has("fault", "not-marked"):
+        return allowed_during_a_batch(scene)
+    marked = ended_during_another_nodes_batch(scene) or ended_during_its_own_nodes_batch(scene)
+    return marked or ended_during_an_idle_batch(scene)
+
+
+@cause
+def ended_during_another_nodes_batch(scene: Scene) -> bool:
+    """The drainer skips what happens between its deciding on paced marks and its committing them."""
+    return any(mark.node_id != end.node_id for end, mark in _ends_and_marks(scene))
+
+
+@cause
+def ended_during_its_own_nodes_batch(scene: Scene) -> bool:
+    """The same, where that batch marks only what has ended meanwhile, and so has no more to report."""
+    return any(mark.node_id == end.node_id and mark.ended for end, mark in _ends_and_marks(scene))
+
+
+@cause
+def ended_during_an_idle_batch(scene: Scene) -> bool:
+    """The same, where that batch had nothing left to mark."""
+    return any(
+        life.ended and _idle_batch_under_way(scene.timeline, life.ended.at, life) for life in scene.lives
+    )
+
+
+@cause
+def allowed_during_a_batch(scene: Scene) -> bool:
+    """The same for the change that made room under max_parallel."""
+    timeline, jobs = scene.timeline, {life.placed.job_key for life in scene.lives}
+    changes = [r for r in scene.evidence if isinstance(r, Allocation) and r.job_key in jobs]
+    if not changes:
+        return False
+    moment = changes[0].at
+    commits = [mark.at for mark in _marks_under_way(timeline, moment)]
+    commits += [moment + BATCH] * _idle_batch_under_way(timeline, moment, scene.lives[0])
+    return bool(commits) and _marked_at_the_next_change(timeline, scene.lives[0], max(commits))
+
+
+# In RegisterJobs. Before the fix for 14348, a drain was over as soon as its work was told to stop.
+@Bug("second-drain-waits",
+     "A second node's drain moves nothing of a job until one of that job's allocations next changes.",
+     NEVER_MARKS, shown_by="test_pacing.py::test_a_second_drain_uses_the_allowance_that_the_first_has_left",
+     introduced="1.3.14 1.4.9 1.5.4", red="1.11.3")  # fmt: skip
+def job_already_watched(scene: Scene) -> bool:
+    """The drainer looks again only for a job that is new to it, and an earlier drain brought this one."""
+    timeline, drain = scene.timeline, scene.drain
+    if not (drain and scene.lives and any(record is drain.start for record in scene.evidence)):
+        return False
+    began, job = drain.start.at, scene.lives[0].placed.job_key
+    watched = any(
+        other is not drain and other.start.at < began
+        for life in timeline.lives_of(job)
+        if not (life.ended and life.ended.at < began)
+        for other in timeline.drains_between(life.placed.node_id, life.placed.at, began)
+    )
+    return watched and _marked_at_the_next_change(timeline, scene.lives[0], began)
+
+
+def _ends_and_marks(scene: Scene) -> list[tuple[Allocation, Allocation]]:
+    """The end of each of its allocations, with each mark that was under way then."""
+    ends = filter(None, (life.ended for life in scene.lives))
+    return [(end, mark) for end in ends for mark in _marks_under_way(scene.timeline, end.at)]
+
+
+def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
+    """The paced marks that the drainer had decided on by then, and had yet to commit."""
+    return [
+        state
+        for state in timeline.between(Allocation, moment, moment + BATCH + timeline.allow(0.5))
+        if state is (life := timeline.lives[state.id]).drained
+        if drainer.paces(life.job) and not is_forced(timeline, state)
+    ]
+
+
+def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:
+    """A batch leaves no trace if its work has been purged, or if the deadline ahead of it has marked it."""
+    for state in timeline.between(Allocation, moment - BATCH - timeline.allow(0.5), moment + BATCH):
+        life = timeline.lives[state.id]
+        if life is victim or not drainer.paces(life.job):
+            continue
+        if state is life.drained and state.at <= moment and is_forced(timeline, state):
+            return True
+        purged = (state.desired, state.status, state.marked) == ("run", "removed", False)
+        if purged and timeline.drains_between(state.node_id, moment - BATCH, moment):
+            return True
+    return False
+
+
+def _marked_at_the_next_change(timeline: Timeline, life: Life, since: float) -> bool:
+    """Any change to one of its job's allocations wakes the drainer."""
+    woken_at = wakeups.drainer_wakes_at(timeline.lives_of(life.placed.job_key), since)
+    marked_at = life.marked.at if life.marked else timeline.end.at
+    return marked_at <= (woken_at or timeline.end.at) + timeline.allow(SOON)
