@@ -140,7 +140,7 @@ def breaks_a_rule(near):
     return {symptom.get("rule") for symptom in bug_of(near).does} - {None, "no-panic"}
 
 
-@each(filter(breaks_a_rule, NEAR_MISSES))
+@each([path for path in NEAR_MISSES if breaks_a_rule(path)])
 def test_its_cause_does_not_excuse_the_same_symptom_in_others_before_or_after(path):
     real, near = History.load(recording_of(path)), History.load(path)
     apart = int(real.end.at - real.header.at) + 60
