@@ -27,15 +27,13 @@ class Unsupported(DrainproofError):
 class NomadError(DrainproofError):
     """Nomad refused a request or a command. `status` is the HTTP status, if there was one."""
 
-    def __init__(self, message: str, status: int | None = None, *, unreachable: bool = False) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, *, unreachable: bool = False, said: str = ""
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.unreachable = unreachable
-
-    @property
-    def said(self) -> str:
-        """Nomad's own words, without the request that they answer."""
-        return str(self).partition(f"Nomad answered {self.status}: ")[2] or str(self)
+        self.said = said or message  # Nomad's own words, without the request that they answer
 
 
 class BrokenPromise(AssertionError):

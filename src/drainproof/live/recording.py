@@ -13,30 +13,25 @@ from drainproof.history.records import (
     JobKey,
     JobState,
     NodeState,
-    Record,
     Service,
 )
+from drainproof.history.tape import Tape, reaches
 from drainproof.live.booting import Booting
 from drainproof.model.timers import BATCH, SOON
 from drainproof.nomad.api import Api
-from drainproof.nomad.recorder import reaches
 from drainproof.nomad.survey import ListedAllocation, Survey, in_parallel
 
 _JUST_ENDED = SOON + BATCH  # the drainer may yet act on what it saw of such an allocation
 
 
-class Recording:
+class Recording(Tape):
     """It joins a node when that begins to drain, and with it the node's jobs.
 
     What it reads on joining is recorded as `found`, and so are the events that were on their way meanwhile.
     """
 
     def __init__(self, survey: Survey, named: Collection[str], index: int) -> None:
-        self.records: list[Record] = []
-        self.nodes: dict[str, NodeState] = {}  # those that are recorded
-        self.jobs: dict[JobKey, JobState] = {}
-        self.allocations: dict[str, Allocation] = {}
-        self.services: dict[str, Service] = {}
+        super().__init__()
         self.joined: set[str] = set()
         self.booting = Booting(survey)
         self._survey, self._named = survey, named
@@ -67,7 +62,7 @@ class Recording:
             elif isinstance(event, JobState):
                 self._take_job(event)
             elif isinstance(event, Deployment | Service) and (event.namespace, event.job_id) in self.jobs:
-                self._keep(event)
+                self.keep(event)
 
     def _take_node(self, state: NodeState) -> None:
         before = self._fleet.get(state.id)
@@ -81,11 +76,11 @@ class Recording:
         if state.id in self.nodes:
             if before and before.drain and not state.drain:  # what was deleted must not seem to outlive it
                 self._note_removals(a for a in self.allocations.values() if a.node_id == state.id)
-            self._keep(state)
+            self.keep(state)
 
     def _take_job(self, state: JobState) -> None:
         if (before := self.jobs.get(state.job_key)) and state.index > before.index:
-            self._keep(state)
+            self.keep(state)
             if state.purged:
                 self._note_removals(a for a in self.allocations.values() if a.job_key == state.job_key)
 
@@ -98,7 +93,7 @@ class Recording:
         if before or self._matters(state, job):
             unseen = not before and (state.status != "pending" or state.marked or not state.live)
             self._note_node(state.node_id)
-            self._keep(replace(state, found=unseen or state.index <= self._looked[state.job_key]))
+            self.keep(replace(state, found=unseen or state.index <= self._looked[state.job_key]))
 
     def _matters(self, state: Allocation, job: JobState) -> bool:
         """Of a system job's allocations on other nodes, only its witnesses do."""
@@ -165,23 +160,12 @@ class Recording:
 
     def _find(self, *events: Event) -> None:
         for event in events:
-            self._keep(replace(event, at=self._at + 1e-6, found=True))
+            self.keep(replace(event, at=self._at + 1e-6, found=True))
 
-    def _keep(self, event: Event) -> None:
+    def keep(self, event: Event) -> None:
+        """What was found has no time of its own, so nothing may come before it that we learnt later."""
         self._at = event.at if event.at >= self._at else self._at + 1e-6
-        event = replace(event, at=self._at)
-        before: Event | None = None
-        match event:
-            case NodeState():
-                before, self.nodes[event.id] = self.nodes.get(event.id), event
-            case JobState():
-                before, self.jobs[event.job_key] = self.jobs.get(event.job_key), event
-            case Allocation():
-                before, self.allocations[event.id] = self.allocations.get(event.id), event
-            case Service():
-                before, self.services[event.id] = self.services.get(event.id), event
-        if before is None or replace(event, at=before.at, index=before.index, found=before.found) != before:
-            self.records.append(event)
+        super().keep(replace(event, at=self._at))
 
     def note_checks(self) -> None:
         self.records += self.booting.news([a for a in self.allocations.values() if not a.found], self.jobs)
@@ -194,19 +178,17 @@ class Recording:
             if service.registered and owner and owner.ended:
                 registered = Api(self._survey.http).services(service.name, service.namespace)
                 if service.id not in {other.id for other in registered}:
-                    self._keep(replace(service, at=self._at + 1e-6, registered=False))
+                    self.keep(replace(service, at=self._at + 1e-6, registered=False))
 
     def _note_removals(self, among: Iterable[Allocation]) -> None:
         stopping = [a for a in among if not a.ended and not self._is_wanted(a)]
         keys = sorted({a.job_key for a in stopping})
         for key, (job, listed) in zip(keys, in_parallel(self._read_job, keys), strict=True):
             if not job and not self.jobs[key].purged:
-                self._keep(
-                    replace(self.jobs[key], at=self._at + 1e-6, stopped=True, purged=True, found=False)
-                )
+                self.keep(replace(self.jobs[key], at=self._at + 1e-6, stopped=True, purged=True, found=False))
             for state in stopping:
                 if state.job_key == key and state.id not in {a.state.id for a in listed}:
-                    self._keep(replace(state, at=self._at + 1e-6, status="removed", found=False))
+                    self.keep_removal(state, self._at + 1e-6)
 
     def _is_wanted(self, state: Allocation) -> bool:
         return state.live and not self.jobs[state.job_key].stopped

@@ -7,19 +7,17 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history import file
 from drainproof.history.file import History
-from drainproof.history.records import Allocation, End, Event, Gap, Header, NodeState, Record, Stall
+from drainproof.history.records import Allocation, End, Gap, Header, NodeState, Record, Stall
 from drainproof.live import loose_ends
 from drainproof.live.recording import Recording
 from drainproof.model.timers import BATCH
 from drainproof.nomad import clocks
-from drainproof.nomad.follower import Follower
+from drainproof.nomad.follower import Follower, News, Skip
 from drainproof.nomad.inventory import Inventory
-from drainproof.nomad.recorder import note_stalls
 from drainproof.nomad.survey import Survey
 from drainproof.nomad.transport import Transport
 
@@ -33,11 +31,6 @@ _COMMITTING = 0.25
 _NO_CAP = 1e6
 
 
-class _Skip(NamedTuple):
-    reason: str
-    resumed_at: int | None
-
-
 class Watcher:
     """`show` gets each new record, and None whenever there is nothing to do."""
 
@@ -46,22 +39,18 @@ class Watcher:
     ) -> None:
         self.stopping = threading.Event()
         self._survey, self._named, self._show = survey, named, show
-        self._inbox: queue.Queue[list[Event] | _Skip | Stall] = queue.Queue(_BACKLOG)
+        self._inbox: queue.Queue[News] = queue.Queue(_BACKLOG)
         self._drained: set[str] = set()
         self.blind_spots = survey.blind_spots()
         self._pool = ThreadPoolExecutor(4)
         self._client_clocks: dict[str, Future[clocks.Offset]] = {}
         self._index = survey.index()
-        self._follower = Follower(survey.http.locate, self._index, self._inbox.put, self._skipped)
-
-    def _skipped(self, reason: str, resumed_at: int | None) -> None:
-        self._inbox.put(_Skip(reason, resumed_at))
+        self._follower = Follower(survey.http.locate, self._index, self._inbox.put)
 
     def histories(self, seconds: float) -> Iterator[History]:
         """One, unless it grows too long or has a gap. They end after `seconds`, or once `stopping` is set."""
         until, told = time.time() + seconds, False
         self._follower.start()
-        threading.Thread(target=note_stalls, args=(self._inbox.put, self.stopping), daemon=True).start()
         try:
             while not self.stopping.is_set():
                 recording = Recording(self._survey, self._named, self._index)
@@ -112,7 +101,7 @@ class Watcher:
             return False
         if isinstance(item, Stall):
             recording.records.append(item)
-        elif isinstance(item, _Skip):
+        elif isinstance(item, Skip):
             if item.resumed_at is None or recording.has_missed(item.resumed_at):
                 recording.records.append(Gap(at=time.time(), reason=item.reason))
             if item.resumed_at is None:

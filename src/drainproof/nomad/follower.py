@@ -1,32 +1,36 @@
-"""Follows Nomad's event stream through every reconnection, and says where events may have been missed."""
+"""Follows Nomad's event stream through every reconnection, and says where events may be missing or late."""
 
 import threading
+import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from drainproof.errors import NomadError
-from drainproof.history.records import Event
+from drainproof.history.records import Event, Stall
 from drainproof.nomad.endpoint import Endpoint
 from drainproof.nomad.stream import EventStream, Frame
 from drainproof.nomad.transport import when_not_busy
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_TICK, _STALL = 0.2, 0.5
+
+
+class Skip(NamedTuple):
+    """Some events may be missing."""
+
+    reason: str
+    resumed_at: int | None  # the index at which they go on, if they do
+
+
+News = list[Event] | Skip | Stall
 
 
 class Follower:
-    """Its own thread gives `take` the events after `index`, a frame at a time.
+    """Its own threads `tell` the events after `index`, a frame at a time, and every skip and stall."""
 
-    `skipped` gets the reason why some may be missing, and the index at which they go on, if they do.
-    """
-
-    def __init__(
-        self,
-        locate: Callable[[], Endpoint],
-        index: int,
-        take: Callable[[list[Event]], None],
-        skipped: Callable[[str, int | None], None],
-    ) -> None:
+    def __init__(self, locate: Callable[[], Endpoint], index: int, tell: Callable[[News], None]) -> None:
         self.broken = ""  # why there is no stream at the moment
-        self._locate, self._take, self._skipped = locate, take, skipped
+        self._locate, self._tell = locate, tell
         self._baseline = self._index = index  # of the newest frame,
         self._frames_at_index = 0  # and how many frames had it
         self._at = 0.0
@@ -36,6 +40,7 @@ class Follower:
 
     def start(self) -> None:
         self._thread.start()
+        threading.Thread(target=self._note_stalls, daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -47,13 +52,22 @@ class Follower:
         """For when the server we follow may hang, or a new namespace would be missed."""
         self._stream.interrupt()
 
+    def _note_stalls(self) -> None:
+        """Notes when this process was starved, so that lateness is not blamed on Nomad."""
+        before = time.time()
+        while not self._stopping.wait(_TICK):
+            now = time.time()
+            if (lost := now - before - _TICK) > _STALL:
+                self._tell(Stall(at=now, seconds=round(lost, 3)))
+            before = now
+
     def _follow(self) -> None:
         try:
             while not self._stopping.is_set():
                 self._read(self._stream)
                 self._resume()
         except Exception as error:  # a follower that dies in silence would turn every rule green
-            self._skipped(f"the event stream could not be read: {error!r}", None)
+            self._tell(Skip(f"the event stream could not be read: {error!r}", None))
 
     def _resume(self) -> None:
         pause = _FIRST_PAUSE
@@ -80,7 +94,7 @@ class Follower:
             if owed and frame.index > self._index:
                 owed = 0
                 reason = f"the event stream resumed at index {frame.index}, not at {self._index}"
-                self._skipped(reason, frame.index)
+                self._tell(Skip(reason, frame.index))
             if owed:
                 owed -= 1
             elif not self._stopping.is_set():
@@ -91,4 +105,4 @@ class Follower:
         self._index = frame.index
         self._at = max(round(at, 6), round(self._at + 1e-5, 6))
         if frame.index > self._baseline:
-            self._take(frame.events(self._at))
+            self._tell(frame.events(self._at))

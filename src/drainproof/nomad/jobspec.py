@@ -1,20 +1,14 @@
 """A job file, parsed by the Nomad under test and fitted to the cluster that will run it."""
 
 import json
-import re
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import Any
 
-import msgspec
-
-from drainproof.errors import BadInput, Unsupported, unknown
-from drainproof.nomad.cli import Command, CommandResult
-from drainproof.support import durations, places, userfiles
+from drainproof.errors import BadInput, Unsupported
+from drainproof.nomad import hcl
+from drainproof.support import places, userfiles
 
 MAX_BYTES = 1024 * 1024
 
@@ -27,22 +21,6 @@ _NOTE = (
     'echo "$noted_at $NOMAD_ALLOC_ID $NOMAD_TASK_NAME $*" >>"$DRAINPROOF_JOURNAL"'
 )
 
-# Nomad has no command that lists a file's variables, but it quotes each text that `parseint` refuses.
-_LIST_VARIABLES = """
-locals { drainproof = [for k, v in var : [parseint("var ${k}=", 10), parseint("var ${k}=${v}", 10)]] }
-"""
-
-
-class _Group(msgspec.Struct):
-    Tasks: list[dict[str, Any]] | None = None
-
-
-class _Job(msgspec.Struct):
-    """The parts that we walk through. Nomad checks the rest."""
-
-    ID: Annotated[str, msgspec.Meta(min_length=1)] | int
-    TaskGroups: Annotated[list[_Group], msgspec.Meta(min_length=1)]
-
 
 class JobSpec:
     def __init__(self, data: dict[str, Any]) -> None:
@@ -51,18 +29,18 @@ class JobSpec:
 
     @classmethod
     def parse(cls, binary: str, path: Path, variables: Mapping[str, object]) -> "JobSpec":
-        """Reads HCL2 through `nomad job run -output`, which needs no server, or reads API JSON."""
+        """Reads HCL2, or the API's JSON."""
         # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script.
         text = userfiles.read_text(path, MAX_BYTES)
         if not text.lstrip().startswith(("{", "[")):
-            job = _from_hcl(binary, path, text, variables)
+            job = hcl.with_values(binary, path, text, variables)
         elif variables:
             raise BadInput(f"{path}: it has no variable {next(iter(variables))!r}")
         else:
             job, *more = jobs_in_json(path, text)
             if more:
                 raise BadInput(f"the job file {path} holds {len(more) + 1} jobs: give each a file of its own")
-        spec = cls(_checked(path, job))
+        spec = cls(hcl.checked(path, job))
         if "$DRAINPROOF_TASK" in json.dumps(job):
             spec.set_environment("DRAINPROOF_TASK", (places.JOBS / "task.sh").read_text(encoding="utf-8"))
         if "$DRAINPROOF_NOTE" in json.dumps(job):
@@ -213,87 +191,3 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping := dict(pairs)) < len(pairs):
         raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
     return mapping
-
-
-def job_from(path: Path, result: CommandResult) -> dict[str, Any]:
-    """What `evaluate` made of a file."""
-    if result.exit_code:
-        raise BadInput(f"Nomad cannot read the job file {path}:\n{result.output.strip()}")
-    document, _ = json.JSONDecoder().raw_decode(result.output, result.output.find("{"))
-    return _checked(path, document["Job"])
-
-
-def _checked(path: Path, job: dict[str, Any]) -> dict[str, Any]:
-    try:
-        msgspec.convert(job, _Job)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"the job file {path} holds no job with an id and a group: {error}") from None
-    return job
-
-
-def _from_hcl(binary: str, path: Path, text: str, variables: Mapping[str, object]) -> dict[str, Any]:
-    """A number means seconds where the variable's default is a duration."""
-    numbers = {name: value for name, value in variables.items() if isinstance(value, int | float)}
-    others = json.dumps({k: v for k, v in variables.items() if k not in numbers}, default=str)
-
-    def declared() -> dict[str, str]:
-        # The first is remembered for every use of the file. The second is for locals that need a value.
-        return _defaults(binary, path, text, "{}") or _defaults(binary, path, text, others)
-
-    timed = [name for name in numbers if durations.is_duration(declared().get(name, ""))]
-    values = {**variables, **{name: durations.for_nomad(numbers[name]) for name in timed}}
-    result = _evaluate(binary, path, text, json.dumps(values, default=str))
-    # In a file with other faults, a variable may be undefined because of those.
-    if (
-        result.exit_code
-        and f"{path.name}:" not in result.output.partition("\n")[2]
-        and declared()
-        and (undeclared := variables.keys() - declared().keys())
-    ):
-        raise BadInput(f"{path}: {unknown('variable', min(undeclared), declared())}")
-    return job_from(path, result)
-
-
-@cache
-def _defaults(binary: str, path: Path, text: str, values: str) -> dict[str, str]:
-    """The file's variables, each with its default if that is text. Empty if Nomad cannot read the file."""
-    complaints = _evaluate(binary, path, text + _LIST_VARIABLES, values).output
-    return dict(re.findall(r'"var ([\w-]+)=([^"]*)"', complaints))
-
-
-def _evaluate(binary: str, path: Path, text: str, values: str) -> CommandResult:
-    """`values` is JSON, in which a text stays plain text."""
-    return evaluate(binary, path, text, var_files={Path("the variables"): values}, cwd=path.parent)
-
-
-def evaluate(
-    binary: str,
-    path: Path,
-    text: str,
-    arguments: Sequence[str] = (),
-    var_files: Mapping[Path, str] = {},
-    *,
-    environment: Mapping[str, str] = {},
-    cwd: Path | None = None,
-) -> CommandResult:
-    """Has Nomad print a job as JSON. The paths are only for its messages.
-
-    Jobs and variables hold secrets, so they go in files without a name, which not even SIGKILL leaves behind.
-    """
-    with ExitStack() as stack:
-
-        def nameless(content: str) -> IO[bytes]:
-            file = stack.enter_context(tempfile.TemporaryFile())
-            # Nomad takes a file for JSON only if nothing but spaces comes before the brace.
-            file.write(re.sub(r"\A\s+(?=\{)", "", content).encode())
-            file.seek(0)
-            return file
-
-        paths = {nameless(content).fileno(): real for real, content in var_files.items()}
-        words = ["job", "run", "-output", *arguments, *(f"-var-file=/dev/fd/{fd}" for fd in paths), "-"]
-        result = Command(binary, words, environment, cwd, stdin=nameless(text), pass_fds=list(paths)).wait()
-    if not result.exit_code:
-        return result
-    names = {"stdin": path, "from -": f"from {path}", **{f"/dev/fd/{fd}": real for fd, real in paths.items()}}
-    said = re.sub(r"(stdin|from -|/dev/fd/\d+)(?=:)", lambda it: str(names.get(it[0], it[0])), result.output)
-    return CommandResult(result.exit_code, said)

@@ -4,9 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar
-
-from msgspec.structs import replace
+from typing import Any, TypeVar
 
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import (
@@ -20,11 +18,10 @@ from drainproof.history.records import (
     Record,
     Stall,
 )
+from drainproof.history.tape import Tape, reaches
 from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.follower import Follower
+from drainproof.nomad.follower import Follower, News, Skip
 
-_TICK = 0.2
-_STALL = 0.5
 _COLLECTING = 0.5
 
 E = TypeVar("E", bound=Event)
@@ -39,8 +36,7 @@ class Recorder:
         self.gap: Gap | None = None
         self._locate = locate
         self._wanted = wanted
-        self._records: list[Record] = []
-        self._latest: dict[type[Event], dict[str, Event]] = {}
+        self._tape = Tape()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._follower: Follower | None = None
@@ -52,11 +48,10 @@ class Recorder:
         for node in nodes:
             self.keep(node)
         try:
-            self._follower = Follower(self._locate, max(n.index for n in nodes), self._take, self._give_up)
+            self._follower = Follower(self._locate, max(n.index for n in nodes), self._hear)
         except NomadError as error:
             raise Inconclusive(f"cannot record a history: {error}") from None
         self._follower.start()
-        threading.Thread(target=note_stalls, args=(self.add, self._stopping), daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -69,22 +64,22 @@ class Recorder:
 
     def add(self, record: Record) -> None:
         with self._lock:
-            self._records.append(record)
+            self._tape.records.append(record)
 
     def records(self) -> list[Record]:
         with self._lock:
-            return list(self._records)
+            return list(self._tape.records)
 
     def all(self, kind: type[R]) -> list[R]:
         return [record for record in self.records() if isinstance(record, kind)]
 
-    def latest(self, kind: type[E]) -> dict[str, E]:
-        """The newest state of each object of that kind, in the order in which they appeared."""
+    def latest(self, kind: type[E]) -> dict[Any, E]:
+        """A copy of `Tape.latest`."""
         with self._lock:
-            return dict(self._latest.get(kind, {}))  # type: ignore[arg-type]
+            return dict(self._tape.latest(kind))
 
     def job(self, key: JobKey) -> JobState | None:
-        return self.latest(JobState).get(_key(*key))
+        return self.latest(JobState).get(key)
 
     def lacks(self, states: Iterable[NodeState | Allocation]) -> list[Event]:
         """Those of these states, read from the API, that the recording has not reached."""
@@ -116,7 +111,8 @@ class Recorder:
         for allocation in self.latest(Allocation).values():
             gone = allocation.id in missing and not allocation.ended
             if gone and (at := self._removed_at(allocation, listed_before)):
-                self.keep(replace(allocation, at=max(at, allocation.at + 1e-6), status="removed"))
+                with self._lock:
+                    self._tape.keep_removal(allocation, at)
                 self.changed.set()
 
     def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
@@ -133,46 +129,17 @@ class Recorder:
             self.add(self.gap)
             self.changed.set()
 
-    def _give_up(self, reason: str, _: int | None) -> None:
-        self.note_gap(reason)
-        self.stop()
-
-    def _take(self, events: list[Event]) -> None:
-        self.keep(*filter(self._wanted, events))
-        self.changed.set()
+    def _hear(self, news: News) -> None:
+        if isinstance(news, Skip):
+            self.note_gap(news.reason)
+            self.stop()
+        elif isinstance(news, Stall):
+            self.add(news)
+        else:
+            self.keep(*filter(self._wanted, news))
+            self.changed.set()
 
     def keep(self, *events: Event) -> None:
-        """Makes these their objects' latest states, and records those that differ from the last."""
         with self._lock:
             for event in events:
-                latest = self._latest.setdefault(type(event), {})
-                key = _key(*event.job_key) if isinstance(event, JobState) else event.id
-                before = latest.get(key)
-                latest[key] = event
-                if before is None or replace(event, at=before.at, index=before.index) != before:
-                    self._records.append(event)
-
-
-def note_stalls(add: Callable[[Stall], None], stopping: threading.Event) -> None:
-    """Notes when this process was starved, so that lateness is not blamed on Nomad."""
-    before = time.time()
-    while not stopping.wait(_TICK):
-        now = time.time()
-        if (lost := now - before - _TICK) > _STALL:
-            add(Stall(at=now, seconds=round(lost, 3)))
-        before = now
-
-
-def _key(namespace: str, job_id: str) -> str:
-    return f"{namespace}/{job_id}"  # a namespace's name has no slash
-
-
-def reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:
-    """Some writes raise an object's index without an event, so the same state is as good."""
-    return seen is not None and (seen.index >= state.index or _gist(seen) == _gist(state))
-
-
-def _gist(state: NodeState | Allocation) -> tuple[object, ...]:
-    if isinstance(state, NodeState):
-        return state.status, state.eligible, state.drain, state.last_drain
-    return state.desired, state.status, state.marked, state.healthy
+                self._tape.keep(event)

@@ -139,7 +139,9 @@ def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseEx
     if isinstance(cause, requests.Response):
         answer = redaction.scrub(cause.text.strip()[:2000])
         kind = Absent if cause.status_code == 404 and "X-Nomad-Index" in cause.headers else NomadError
-        return kind(f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code)
+        return kind(
+            f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code, said=answer
+        )
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
     return NomadError(

@@ -1,24 +1,21 @@
 """Reads the job files that users have: HCL2, JSON, `nomad job inspect` output and rendered packs."""
 
-import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from drainproof.errors import BadInput
-from drainproof.nomad import jobspec
+from drainproof.nomad import hcl, jobspec
 from drainproof.nomad.decode import Json
 from drainproof.nomad.survey import in_parallel
 from drainproof.rehearse import jobsearch
 from drainproof.rehearse.jobsearch import PACK_HEADING, Search
 from drainproof.support import userfiles
 
-_UNDECLARED = re.compile(r'A "([^"]+)" variable was (?:passed in the command line|set but was not found)')
 _NAMED = 8  # of the files that were left out for one reason
 
 
@@ -113,11 +110,10 @@ class _Parser:
         self._given = dict.fromkeys(self._variables, "--var")
         faults = []
         for path, text in self._var_files.items():
-            # To a job that declares nothing, Nomad names all that the file sets.
-            said = jobspec.evaluate(binary, Path("job"), 'job "none" {}', var_files={path: text}).output
-            self._given |= dict.fromkeys(sorted(_UNDECLARED.findall(said)), str(path))
-            if f"{path}:" in said:
-                faults.append(f"Nomad cannot read the var file {path}:\n{said.strip().partition(chr(10))[2]}")
+            try:
+                self._given |= dict.fromkeys(hcl.set_by(binary, path, text), str(path))
+            except BadInput as error:
+                faults.append(str(error))
         if faults:
             raise BadInput("\n\n".join(faults))
 
@@ -142,29 +138,15 @@ class _Parser:
         return parsed
 
     def _hcl(self, path: Path, text: str, parsed: _Parsed) -> Json:
-        environment = {name: value for name, value in os.environ.items() if name.startswith("NOMAD_VAR_")}
-        # `file()` reads from the current folder, which for most users is the job's own or the repository's.
-        folders = [Path.cwd(), path.absolute().parent]
         undeclared: set[str] = set()
-        while True:
-            arguments = [f"-var={k}={v}" for k, v in self._variables.items() if k not in undeclared]
-            arguments += ["-hcl2-strict=false"] * bool(undeclared)
-            result = jobspec.evaluate(
-                self._binary, path, text, arguments, self._var_files, environment=environment, cwd=folders[0]
-            )
-            if result.exit_code and (named := set(_UNDECLARED.findall(result.output)) - undeclared):
-                undeclared |= named
-            elif result.exit_code and "no file exists" in result.output and folders[1:]:
-                del folders[0]
-            else:
-                parsed.declared |= self._given.keys() - undeclared
-                said = [line for line in result.output.split("\n") if not _UNDECLARED.search(line)]
-                return jobspec.job_from(path, replace(result, output="\n".join(said)))
+        try:
+            return hcl.with_options(self._binary, path, text, self._variables, self._var_files, undeclared)
+        finally:
+            parsed.declared |= self._given.keys() - undeclared
 
     def _json(self, path: Path, written: Json, parsed: _Parsed) -> Json:
         """Nomad reads keys in any letter case, and passes over those that it does not know."""
-        result = jobspec.evaluate(self._binary, path, json.dumps({"Job": written}), ["-json"])
-        job = jobspec.job_from(path, result)
+        job = hcl.from_json(self._binary, path, written)
         lost = dict(_lost_keys(written, job))
         if slips := [f"unknown key {key!r}: did you mean {meant!r}?" for key, meant in lost.items() if meant]:
             raise BadInput("\n".join(f"{path}: {slip}" for slip in slips))

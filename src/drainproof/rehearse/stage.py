@@ -17,18 +17,16 @@ from msgspec.structs import replace
 from drainproof.errors import Inconclusive
 from drainproof.history.records import (
     Allocation,
-    Deployment,
     Event,
     JobKey,
     JobState,
     NodeState,
-    Record,
     Stall,
 )
+from drainproof.history.tape import Tape
 from drainproof.model import drainer, wakeups
 from drainproof.nomad.drain_request import DrainRequest
-from drainproof.nomad.follower import Follower
-from drainproof.nomad.recorder import note_stalls
+from drainproof.nomad.follower import Follower, News, Skip
 from drainproof.nomad.survey import Survey, in_parallel
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.clock import Clock
@@ -41,15 +39,13 @@ _HUNG = 120.0
 _AT_ONCE = 32
 
 
-class Stage:
+class Stage(Tape):
     def __init__(self, twin: Twin, clients: Clients, abandoned: threading.Event) -> None:
+        super().__init__()
         self._abandoned = abandoned
         self.clock, self.clients = Clock(), clients
-        self.records: list[Record] = []
-        self.nodes: dict[str, NodeState] = {}
-        self.deployments: dict[str, Deployment] = {}
         self._twin, self._survey = twin, Survey(twin.api.http)
-        self._inbox: queue.Queue[list[Event] | Stall | str] = queue.Queue()
+        self._inbox: queue.Queue[News] = queue.Queue()
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         self._index, self._heard_at = 0, time.time()
         self._reported_index = 0
@@ -63,21 +59,19 @@ class Stage:
     @contextmanager
     def recording(self, jobs: list[JobKey]) -> Iterator[None]:
         """Begins with what is there. The server's schedulers must be off."""
-        survey, stopping = self._survey, threading.Event()
+        survey = self._survey
         self._index = index = survey.index()
         found: list[Event] = [node.state for node in survey.nodes()]
         found += filter(None, in_parallel(survey.job, jobs))
         found += (listed.state for each in in_parallel(survey.allocations_of, jobs) for listed in each)
         now = time.time()
         self._take([replace(event, at=now, found=True) for event in found])
-        follower = Follower(self._twin.endpoint, index, self._inbox.put, lambda why, _: self._inbox.put(why))
+        follower = Follower(self._twin.endpoint, index, self._inbox.put)
         follower.start()
-        threading.Thread(target=note_stalls, args=(self._inbox.put, stopping), daemon=True).start()
         try:
             with self._pool:
                 yield
         finally:
-            stopping.set()
             follower.stop()
 
     def drain(self, node_id: str, request: DrainRequest) -> None:
@@ -129,8 +123,8 @@ class Stage:
             except queue.Empty:
                 return heard
             heard = True
-            if isinstance(item, str):
-                raise Inconclusive(item)
+            if isinstance(item, Skip):
+                raise Inconclusive(item.reason)
             if isinstance(item, Stall):
                 self.records.append(replace(item, at=self.clock.of(item.at)))
             else:
@@ -146,16 +140,14 @@ class Stage:
             if isinstance(event, NodeState):
                 if event.drain and event.id in self._deadlines:
                     event = replace(event, drain=replace(event.drain, deadline_at=self._deadlines[event.id]))
-                self.nodes[event.id], self._changed[event.id] = event, event.index
+                self._changed[event.id] = event.index
             elif isinstance(event, Allocation):
                 self._changed[event.job_key] = self._changed[event.node_id] = event.index
                 self.clients.hear(event, event.at)
             elif isinstance(event, JobState) and (job := self.clients.specs.get(event.job_key)):
                 # The twin's copy has no services.
                 event = replace(event, groups=job.groups)
-            elif isinstance(event, Deployment):
-                self.deployments[event.id] = event
-            self.records.append(event)
+            self.keep(event)
 
     def _report(self) -> None:
         due = self.clients.reports(self.clock.now())

@@ -127,7 +127,7 @@ class Drain:
         return [a for a in self._context.recorder.latest(Allocation).values() if a.node_id == self._node_id]
 
     def _awaited(self) -> list[Allocation]:
-        jobs = {job.job_key: job for job in self._context.recorder.latest(JobState).values()}
+        jobs = self._context.recorder.latest(JobState)
         return [a for a in self._allocations() if drainer.waits_for(jobs.get(a.job_key), a)]
 
     def _hopeless(self, span: DrainSpan) -> str | None:
