@@ -293,7 +293,7 @@ def changed_snapshot(**changes):
         ("--from given", "{", "not valid JSON"),
         ("--from given", "[" * 100_000, "not valid JSON"),
         ("--from given", '{"Job": {}}', "not a snapshot"),
-        ("--from given", {"version": 2}, "newer drainproof"),
+        ("--from given", {"version": 99}, "newer drainproof"),
         ("--from given", {"nodes": []}, "lacks the node"),
         ("--from given", {"jobs": [{}]}, "not a whole snapshot"),
         ("--from given --drain clinet-1", {}, "did you mean 'client-1'"),
