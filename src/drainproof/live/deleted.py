@@ -94,7 +94,9 @@ class Deleted:
         # A client stops deleted allocations a few at a time (gc_parallel_destroys), so at worst in turn.
         all_ended_at = 0.0
         for resident in running:
-            all_ended_at = max(all_ended_at, _heard_at(here, resident.state.modified_at)) + _stop(resident)
+            all_ended_at = (
+                max(all_ended_at, _heard_at(here, resident.state.modified_at)) + resident.longest_stop
+            )
         yield from filter(None, (self._holder(here, resident, all_ended_at) for resident in running))
 
         for (cause, _), (at, seconds) in self._doubts.items():
@@ -139,10 +141,6 @@ def _slowest_version(here: Situation, events: Replay, allocation: decode.Json) -
     unknown = {"Namespace": key[0], "ID": key[1], "Type": "service", "TaskGroups": []}
     older = (job for job in versions if job["CreateIndex"] <= allocation["CreateIndex"])
     return max(older, key=slowness, default=unknown)
-
-
-def _stop(resident: Resident) -> float:
-    return stopping.longest(resident.group) if resident.group else 0.0
 
 
 def _heard_at(here: Situation, told_at: float) -> float:

@@ -69,8 +69,4 @@ def _stopped_at(resident: Resident) -> tuple[float, float]:
     state = resident.state
     began = min(filter(None, (task.killing_at for task in state.tasks.values())), default=state.modified_at)
     exits = filter(None, (task.exited_at for task in state.tasks.values()))
-    return began, max(exits, default=0) if state.ended else state.modified_at + _longest_stop(resident)
-
-
-def _longest_stop(resident: Resident) -> float:
-    return resident.group.longest_stop if resident.group else 0.0
+    return began, max(exits, default=0) if state.ended else state.modified_at + resident.longest_stop

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from drainproof.errors import BadInput, Inconclusive, NomadError, unknown
 from drainproof.history.records import Allocation, GroupSpec, JobKey, JobState, NodeState
+from drainproof.model import stopping
 from drainproof.nomad import decode, placement
 from drainproof.nomad.api import Api
 from drainproof.nomad.inventory import Inventory
@@ -98,6 +99,10 @@ class Resident:
     @property
     def group(self) -> GroupSpec | None:
         return self.job.groups.get(self.state.group)
+
+    @property
+    def longest_stop(self) -> float:
+        return stopping.longest(self.group) if self.group else 0.0
 
     def may_run(self, now: float) -> bool:
         """Its status can run ahead of its tasks.
