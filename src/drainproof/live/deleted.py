@@ -40,6 +40,11 @@ class Deleted:
     def residents(self) -> list[Resident]:
         return sorted(self._gone.values(), key=lambda resident: resident.state.modified_at)
 
+    def stop_takes(self, resident: Resident) -> float:
+        """At the most, also where its job sets no limit."""
+        bounded = resident.group and stopping.is_bounded(resident.group)
+        return resident.longest_stop if bounded else max(resident.longest_stop, self._longest_stop)
+
     def compare(self, here: Situation) -> None:
         """With the node's allocations at the last look."""
         before, self._listed = self._listed, {resident.state.id: resident for resident in here.residents}

@@ -31,13 +31,13 @@ def holders(here: Situation, deleted: Deleted, *, thorough: bool) -> Iterator[Ho
             ends = "The drain leaves this system job running"
         yield Holder("volume", f"{who} still claims the CSI volume {volume.id}", state, ends)
     claimed = {volume.id for volume, _ in found}
-    for name in sorted(_left_mounted(here, known) - claimed) if thorough else ():
+    for name in sorted(_left_mounted(here, known, deleted) - claimed) if thorough else ():
         cause = f"the CSI volume {name} may still be mounted: its client has reported no unmount"
         ends = "Nomad gives up the claim if the plugin stops first. Look at the machine's mounts"
         yield Holder("volume", cause, ends=ends, weight="doubt")
 
 
-def _left_mounted(here: Situation, known: list[Resident]) -> set[str]:
+def _left_mounted(here: Situation, known: list[Resident], deleted: Deleted) -> set[str]:
     """By the node's last ten events, and by the users that outlived a plugin."""
     since = here.machine.came_back_at
     events = [
@@ -47,12 +47,12 @@ def _left_mounted(here: Situation, known: list[Resident]) -> set[str]:
     left = {name for name, still in mounted.items() if still}
     plugins = [resident for resident in known if resident.job.plugin]
     if plugins and not any(plugin.state.live for plugin in plugins):
-        gone_at = max(_stopped_at(plugin)[0] for plugin in plugins)
+        gone_at = max(_stopped_at(plugin, deleted)[0] for plugin in plugins)
         users = (r for r in known if not r.state.live or r not in here.residents)
         late = Counter(
             name
             for user in users
-            if _stopped_at(user)[1] + _UNMOUNTING > gone_at > since
+            if _stopped_at(user, deleted)[1] + _UNMOUNTING > gone_at > since
             for name in user.volumes
         )
         late -= Counter(
@@ -64,9 +64,9 @@ def _left_mounted(here: Situation, known: list[Resident]) -> set[str]:
     return left
 
 
-def _stopped_at(resident: Resident) -> tuple[float, float]:
+def _stopped_at(resident: Resident, deleted: Deleted) -> tuple[float, float]:
     """When its tasks began to stop, and when they had all ended. One that was deleted never tells."""
     state = resident.state
     began = min(filter(None, (task.killing_at for task in state.tasks.values())), default=state.modified_at)
     exits = filter(None, (task.exited_at for task in state.tasks.values()))
-    return began, max(exits, default=0) if state.ended else state.modified_at + resident.longest_stop
+    return began, max(exits, default=0) if state.ended else state.modified_at + deleted.stop_takes(resident)
