@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from drainproof import NomadError
-from drainproof.backends.local import LocalBackend
+from drainproof.backends.local.backend import LocalBackend
 from drainproof.backends.profile import Profile
-from drainproof.nomad import build
-from drainproof.nomad.cli import Command
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.builds import build
+from drainproof.nomad.command_line.cli import Command
+from drainproof.nomad.command_line.jobspec import JobSpec
 
 JOB = Path(__file__).with_name("baseline.nomad.hcl")
 POLL = 0.5

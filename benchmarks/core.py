@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 
 
 def timed(*arguments, **options):

@@ -22,7 +22,7 @@ from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.search import Search
 from drainproof.judging import known_issues
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.plugin import launch
 
 WANTED_RATIO = 1.5

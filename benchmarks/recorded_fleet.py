@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from drainproof import eventually
 from drainproof.backends.settings import Settings
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 

@@ -18,7 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from drainproof.nomad import build, shapes
+from drainproof.nomad.api import shapes
+from drainproof.nomad.builds import build
 from drainproof.rehearse import fleet
 from drainproof.rehearse.snapshot import Pace, Placed, Snapshot
 

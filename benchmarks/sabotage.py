@@ -16,8 +16,8 @@ import os
 import re
 from dataclasses import replace
 
-from drainproof.nomad import cli
-from drainproof.nomad.api import Api
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.command_line import cli
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import Context
 from drainproof.scenario.node import Node

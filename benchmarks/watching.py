@@ -20,7 +20,8 @@ from drainproof.explore.player import Player, Trace
 from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Run
-from drainproof.nomad import build, jobspec
+from drainproof.nomad.builds import build
+from drainproof.nomad.command_line import jobspec
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 

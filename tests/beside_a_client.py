@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from drainproof import eventually
-from drainproof.backends import cgroups
-from drainproof.nomad.build import PINNED
+from drainproof.backends.housekeeping import cgroups
+from drainproof.nomad.builds.build import PINNED
 
 TOP = cgroups.TOP
 TASK = "11111111-2222-3333-4444-555555555555.pinned"

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from drainproof.errors import Inconclusive
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 
 # A script's background job ignores Ctrl-C, and so would the runs that these tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -33,7 +33,7 @@ def nomad():
 @pytest.fixture
 def engine():
     """The Docker engine that DOCKER_HOST names."""
-    from drainproof.backends import docker_engine
+    from drainproof.backends.docker import docker_engine
 
     try:
         if not os.environ.get("DOCKER_HOST"):

@@ -6,12 +6,12 @@ import sys
 from contextlib import contextmanager
 
 from drainproof import eventually
-from drainproof.backends.attachment import POLICY
-from drainproof.backends.local import LocalBackend
+from drainproof.backends.attached.attachment import POLICY
+from drainproof.backends.local.backend import LocalBackend
 from drainproof.backends.profile import Profile
-from drainproof.nomad.acl_api import AclApi
-from drainproof.nomad.inventory import Inventory
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.api.acl_api import AclApi
+from drainproof.nomad.command_line.jobspec import JobSpec
+from drainproof.nomad.visiting.inventory import Inventory
 from drainproof.support import places
 
 SMALLEST_POLICY = POLICY.read_text()

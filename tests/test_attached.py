@@ -13,16 +13,17 @@ from staging import SMALLEST_POLICY, assert_nowhere, await_file, running, stagin
 
 from drainproof import BadInput, Inconclusive, NomadError, eventually
 from drainproof.backends import credentials
-from drainproof.backends.attached import AttachedBackend
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
+from drainproof.backends.attached.backend import AttachedBackend
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
 from drainproof.errors import DrainproofError, Unsupported
-from drainproof.nomad import cli, contact
-from drainproof.nomad.drain_request import DrainRequest
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.nomad.node_filter import NodeFilter
+from drainproof.nomad.api.drain_request import DrainRequest
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.command_line import cli
+from drainproof.nomad.command_line.jobspec import JobSpec
+from drainproof.nomad.visiting import contact
+from drainproof.nomad.visiting.node_filter import NodeFilter
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 from drainproof.support import places

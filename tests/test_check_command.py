@@ -5,7 +5,7 @@ import pytest
 from drainproof import cli
 from drainproof.history.file import VERSION, History
 from drainproof.history.records import End, Gap, Header, NodeState
-from drainproof.nomad import agent_log
+from drainproof.nomad.builds import agent_log
 
 HEADER = Header(at=1, version=VERSION, scenario="test_it", nomad_version="1.11.3")
 NODE = NodeState(at=1, index=1, id="n", name="client-1", status="ready", eligible=True)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from drainproof import eventually
-from drainproof.backends import isolation
+from drainproof.backends.housekeeping import isolation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere clean-up is a best effort")
 
@@ -179,7 +179,7 @@ def test_a_kept_cluster_can_be_reached_until_it_is_cleaned(start, drainproof, ar
 
 def test_a_killed_keeper_is_reported_and_its_cluster_can_be_cleaned(start, drainproof):
     run = start()
-    (keeper,) = run.named("drainproof.backends.keeper")
+    (keeper,) = run.named("drainproof.backends.housekeeping.keeper")
 
     keeper.kill()
 
@@ -232,7 +232,7 @@ def test_doctor_tries_a_cluster_and_leaves_nothing(drainproof, nomad, state_dir,
 
 FIRST_SCAN_MISSES = """
 import subprocess, psutil
-from drainproof.backends import sweep
+from drainproof.backends.housekeeping import sweep
 
 task = psutil.Process(subprocess.Popen(["sleep", "20"]).pid)
 scans, usual = iter([[]]), psutil.Process.children

@@ -9,9 +9,9 @@ from staging import await_file, running
 from stranger import doors_of, gets_through
 
 from drainproof import eventually
-from drainproof.backends import docker_engine
-from drainproof.backends.docker import DockerBackend
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.docker import docker_engine
+from drainproof.backends.docker.backend import DockerBackend
+from drainproof.backends.housekeeping.ledger import Ledger
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import default_docker_base
 from drainproof.errors import BadInput, Unsupported

@@ -5,7 +5,7 @@ import os
 import pytest
 from staging import staging
 
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
 from drainproof.backends.settings import Settings
 from drainproof.errors import BadInput
 from drainproof.judging.results import Run

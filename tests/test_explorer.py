@@ -41,7 +41,7 @@ from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = Path(__file__).parent / "samples"

@@ -23,14 +23,16 @@ import rattler
 from openpgp import composed
 
 from drainproof.errors import BadInput
-from drainproof.nomad import build, downloads, signatures
+from drainproof.nomad.builds import build, downloads, signatures
 from drainproof.support import places
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 SUBDIR = str(rattler.Subdir.current())
 RESOLVE = """
 import sys
-from drainproof.nomad import build, downloads, signatures
+from drainproof.nomad.builds import build
+from drainproof.nomad.builds import downloads
+from drainproof.nomad.builds import signatures
 signatures.FINGERPRINT, downloads.HASHICORP_KEY = sys.argv[2:]
 print(build.resolve(sys.argv[1]).sha256)
 """

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from drainproof.backends import cgroups, host, isolation, limits, sweep
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.housekeeping import cgroups, host, isolation, limits, sweep
+from drainproof.backends.housekeeping.ledger import Ledger
 from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput
 from drainproof.history import journal
-from drainproof.nomad import build
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.builds import build
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.plugin import launch
 from drainproof.support import places
 
@@ -154,7 +154,7 @@ def test_a_ledger_cannot_have_another_cgroup_emptied(drainproof, tmp_path):
 
 
 def test_of_the_cgroups_that_version_1_shared_only_its_tasks_go(tmp_path, monkeypatch):
-    from drainproof.backends import local
+    from drainproof.backends.local import backend as local
 
     ours, theirs = (f"{digit * 8}-2222-3333-4444-555555555555" for digit in "12")
     (tmp_path / "drainproof-0123/client-1/alloc" / ours).mkdir(parents=True)
@@ -186,7 +186,7 @@ def test_off_linux_the_binary_for_containers_is_not_run_here(engine, nomad, tmp_
     (tmp_path / "nomad").symlink_to(nomad.path)
     monkeypatch.setattr(host, "LINUX", False)
     monkeypatch.setattr(build, "Popen", None)
-    monkeypatch.setattr("drainproof.backends.docker_engine.nearest_to", lambda _: build.PINNED)
+    monkeypatch.setattr("drainproof.backends.docker.docker_engine.nearest_to", lambda _: build.PINNED)
     settings = Settings(backend="docker")
 
     found = settings.resolve(str(tmp_path / "nomad"))

@@ -4,7 +4,7 @@ from story import EPOCH, Story
 
 from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
-from drainproof.nomad import agent_log, coverage
+from drainproof.nomad.builds import agent_log, coverage
 
 WRITE = """\
   runtime.mapassign_faststr()

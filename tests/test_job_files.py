@@ -7,8 +7,8 @@ import time
 import pytest
 
 from drainproof import BadInput
-from drainproof.nomad.endpoint import quiet_environment
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.api.endpoint import quiet_environment
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.support import places
 
 JOB = """

@@ -11,7 +11,7 @@ from drainproof import cli, eventually
 from drainproof.backends.settings import Settings
 from drainproof.history.records import TaskSpec
 from drainproof.model import stopping
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 

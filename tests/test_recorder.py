@@ -11,8 +11,8 @@ import pytest
 
 from drainproof import Inconclusive, eventually
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.recorder import Recorder
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.recording.recorder import Recorder
 
 OK = "HTTP/1.1 200 OK"
 START = NodeState(at=0, index=10, id="n", name="start", status="ready", eligible=True)

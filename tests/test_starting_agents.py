@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from drainproof import Inconclusive
-from drainproof.backends import ports
+from drainproof.backends.local import ports
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
 from drainproof.running.trial import Trial

@@ -14,7 +14,7 @@ import pytest
 from staging import assert_nowhere, staging
 
 from drainproof import BadInput, eventually
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
 from drainproof.backends.settings import Settings
 from drainproof.errors import Unsupported
 from drainproof.history.file import History

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from drainproof import BadInput
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.housekeeping.ledger import Ledger
 from drainproof.backends.profile import Profile
 from drainproof.csi import third_party
 from drainproof.history import file

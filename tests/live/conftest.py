@@ -9,7 +9,7 @@ import pytest
 
 from drainproof import cli, eventually
 from drainproof.backends.settings import Settings
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
 

@@ -19,12 +19,13 @@ from staging import assert_nowhere
 from drainproof import Acl, eventually
 from drainproof.errors import Inconclusive
 from drainproof.live.holders import POLICY
-from drainproof.nomad import contact, transport
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.permissions import Permissions
-from drainproof.nomad.stream import EventStream
-from drainproof.nomad.survey import Survey, in_parallel
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api import transport
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.recording.stream import EventStream
+from drainproof.nomad.visiting import contact
+from drainproof.nomad.visiting.permissions import Permissions
+from drainproof.nomad.visiting.survey import Survey, in_parallel
 
 NODES = 'node { policy = "read" }\n'
 EVERY_JOB = 'namespace "*" { capabilities = ["read-job"] }\n'

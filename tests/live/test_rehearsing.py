@@ -6,7 +6,7 @@ import pytest
 from estates import APART, SECOND, job, listed, must, saved, server, task
 
 from drainproof import eventually
-from drainproof.nomad.survey import in_parallel
+from drainproof.nomad.visiting.survey import in_parallel
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from drainproof import cli, csi, eventually, managed_nodes
-from drainproof.nomad.survey import Survey
+from drainproof.nomad.visiting.survey import Survey
 
 
 def release(cluster, holder):

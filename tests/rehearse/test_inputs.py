@@ -10,8 +10,8 @@ import pytest
 from estates import job, must
 
 from drainproof import BadInput, cli
-from drainproof.nomad import build, downloads
-from drainproof.nomad.shapes import Constraint
+from drainproof.nomad.api.shapes import Constraint
+from drainproof.nomad.builds import build, downloads
 from drainproof.rehearse import constraints, jobfiles, jobsearch, rehearsal
 from drainproof.rehearse.fleet import Fleet
 from drainproof.rehearse.snapshot import Snapshot

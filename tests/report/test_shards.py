@@ -12,7 +12,7 @@ from drainproof.cli import main
 from drainproof.gate.policy import CORE_SUITES
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Run, Shard
-from drainproof.nomad import build as builds
+from drainproof.nomad.builds import build as builds
 from drainproof.plugin.sharding import split
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "run-v2"

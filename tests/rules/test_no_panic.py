@@ -2,7 +2,7 @@ import pytest
 from story import EPOCH, Story
 
 from drainproof.history.records import AgentNote
-from drainproof.nomad import agent_log
+from drainproof.nomad.builds import agent_log
 
 RULE = "no-panic"
 

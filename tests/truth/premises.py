@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from drainproof import csi, eventually
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.transport import Transport
 from drainproof.running.trial import Trial
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.needs import Needs

@@ -6,7 +6,7 @@ import traceback
 
 from msgspec import Struct
 
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from truth import drain, facts, premises
 from truth.estate import BEFORE_REHEARSAL, Estate
 from truth.polling import Poll

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drainproof.backends.profile import Config, Profile, merge
-from drainproof.nomad.endpoint import quiet_environment
+from drainproof.nomad.api.endpoint import quiet_environment
 
 _LABELLED_BLOCKS = ("plugin", "host_volume", "host_network")
 _NO_SOCKET = "unix:///nonexistent/drainproof.sock"

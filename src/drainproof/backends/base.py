@@ -6,14 +6,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
 
-from drainproof.backends.consul import Consul
+from drainproof.backends.local.consul import Consul
 from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
 from drainproof.history.records import AgentNote
-from drainproof.nomad.api import Api
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.support.builds import Build
 
 

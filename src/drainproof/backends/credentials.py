@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from drainproof.nomad.endpoint import Endpoint
+from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.support import redaction
 
 NOMAD_NAMES = ("server.global.nomad", "client.global.nomad")  # those that its agents ask of each other

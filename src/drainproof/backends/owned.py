@@ -21,15 +21,15 @@ import tenacity
 from drainproof.backends import agent_config, credentials
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Backend
-from drainproof.backends.ports import PortTaken
+from drainproof.backends.local.ports import PortTaken
 from drainproof.backends.profile import Config, Profile, merge, refuse_reserved
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import AgentNote
-from drainproof.nomad import agent_log
-from drainproof.nomad.api import Api
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.builds import agent_log
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.support import places, redaction, waiting
 from drainproof.support.builds import Build
 
@@ -107,7 +107,7 @@ class OwnedBackend(Backend):
         """`details` go into the ledger. Returns how it isolates the agents that it starts."""
         arguments = [self.name, str(folder), str(places.state_dir()), json.dumps(details)]
         self._keeper = Popen(
-            [sys.executable, "-P", "-m", "drainproof.backends.keeper", *arguments],
+            [sys.executable, "-P", "-m", "drainproof.backends.housekeeping.keeper", *arguments],
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from drainproof.backends import host, task_drivers
-from drainproof.backends.attached import AttachedBackend
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
+from drainproof.backends.attached.backend import AttachedBackend
 from drainproof.backends.base import Backend
-from drainproof.backends.isolated_tasks import IsolatedTasksBackend, require_driver
-from drainproof.backends.local import LocalBackend
+from drainproof.backends.housekeeping import host
+from drainproof.backends.local import task_drivers
+from drainproof.backends.local.backend import LocalBackend
+from drainproof.backends.local.isolated_tasks import IsolatedTasksBackend, require_driver
 from drainproof.backends.profile import Profile
 from drainproof.errors import BadInput, Unsupported, unknown
-from drainproof.nomad.build import default_spec, resolve
+from drainproof.nomad.builds.build import default_spec, resolve
 from drainproof.support.builds import Build
 
 BACKENDS = ("local", "docker")
@@ -56,7 +57,7 @@ class Settings:
         elif self.driver:
             require_driver(self.driver, builds[0], self.docker_base)
         if self.backend == "docker":
-            from drainproof.backends import docker_engine
+            from drainproof.backends.docker import docker_engine
 
             for build in builds:
                 docker_engine.image(docker_engine.connect(), build, self.docker_base)
@@ -64,7 +65,7 @@ class Settings:
     def resolve(self, spec: str) -> Build:
         """The build that `--nomad` names."""
         if self.backend == "docker" and not host.LINUX:
-            from drainproof.backends import docker_engine
+            from drainproof.backends.docker import docker_engine
 
             return docker_engine.resolve(spec, self.docker_base)
         return resolve(spec)
@@ -83,7 +84,7 @@ class Settings:
         if self.attachment:
             return AttachedBackend(build, profile, self.attachment, self.docker_base, self.driver)
         if self.backend == "docker":
-            from drainproof.backends.docker import DockerBackend
+            from drainproof.backends.docker.backend import DockerBackend
 
             return DockerBackend(build, profile, self.docker_base)
         consul = self.consul_build if profile.consul else None

@@ -8,7 +8,7 @@ from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, Inconclusive
 from drainproof.gate import bisection
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.running import suite
 from drainproof.support.versions import Release
 
@@ -90,7 +90,7 @@ def _row(good: str, bad: str, between: list[str]) -> tuple[list[str], bool]:
     older, newer = sorted(end.release for end in ends)
     fixing = ends[1].release < ends[0].release
     if not between and older != newer:
-        from drainproof.nomad import downloads
+        from drainproof.nomad.builds import downloads
 
         inside = (version for version in downloads.conda_versions() if older < Release.of(version) < newer)
         between = sorted(inside, key=Release.of, reverse=fixing)

@@ -3,12 +3,12 @@
 import sys
 from importlib import import_module
 
-from drainproof.backends.ledger import Ledger
+from drainproof.backends.housekeeping.ledger import Ledger
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import BadInput, DrainproofError
 
 # For each backend, the module with its `undo`.
-_UNDOERS = {"local": "local", "docker": "docker_engine", "attached": "restore"}
+_UNDOERS = {"local": "local.backend", "docker": "docker_engine", "attached": "attached.restore"}
 
 
 def main(arguments: list[str]) -> int:

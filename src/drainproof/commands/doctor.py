@@ -10,17 +10,18 @@ from dataclasses import replace
 
 import psutil
 
-from drainproof.backends import cgroups, host, limits, task_drivers
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
 from drainproof.backends.base import Backend
-from drainproof.backends.isolated_tasks import why_no_exec
-from drainproof.backends.ledger import Ledger
-from drainproof.backends.local import LocalBackend
+from drainproof.backends.housekeeping import cgroups, host, limits
+from drainproof.backends.housekeeping.ledger import Ledger
+from drainproof.backends.local import task_drivers
+from drainproof.backends.local.backend import LocalBackend
+from drainproof.backends.local.isolated_tasks import why_no_exec
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import BACKENDS, Settings, default_docker_base
 from drainproof.commands import Exit, parser_for
 from drainproof.errors import DrainproofError
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.plugin import launch
 from drainproof.support import places, redaction
 from drainproof.support.builds import Build

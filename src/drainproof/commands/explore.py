@@ -20,7 +20,7 @@ from drainproof.explore.schedule import Schedule
 from drainproof.explore.search import Search
 from drainproof.explore.shrink_findings import shrink_all
 from drainproof.judging.judge import Judge
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.plugin import launch
 from drainproof.report import terminal
 from drainproof.support import durations, places

@@ -16,7 +16,7 @@ from drainproof.gate.policy import Policy
 from drainproof.judging.judge import Judge
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import GateVerdict, Run, judged
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.report import markdown
 from drainproof.report.matrix import Matrix
 from drainproof.report.merge import load, merge

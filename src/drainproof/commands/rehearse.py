@@ -10,7 +10,7 @@ from pathlib import Path
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput
 from drainproof.live import connection
-from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.rehearse import copying, reports
 from drainproof.rehearse.fleet import MAX_NODES, Fleet
 from drainproof.rehearse.question import Question, Tolerance

@@ -14,7 +14,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging import known_issues, rules
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.judging.results import Result
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.plugin import launch
 from drainproof.support import files, places
 

@@ -30,7 +30,7 @@ from drainproof.live import connection
 from drainproof.live.probes import Probes
 from drainproof.live.progress import Progress
 from drainproof.live.watcher import Watcher
-from drainproof.nomad.survey import choose
+from drainproof.nomad.visiting.survey import choose
 from drainproof.report import markdown, terminal, words
 from drainproof.report.matrix import Matrix, tally
 from drainproof.report.publish import publish

@@ -10,7 +10,7 @@ from drainproof.history.records import NodeState
 from drainproof.judging import known_issues
 from drainproof.live import connection, why
 from drainproof.live.holders import Answer
-from drainproof.nomad.survey import choose
+from drainproof.nomad.visiting.survey import choose
 from drainproof.support import durations, redaction
 
 _POLL = 1.0

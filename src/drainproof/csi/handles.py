@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
-from drainproof.backends import task_drivers
 from drainproof.backends.base import Capability
+from drainproof.backends.local import task_drivers
 from drainproof.csi import providers
 from drainproof.csi.blame import MOUNT, RELEASE
 from drainproof.csi.third_party import AccessMode, Role
 from drainproof.errors import BadInput, Unsupported, unknown
 from drainproof.history import actions
 from drainproof.history.records import CsiNote
-from drainproof.nomad.csi_api import Counts, CsiApi, Spec, volume_spec
+from drainproof.nomad.api.csi_api import Counts, CsiApi, Spec, volume_spec
 from drainproof.programs.storage import Storage
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job

@@ -10,12 +10,12 @@ from typing import get_args
 
 import msgspec
 
-from drainproof.backends import task_drivers
+from drainproof.backends.local import task_drivers
 from drainproof.csi import blame, third_party
 from drainproof.errors import DrainproofError, Inconclusive, Unsupported
 from drainproof.history import journal
 from drainproof.history.records import CsiNote, Gap, Record
-from drainproof.nomad.csi_api import CsiApi, Spec
+from drainproof.nomad.api.csi_api import CsiApi, Spec
 from drainproof.programs import call_log, launch, mounts
 from drainproof.programs.storage import Storage
 from drainproof.scenario.context import Context

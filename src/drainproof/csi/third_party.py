@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from drainproof.errors import BadInput
-from drainproof.nomad.csi_api import Spec
-from drainproof.nomad.jobspec import MAX_BYTES, JobSpec
+from drainproof.nomad.api.csi_api import Spec
+from drainproof.nomad.command_line.jobspec import MAX_BYTES, JobSpec
 from drainproof.programs import launch
 from drainproof.programs.launch import Program
 from drainproof.support import redaction, userfiles

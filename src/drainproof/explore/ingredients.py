@@ -11,9 +11,9 @@ from msgspec import Struct, field
 
 from drainproof.backends.owned import OwnedBackend
 from drainproof.backends.profile import Config, Profile
-from drainproof.nomad.api import Api
-from drainproof.nomad.jobspec import JobSpec
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.scenario.cluster import Cluster
 from drainproof.support import files
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from drainproof.history.records import Allocation, Checks, JobKey, JobState
-from drainproof.nomad.survey import Survey, in_parallel
+from drainproof.nomad.visiting.survey import Survey, in_parallel
 
 _POLL = 0.5
 _PATIENCE = 300.0

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from drainproof.errors import BadInput
 from drainproof.live.holders import POLICY
-from drainproof.nomad import contact
-from drainproof.nomad.permissions import Permissions
-from drainproof.nomad.survey import Survey
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.visiting import contact
+from drainproof.nomad.visiting.permissions import Permissions
+from drainproof.nomad.visiting.survey import Survey
 
 DEFAULT_ADDRESS = "http://127.0.0.1:4646"  # as for Nomad's own command
 

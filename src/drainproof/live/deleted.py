@@ -12,10 +12,11 @@ from drainproof.live.holders import Holder, out_of_reach
 from drainproof.live.situation import Situation
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
-from drainproof.nomad import decode, replay
-from drainproof.nomad.purges import Purge, Traces
-from drainproof.nomad.replay import Replay
-from drainproof.nomad.survey import Resident
+from drainproof.nomad.api import decode
+from drainproof.nomad.visiting import replay
+from drainproof.nomad.visiting.purges import Purge, Traces
+from drainproof.nomad.visiting.replay import Replay
+from drainproof.nomad.visiting.survey import Resident
 
 
 class _Doubt(NamedTuple):

@@ -8,7 +8,7 @@ from drainproof.live.holders import Holder, Release, length, stopping_by_hand
 from drainproof.live.situation import Situation, cite
 from drainproof.model import drainer
 from drainproof.model.timers import SOON
-from drainproof.nomad.survey import Resident
+from drainproof.nomad.visiting.survey import Resident
 
 _LOOKED_AT = 3  # replacements of one group
 _PASSING = ("paced", "stopping")  # waiting is the answer

@@ -9,7 +9,7 @@ from drainproof.history.records import Allocation, Gap, NodeState, Record
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.live import why
 from drainproof.live.recording import Recording
-from drainproof.nomad.survey import Survey
+from drainproof.nomad.visiting.survey import Survey
 from drainproof.report import words
 
 _IDLE = 10.0  # after which it says what the drains are waiting for

@@ -18,8 +18,8 @@ from drainproof.history.records import (
 from drainproof.history.tape import Tape, reaches
 from drainproof.live.booting import Booting
 from drainproof.model.timers import BATCH, SOON
-from drainproof.nomad.api import Api
-from drainproof.nomad.survey import ListedAllocation, Survey, in_parallel
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.visiting.survey import ListedAllocation, Survey, in_parallel
 
 _JUST_ENDED = SOON + BATCH  # the drainer may yet act on what it saw of such an allocation
 

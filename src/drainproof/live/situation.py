@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from drainproof.history.records import NodeState
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.live.holders import Release, command, length
-from drainproof.nomad.survey import Machine, Resident, Survey
+from drainproof.nomad.visiting.survey import Machine, Resident, Survey
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from drainproof.live.holders import Holder, Release, length
 from drainproof.live.situation import Situation, cite
 from drainproof.model import drainer
 from drainproof.model.timers import SOON
-from drainproof.nomad.survey import Resident
+from drainproof.nomad.visiting.survey import Resident
 
 
 def overdue(here: Situation) -> Holder | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from drainproof.live.deleted import Deleted
 from drainproof.live.holders import Holder, hidden
 from drainproof.live.situation import Situation
-from drainproof.nomad import claims
-from drainproof.nomad.survey import Resident
+from drainproof.nomad.visiting import claims
+from drainproof.nomad.visiting.survey import Resident
 
 _UNMOUNTING = 0.5
 _ROUNDING = 1.5  # a node's events may have whole seconds

@@ -15,11 +15,11 @@ from drainproof.history.records import Allocation, End, Gap, Header, NodeState, 
 from drainproof.live import loose_ends
 from drainproof.live.recording import Recording
 from drainproof.model.timers import BATCH
-from drainproof.nomad import clocks
-from drainproof.nomad.follower import Follower, News, Skip
-from drainproof.nomad.inventory import Inventory
-from drainproof.nomad.survey import Survey
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.recording import clocks
+from drainproof.nomad.recording.follower import Follower, News, Skip
+from drainproof.nomad.visiting.inventory import Inventory
+from drainproof.nomad.visiting.survey import Survey
 
 MAX_RECORDS = 30_000  # in one history. The next one takes over from there.
 

@@ -12,8 +12,8 @@ from drainproof.live.deleted import Deleted
 from drainproof.live.holders import Answer, Holder, hidden, length, out_of_reach, stopping_by_hand
 from drainproof.live.situation import Situation
 from drainproof.model import drainer, stopping
-from drainproof.nomad import purges
-from drainproof.nomad.survey import Resident, Survey, in_parallel
+from drainproof.nomad.visiting import purges
+from drainproof.nomad.visiting.survey import Resident, Survey, in_parallel
 
 _A_DRAIN_COSTS = "the node's work moves, and a service with one allocation is down meanwhile"
 

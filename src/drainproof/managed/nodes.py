@@ -14,15 +14,16 @@ from drainproof.judging import known_issues
 from drainproof.live import why
 from drainproof.model import drainer
 from drainproof.model.timers import SOON
-from drainproof.nomad import cli, contact
-from drainproof.nomad.api import Api
-from drainproof.nomad.drain_request import DrainRequest
-from drainproof.nomad.endpoint import Endpoint
-from drainproof.nomad.inventory import Inventory, NodeFacts
-from drainproof.nomad.node_filter import NodeFilter
-from drainproof.nomad.permissions import Permissions, is_denial
-from drainproof.nomad.survey import Survey
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.drain_request import DrainRequest
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.command_line import cli
+from drainproof.nomad.visiting import contact
+from drainproof.nomad.visiting.inventory import Inventory, NodeFacts
+from drainproof.nomad.visiting.node_filter import NodeFilter
+from drainproof.nomad.visiting.permissions import Permissions, is_denial
+from drainproof.nomad.visiting.survey import Survey
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import PACE, wait_for
 from drainproof.support.durations import Duration, seconds

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drainproof.backends.attachment import Attachment
+from drainproof.backends.attached.attachment import Attachment
 from drainproof.errors import BadInput
 from drainproof.plugin import options
 

@@ -120,7 +120,7 @@ class Collector:
             return
         from msgspec.structs import replace
 
-        from drainproof.nomad import coverage
+        from drainproof.nomad.builds import coverage
         from drainproof.report import markdown
         from drainproof.report.matrix import Matrix
         from drainproof.report.publish import publish

@@ -13,12 +13,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from drainproof.backends import host
+from drainproof.backends.housekeeping import host
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
 from drainproof.judging.judge import Judge
-from drainproof.nomad import coverage
+from drainproof.nomad.builds import coverage
 from drainproof.plugin import attaching, options, selection
 from drainproof.running.trial import Trial
 from drainproof.support import artifacts, files, places

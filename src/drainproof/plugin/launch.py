@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from drainproof.backends import host, limits
+from drainproof.backends.housekeeping import host, limits
 from drainproof.judging import known_issues, results
 from drainproof.judging.results import Run
 from drainproof.plugin import options, selection
@@ -26,7 +26,7 @@ Status = pytest.ExitCode  # what `run` returns
 
 _EVERY_WORKER_NEEDS = (
     "drainproof.plugin.verdict",
-    "drainproof.backends.local",
+    "drainproof.backends.local.backend",
     "drainproof.judging.rules",
     "trustme",
 )

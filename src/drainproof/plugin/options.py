@@ -105,7 +105,7 @@ def any_given(config: pytest.Config) -> bool:
 
 
 def specs(config: pytest.Config) -> list[str]:
-    from drainproof.nomad.build import default_spec
+    from drainproof.nomad.builds.build import default_spec
 
     return list(dict.fromkeys(get(config, "nomad") or [default_spec()]))
 

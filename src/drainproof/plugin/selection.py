@@ -11,7 +11,7 @@ import pytest
 
 from drainproof.errors import BadInput
 from drainproof.judging import known_issues
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.plugin import options, sharding
 from drainproof.scenario.needs import Needs
 from drainproof.support import places, userfiles

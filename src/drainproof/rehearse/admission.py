@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterator
 
 from drainproof.errors import BadInput, NomadError
-from drainproof.nomad import shapes
-from drainproof.nomad.api import Api
-from drainproof.nomad.decode import Json
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.decode import Json
 from drainproof.rehearse import state
 from drainproof.rehearse.jobfiles import JobFile, Reading
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from drainproof.history.records import Allocation, Checks, JobKey
 from drainproof.model import drainer
-from drainproof.nomad import decode, shapes
-from drainproof.nomad.rpc import Report
+from drainproof.nomad.api import decode, shapes
+from drainproof.nomad.api.rpc import Report
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.standins import StandIn

@@ -1,9 +1,9 @@
 """Whether a live allocation can be counted on to serve while its peers move."""
 
 from drainproof.errors import NomadError
-from drainproof.nomad import decode, shapes
-from drainproof.nomad.api import Api
-from drainproof.nomad.decode import Json
+from drainproof.nomad.api import decode, shapes
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.decode import Json
 from drainproof.rehearse.snapshot import Condition
 
 _JUST_NOW = 600.0

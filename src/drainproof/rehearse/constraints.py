@@ -9,7 +9,7 @@ from typing import Any
 
 from rstr.xeger import Xeger
 
-from drainproof.nomad.shapes import Constraint, Group, Job, Node
+from drainproof.nomad.api.shapes import Constraint, Group, Job, Node
 
 SPREADING = ("distinct_hosts", "distinct_property")
 UNSET = ""

@@ -8,11 +8,11 @@ import msgspec
 
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import JobKey
-from drainproof.nomad import decode, shapes
-from drainproof.nomad.api import Api
-from drainproof.nomad.decode import Json
-from drainproof.nomad.survey import Survey, in_parallel
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api import decode, shapes
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.decode import Json
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.visiting.survey import Survey, in_parallel
 from drainproof.rehearse import conditions, paces, state
 from drainproof.rehearse.snapshot import Idle, Omission, Placed, Snapshot, job_name
 from drainproof.support import places

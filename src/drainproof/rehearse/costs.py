@@ -9,7 +9,7 @@ from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
 from drainproof.model import drainer, serving
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 
 
 class Cost:

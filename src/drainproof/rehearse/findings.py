@@ -10,8 +10,8 @@ from msgspec import Struct
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.model import drainer
-from drainproof.nomad import shapes
-from drainproof.nomad.decode import seconds
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.decode import seconds
 from drainproof.rehearse import state
 from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.luck import Squeeze

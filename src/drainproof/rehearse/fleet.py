@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from drainproof.errors import BadInput
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.rehearse.copying import csi_sources
 from drainproof.support import userfiles
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from drainproof.errors import BadInput
-from drainproof.nomad import hcl, jobspec
-from drainproof.nomad.decode import Json
-from drainproof.nomad.survey import in_parallel
+from drainproof.nomad.api.decode import Json
+from drainproof.nomad.command_line import hcl, jobspec
+from drainproof.nomad.visiting.survey import in_parallel
 from drainproof.rehearse import jobsearch
 from drainproof.rehearse.jobsearch import PACK_HEADING, Search
 from drainproof.support import userfiles

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from drainproof.errors import BadInput
-from drainproof.nomad import jobspec
+from drainproof.nomad.command_line import jobspec
 from drainproof.support import userfiles
 
 # `nomad-pack render` heads each template with its name.

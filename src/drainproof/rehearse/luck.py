@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.rehearse.room import Cluster, GroupKey, Room, Work, work_of
 from drainproof.rehearse.snapshot import Placed
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from drainproof.nomad.shapes import Constraint, Group, Job
+from drainproof.nomad.api.shapes import Constraint, Group, Job
 from drainproof.rehearse import constraints
 from drainproof.rehearse.fleet import Fleet, Kind
 

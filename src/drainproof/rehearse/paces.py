@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from drainproof.history.records import Allocation, JobKey
-from drainproof.nomad import decode, shapes
-from drainproof.nomad.decode import Json
+from drainproof.nomad.api import decode, shapes
+from drainproof.nomad.api.decode import Json
 from drainproof.rehearse.snapshot import Pace
 
 Runs = dict[tuple[str, str, str], float]  # by namespace, job and group

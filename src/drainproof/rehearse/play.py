@@ -12,8 +12,9 @@ from drainproof.errors import BadInput
 from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import Allocation, End, Header, JobKey
-from drainproof.nomad import agent_log, placement, shapes
-from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.api import placement, shapes
+from drainproof.nomad.api.drain_request import DrainRequest
+from drainproof.nomad.builds import agent_log
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.luck import Wave
 from drainproof.rehearse.room import GroupKey

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drainproof.errors import BadInput, unknown
 from drainproof.history.records import JobKey
-from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.rehearse import findings
 from drainproof.rehearse.findings import ADVICE, Finding
 from drainproof.rehearse.fleet import Fleet

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from drainproof.errors import BadInput
-from drainproof.nomad import build
+from drainproof.nomad.builds import build
 from drainproof.rehearse import admission, answer, jobfiles, staging
 from drainproof.rehearse.answer import Forecast
 from drainproof.rehearse.luck import Wave

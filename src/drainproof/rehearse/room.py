@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from drainproof.history.records import JobKey
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.rehearse import constraints
 from drainproof.rehearse.snapshot import Snapshot
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from drainproof.history.records import JobKey
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.rehearse import findings
 from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.findings import Finding

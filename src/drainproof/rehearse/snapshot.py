@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from drainproof.errors import BadInput
 from drainproof.history.records import JobKey
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.support import files, redaction, userfiles, versions
 
 VERSION = 2  # 1 says nothing of checks, of idle jobs or of allocations that ail

@@ -25,9 +25,9 @@ from drainproof.history.records import (
 )
 from drainproof.history.tape import Tape
 from drainproof.model import drainer, wakeups
-from drainproof.nomad.drain_request import DrainRequest
-from drainproof.nomad.follower import Follower, News, Skip
-from drainproof.nomad.survey import Survey, in_parallel
+from drainproof.nomad.api.drain_request import DrainRequest
+from drainproof.nomad.recording.follower import Follower, News, Skip
+from drainproof.nomad.visiting.survey import Survey, in_parallel
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.clock import Clock
 from drainproof.rehearse.twin import ROOM, Twin

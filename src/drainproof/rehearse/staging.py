@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from drainproof.errors import BadInput
 from drainproof.history.records import NodeState
 from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
-from drainproof.nomad import shapes
-from drainproof.nomad.survey import ListedNode, choose
+from drainproof.nomad.api import shapes
+from drainproof.nomad.visiting.survey import ListedNode, choose
 from drainproof.rehearse import copying, fleet, luck, made_up
 from drainproof.rehearse.fleet import Fleet
 from drainproof.rehearse.jobfiles import Reading

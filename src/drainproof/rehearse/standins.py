@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from drainproof.history.records import Allocation, Checks, JobState, TaskState
 from drainproof.model import drainer, stopping
 from drainproof.model.timers import CLIENT_SYNC
-from drainproof.nomad import shapes
-from drainproof.nomad.decode import seconds
-from drainproof.nomad.rpc import Report
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.decode import seconds
+from drainproof.nomad.api.rpc import Report
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.timing import Timing
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from drainproof.nomad import shapes
-from drainproof.nomad.decode import Json
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.decode import Json
 
 # A mount from one of these is of the allocation's own files, or of the node's workings and not of data.
 _NO_DATA = (

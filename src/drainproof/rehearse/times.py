@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from drainproof.errors import BadInput
 from drainproof.history.records import JobKey
-from drainproof.nomad import shapes
+from drainproof.nomad.api import shapes
 from drainproof.rehearse.snapshot import is_named
 from drainproof.support import durations
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from drainproof.history.records import GroupSpec, JobKey, TaskSpec
 from drainproof.model import stopping
 from drainproof.model.timers import HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
-from drainproof.nomad import decode, shapes
-from drainproof.nomad.decode import seconds
+from drainproof.nomad.api import decode, shapes
+from drainproof.nomad.api.decode import seconds
 from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.times import Times, told_of

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable
 import msgspec
 from msgspec.structs import replace
 
-from drainproof.backends.local import LocalBackend
+from drainproof.backends.local.backend import LocalBackend
 from drainproof.backends.profile import Config, Profile
 from drainproof.errors import NomadError
 from drainproof.history.records import JobKey
-from drainproof.nomad import shapes
-from drainproof.nomad.rpc import Placement, Report
-from drainproof.nomad.survey import in_parallel
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.rpc import Placement, Report
+from drainproof.nomad.visiting.survey import in_parallel
 from drainproof.rehearse import standins
 from drainproof.rehearse.snapshot import Omission, Placed, Snapshot
 from drainproof.support.builds import Build

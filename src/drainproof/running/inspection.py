@@ -9,8 +9,8 @@ from drainproof.errors import DrainproofError, NomadError
 from drainproof.history import replacements
 from drainproof.history.lives import Life
 from drainproof.history.timeline import Timeline
-from drainproof.nomad.probes import Probes
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.recording.probes import Probes
 from drainproof.scenario.context import Context
 
 _PATIENCE = 3.0

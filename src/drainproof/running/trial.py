@@ -22,8 +22,8 @@ from drainproof.history import file
 from drainproof.history.file import History
 from drainproof.history.records import End, Event, Header, JobState, NodeState
 from drainproof.model.timers import MAX_KILL_TIMEOUT
-from drainproof.nomad import agent_log
-from drainproof.nomad.recorder import Recorder
+from drainproof.nomad.builds import agent_log
+from drainproof.nomad.recording.recorder import Recorder
 from drainproof.running import inspection
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import Context

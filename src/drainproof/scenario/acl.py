@@ -2,8 +2,8 @@
 
 from drainproof.backends.base import Capability
 from drainproof.errors import BadInput
-from drainproof.nomad.acl_api import AclApi, Token
-from drainproof.nomad.permissions import Permissions
+from drainproof.nomad.api.acl_api import AclApi, Token
+from drainproof.nomad.visiting.permissions import Permissions
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
 from drainproof.support.durations import Duration, seconds

@@ -5,8 +5,8 @@ import signal
 from drainproof.backends.base import Capability
 from drainproof.errors import BadInput
 from drainproof.history.records import FaultName
-from drainproof.nomad.api import Api
-from drainproof.nomad.transport import Transport
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.transport import Transport
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
 from drainproof.support.builds import Build

@@ -12,8 +12,8 @@ from drainproof.errors import BadInput
 from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
-from drainproof.nomad.cli import Command
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.command_line.cli import Command
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.scenario import placement
 from drainproof.scenario.agent import Agent
 from drainproof.scenario.context import Context

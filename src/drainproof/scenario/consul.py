@@ -2,11 +2,11 @@
 
 import signal
 
-from drainproof.backends.consul import Consul
+from drainproof.backends.local.consul import Consul
 from drainproof.errors import BadInput
 from drainproof.history.outages import consul_of
 from drainproof.history.records import Allocation, FaultName
-from drainproof.nomad.catalogue import Catalogue
+from drainproof.nomad.recording.catalogue import Catalogue
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, wait_for
 

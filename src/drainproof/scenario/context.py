@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from drainproof.backends.base import Backend, Capability
-from drainproof.backends.consul import Consul
+from drainproof.backends.local.consul import Consul
 from drainproof.backends.settings import Settings
 from drainproof.errors import BadInput, DrainproofError, Inconclusive, NomadError, unknown
 from drainproof.history import actions, journal
@@ -26,10 +26,10 @@ from drainproof.history.records import (
     TaskNote,
 )
 from drainproof.history.timeline import Timeline
-from drainproof.nomad.api import Api
-from drainproof.nomad.catalogue import CatalogueFollower
-from drainproof.nomad.cli import Command
-from drainproof.nomad.recorder import Recorder
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.command_line.cli import Command
+from drainproof.nomad.recording.catalogue import CatalogueFollower
+from drainproof.nomad.recording.recorder import Recorder
 from drainproof.scenario.waits import wait_for
 from drainproof.support import redaction
 from drainproof.support.builds import Build

@@ -6,8 +6,8 @@ from drainproof.history.drains import DrainSpan
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
 from drainproof.model import drainer
 from drainproof.model.timers import SOON
-from drainproof.nomad import cli
-from drainproof.nomad.inventory import Inventory
+from drainproof.nomad.command_line import cli
+from drainproof.nomad.visiting.inventory import Inventory
 from drainproof.scenario.context import Context, Via
 from drainproof.scenario.waits import DEFAULT_TIMEOUT, if_reachable, wait_for
 from drainproof.support.durations import Duration

@@ -11,7 +11,7 @@ from drainproof.callers.request import Request, Target
 from drainproof.errors import BadInput, Inconclusive, JobRefused, NomadError, WaitTimeout, unknown
 from drainproof.history import actions
 from drainproof.history.records import Allocation, Deployment, JobState, Service
-from drainproof.nomad.jobspec import JobSpec
+from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.scenario import placement, traffic
 from drainproof.scenario.context import Context
 from drainproof.scenario.node import Node

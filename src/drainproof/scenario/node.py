@@ -7,8 +7,8 @@ from drainproof.backends.base import Capability
 from drainproof.errors import BadInput, unknown
 from drainproof.history import actions
 from drainproof.history.records import Allocation, LastDrain, NodeState
-from drainproof.nomad import cli
-from drainproof.nomad.drain_request import DrainRequest
+from drainproof.nomad.api.drain_request import DrainRequest
+from drainproof.nomad.command_line import cli
 from drainproof.scenario.agent import Agent
 from drainproof.scenario.consul import ConsulAgent
 from drainproof.scenario.context import Context, Via

@@ -1,0 +1,1 @@
+"""Nodes that are borrowed from a running cluster."""

@@ -1,0 +1,1 @@
+"""Keeps this machine clean, however a run ends."""

@@ -1,0 +1,105 @@
+"""The process that removes a cluster however the harness ends. It also starts a local one's agents.
+
+It takes orders as JSON lines on standard input. When that pipe closes, as it does even if the
+harness is killed with SIGKILL, it sweeps the cluster away.
+"""
+
+import json
+import os
+import signal
+import sys
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from drainproof.backends.housekeeping import host, isolation, sweep
+from drainproof.backends.housekeeping.isolation import Isolation
+from drainproof.backends.housekeeping.ledger import Ledger
+from drainproof.errors import DrainproofError
+
+
+class Keeper:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pids: dict[str, int] = {}
+        self.statuses: dict[int, int] = {}
+        self.kept = False
+        self.isolation = Isolation.NONE
+
+    def start(self, name: str, command: list[str], environment: dict[str, str], log: str) -> None:
+        self.pids[name] = os.posix_spawn(
+            command[0],
+            command,
+            {**environment, sweep.MARK: str(self.folder)},
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+            setsigdef=[signal.SIGPIPE],
+            setpgroup=0,
+        )
+
+    def send(self, name: str, number: int) -> None:
+        if self.pids[name] not in self.statuses:
+            with suppress(ProcessLookupError):
+                os.kill(self.pids[name], number)
+
+    def exit_codes(self) -> dict[str, int]:
+        return {name: self.statuses[pid] for name, pid in self.pids.items() if pid in self.statuses}
+
+    def greet(self) -> Isolation:
+        return self.isolation
+
+    def keep(self) -> None:
+        self.kept = True
+
+    def reap(self, *_: object) -> None:
+        with suppress(ChildProcessError):
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                self.statuses[child[0]] = os.waitstatus_to_exitcode(child[1])
+
+    def serve(self) -> None:
+        for line in sys.stdin:
+            serial, order, arguments = json.loads(line)
+            answer: dict[str, Any]
+            try:
+                answer = {"result": getattr(self, order)(*arguments)}
+            except OSError as error:
+                answer = {"error": str(error)}
+            os.write(sys.stdout.fileno(), json.dumps({"serial": serial, **answer}).encode() + b"\n")
+
+
+def main(backend: str, path: str, ledgers: str, details: str) -> None:
+    keeper = Keeper(folder := Path(path))
+    host.adopt_orphans()
+    signal.signal(signal.SIGCHLD, keeper.reap)
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
+    trees = isolation.places_for(folder.name) if backend == "local" else []
+    about = {"path": path, "cgroups": list(map(str, trees)), **json.loads(details)}
+    ledger = Ledger.create(backend, Path(ledgers), **about)
+    try:
+        folder.mkdir(mode=0o700)
+    except OSError:
+        ledger.settle()  # whatever is there is not ours to clean
+        raise
+    try:
+        with isolation.entered(folder.name) if trees else nullcontext(Isolation.NONE) as keeper.isolation:
+            with suppress(BrokenPipeError):
+                keeper.serve()
+            if keeper.kept:
+                os._exit(0)
+    finally:
+        sweep.kill(sweep.descendants if host.LINUX else lambda: sweep.marked(folder), trees)
+        keeper.reap()
+        sweep.remove(folder, trees, ledger if "engine" in about else None)
+        ledger.settle()
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (DrainproofError, OSError) as error:
+        sys.exit(str(error))
+    os._exit(0)  # the scenario is waiting, and unloading Python costs CPU

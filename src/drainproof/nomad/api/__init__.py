@@ -1,0 +1,1 @@
+"""Nomad's HTTP API and its RPC: the way to an agent, the calls, and the JSON."""

@@ -1,0 +1,232 @@
+"""Turns Nomad's JSON into records. Any field that is false or empty may be absent or null."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from drainproof.history.records import (
+    Allocation,
+    Deployment,
+    DrainSpec,
+    Event,
+    GroupSpec,
+    JobState,
+    LastDrain,
+    NodeState,
+    Service,
+    TaskSpec,
+    TaskState,
+)
+from drainproof.nomad.api import shapes
+
+Json = dict[str, Any]
+
+_NOT_RESUMED = {"Killing", "Terminated"}  # only the loop that watches a task also says Killed
+_SIGKILL = 9
+
+
+def event(raw: Json, at: float) -> Event | None:
+    """One entry of the event stream, or None for a kind that histories do not hold."""
+    index, payload, kind = raw["Index"], raw.get("Payload") or {}, raw.get("Type", "")
+    if data := payload.get("Allocation"):
+        return allocation(data, at, index)
+    if data := payload.get("Node"):
+        return node(data, at, index, purged=kind == "NodeDeregistration")
+    if data := payload.get("Job"):
+        # A purge repeats the job as it last was; a plain stop shows it stopped.
+        return job(data, at, index, purged=kind.endswith("Deregistered") and data["ModifyIndex"] != index)
+    if data := payload.get("Deployment"):
+        return Deployment(
+            at=at,
+            index=index,
+            id=data["ID"],
+            job_id=data["JobID"],
+            job_version=data.get("JobVersion", 0),
+            namespace=data["Namespace"],
+            status=data["Status"],
+            unpromoted=any(
+                group.get("DesiredCanaries") and not group.get("Promoted")
+                for group in (data.get("TaskGroups") or {}).values()
+            ),
+        )
+    if data := payload.get("Service"):
+        return service(data, at, index, registered=kind == "ServiceRegistration")
+    return None
+
+
+def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
+    strategy, last = data.get("DrainStrategy"), data.get("LastDrain")
+    drain_events = [e for e in data.get("Events") or () if e.get("Subsystem") == "Drain"]
+    return NodeState(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["Name"],
+        status="purged" if purged else data["Status"],
+        eligible=data["SchedulingEligibility"] == "eligible",
+        drain=None if strategy is None else _drain(strategy),
+        last_drain=last
+        and LastDrain(
+            status=last["Status"],
+            accessor_id=last.get("AccessorID", ""),
+            meta=last.get("Meta") or {},
+            started_at=_set_moment(last.get("StartedAt")),
+            updated_at=_set_moment(last.get("UpdatedAt")),
+        ),
+        deadline_reached=bool(drain_events) and "deadline_reached" in (drain_events[-1].get("Details") or {}),
+    )
+
+
+def _drain(strategy: Json) -> DrainSpec:
+    spec = strategy.get("DrainSpec") or strategy
+    deadline = spec.get("Deadline", 0)
+    return DrainSpec(
+        deadline_at=moment(strategy["ForceDeadline"]) if deadline > 0 else None,
+        force=deadline < 0,
+        ignore_system=spec.get("IgnoreSystemJobs", False),
+    )
+
+
+def allocation(data: Json, at: float, index: int) -> Allocation:
+    deployment, transition = data.get("DeploymentStatus") or {}, data.get("DesiredTransition") or {}
+    return Allocation(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["Name"],
+        namespace=data["Namespace"],
+        job_id=data["JobID"],
+        group=data["TaskGroup"],
+        node_id=data["NodeID"],
+        desired=data["DesiredStatus"],
+        status=data["ClientStatus"],
+        modified_at=seconds(data.get("ModifyTime")),
+        previous_id=data.get("PreviousAllocation") or None,
+        marked=bool(transition.get("Migrate")),
+        healthy=deployment.get("Healthy"),
+        canary=deployment.get("Canary", False),
+        reschedules=len((data.get("RescheduleTracker") or {}).get("Events") or ()),
+        tasks={name: _task(state) for name, state in (data.get("TaskStates") or {}).items()},
+        # The drainer leaves this field null. `alloc stop` always sets it, if only to false.
+        by_hand=bool(transition.get("Migrate")) and transition.get("NoShutdownDelay") is not None,
+        skips_delay=bool(transition.get("NoShutdownDelay")),
+        why_stopped=data.get("DesiredDescription") or "",
+        in_deployment=bool(data.get("DeploymentID")),
+        timed_out="max_run_duration" in (data.get("ClientDescription") or ""),
+    )
+
+
+def _task(state: Json) -> TaskState:
+    events = state.get("Events") or []
+    starts = [position for position, e in enumerate(events) if e["Type"] == "Started"]
+    latest_run = events[starts[-1] :] if starts else []
+    first = {e["Type"]: e for e in reversed(latest_run)}
+    times = {kind: seconds(e["Time"]) for kind, e in first.items()}
+    end = first.get("Terminated", {})
+    out_of_memory = (end.get("Details") or {}).get("oom_killed") == "true"
+    return TaskState(
+        state=state["State"],
+        started_at=times.get("Started"),
+        killing_at=times.get("Killing"),
+        exited_at=times.get("Terminated") or times.get("Killed"),
+        killed=end.get("Signal") == _SIGKILL or end.get("ExitCode") == 128 + _SIGKILL,
+        restarts=state.get("Restarts", 0),
+        set_up_at=next((seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
+        prodded=bool(first.keys() & {"Signaling", "Restart Signaled"}) or out_of_memory,
+        failure=next((e["Type"] for e in events if e.get("FailsTask")), ""),
+        never_resumed=state["State"] == "dead"
+        and first.keys() & {"Killing", "Terminated", "Killed"} == _NOT_RESUMED,
+    )
+
+
+def task_events(allocation: Json) -> dict[str, str]:
+    """The last things that the client said about each task."""
+    return {
+        task: "; ".join(event.get("DisplayMessage") or event["Type"] for event in state["Events"][-3:])
+        for task, state in (allocation.get("TaskStates") or {}).items()
+        if state.get("Events")
+    }
+
+
+def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
+    groups = data.get("TaskGroups") or []
+    return JobState(
+        at=at,
+        index=index,
+        id=data["ID"],
+        namespace=data["Namespace"],
+        type=data["Type"],
+        version=data.get("Version", 0),
+        stopped=purged or data.get("Stop", False),
+        purged=purged,
+        plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
+        groups={group["Name"]: _group(group) for group in groups},
+    )
+
+
+def shaped_job(shape: shapes.Job) -> JobState:
+    return job(msgspec.to_builtins(shape), 0, 0)
+
+
+def _group(group: Json) -> GroupSpec:
+    services = [service for owner in (group, *group["Tasks"]) for service in owner.get("Services") or ()]
+    has_checks = any(service.get("Checks") for service in services)
+    blocks: dict[Literal["migrate", "update"], Json] = {
+        "migrate": group.get("Migrate") or {},
+        "update": group.get("Update") or {},
+    }
+    return GroupSpec(
+        count=group.get("Count", 0),
+        max_parallel=group["Migrate"].get("MaxParallel", 0) if group.get("Migrate") else None,
+        shutdown_delay=seconds(group.get("ShutdownDelay")),
+        has_services=bool(group.get("Services")),
+        deploys=bool((group.get("Update") or {}).get("MaxParallel")),
+        tasks={
+            task["Name"]: TaskSpec(
+                kill_timeout=0 if task.get("KillSignal") == "SIGKILL" else seconds(task.get("KillTimeout")),
+                shutdown_delay=seconds(task.get("ShutdownDelay")),
+                hook=(task.get("Lifecycle") or {}).get("Hook"),
+                sidecar=(task.get("Lifecycle") or {}).get("Sidecar", False),
+                leader=task.get("Leader", False),
+                has_services=bool(task.get("Services")),
+            )
+            for task in group["Tasks"]
+        },
+        min_healthy_time=seconds((group.get("Migrate") or {}).get("MinHealthyTime")),
+        migrates_disk=(group.get("EphemeralDisk") or {}).get("Migrate", False),
+        sticky_disk=(group.get("EphemeralDisk") or {}).get("Sticky", False),
+        has_checks=has_checks,
+        checked_for={
+            name: seconds(block.get("MinHealthyTime"))
+            for name, block in blocks.items()
+            if has_checks and block.get("HealthCheck") == "checks"
+        },
+    )
+
+
+def service(data: Json, at: float, index: int, registered: bool = True) -> Service:
+    return Service(
+        at=at,
+        index=index,
+        id=data["ID"],
+        name=data["ServiceName"],
+        job_id=data["JobID"],
+        allocation_id=data["AllocID"],
+        address=f"{data.get('Address', '')}:{data.get('Port', 0)}",
+        registered=registered,
+        namespace=data["Namespace"],
+    )
+
+
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def _set_moment(text: str | None) -> float:
+    """Go's zero time is in the year 1."""
+    return max(moment(text), 0.0) if text else 0.0
+
+
+def seconds(nanoseconds: int | None) -> float:
+    return (nanoseconds or 0) / 1e9

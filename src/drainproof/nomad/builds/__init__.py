@@ -1,0 +1,1 @@
+"""Getting a binary of Nomad or Consul, and reading what a run of it leaves."""

@@ -1,0 +1,1 @@
+"""Nomad's own command line, and the job files that it parses."""

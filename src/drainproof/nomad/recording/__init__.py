@@ -1,0 +1,1 @@
+"""From a cluster's events to a history's records."""

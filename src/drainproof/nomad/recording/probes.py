@@ -1,0 +1,98 @@
+"""Questions that the event stream does not answer. None of them changes anything."""
+
+import time
+from collections import deque
+from typing import Any
+
+from drainproof.history.records import Allocation, Disk, DiskEntry, Room
+from drainproof.nomad.api import decode
+from drainproof.nomad.api.transport import Transport
+
+MAX_FOLDERS = 50
+LOG_BYTES = 16 * 1024
+
+
+class Probes:
+    def __init__(self, http: Transport) -> None:
+        self._http = http
+
+    def room_for(self, allocation: Allocation, *, on_its_node: bool) -> Room | None:
+        """Plans one allocation of a copy of its job. None if the job's own allocations bear on the answer."""
+        namespace = allocation.namespace
+        job = self._http.get("job", allocation.job_id, namespace=namespace)
+        groups = [group for group in job["TaskGroups"] if group["Name"] == allocation.group]
+        owners = [job, *groups, *(task for group in groups for task in group["Tasks"])]
+        operands = [rule["Operand"] for owner in owners for rule in owner.get("Constraints") or ()]
+        volumes = [volume for group in groups for volume in (group.get("Volumes") or {}).values()]
+        if (
+            not groups
+            or any(o.startswith("distinct_") for o in operands)
+            or any(v.get("Sticky") for v in volumes)
+        ):
+            return None
+        job |= {
+            "ID": "drainproof-dry-run",
+            "ParentID": "",
+            "TaskGroups": [groups[0] | {"Count": 1, "Scaling": None}],
+        }
+        if on_its_node:
+            here = {"LTarget": "${node.unique.id}", "Operand": "=", "RTarget": allocation.node_id}
+            job["Constraints"] = [*(job.get("Constraints") or ()), here]
+        plan = self._http.put("job", job["ID"], "plan", body={"Job": job}, namespace=namespace)
+        updates = (plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}
+        placed = updates.get(allocation.group, {}).get("Place", 0) > 0
+        return Room(
+            at=time.time(),
+            namespace=namespace,
+            job_id=allocation.job_id,
+            group=allocation.group,
+            node_id=allocation.node_id if on_its_node else "",
+            fits=placed and not plan.get("FailedTGAllocs"),
+        )
+
+    def disk_of(self, allocation: Allocation) -> Disk:
+        """The folders that migrate: `alloc/data`, and each task's `local`."""
+        roots = ["alloc/data", *(f"{task}/local" for task in allocation.tasks)]
+        entries = {root: _entry(self._files("stat", allocation, root)) for root in roots}
+        waiting = deque(roots)
+        for _ in range(MAX_FOLDERS):
+            if not waiting:
+                break
+            folder = waiting.popleft()
+            for found in self._files("ls", allocation, folder) or ():
+                entries[f"{folder}/{found['Name']}"] = _entry(found)
+                waiting += [f"{folder}/{found['Name']}"] * found["IsDir"]
+        states = (
+            self._http.get("allocation", allocation.id, namespace=allocation.namespace).get("TaskStates")
+            or {}
+        )
+        said = (
+            event.get("DisplayMessage") or "" for state in states.values() for event in state["Events"] or ()
+        )
+        return Disk(
+            at=time.time(),
+            allocation_id=allocation.id,
+            entries=entries,
+            unlisted=tuple(waiting),
+            loss_reported=any("migrat" in text.lower() for text in said),
+        )
+
+    def log_tails(self, allocation: Allocation) -> dict[str, str]:
+        """By names such as `app.stderr`. The newest file of each, unless it is empty."""
+        tails = {}
+        for found in sorted(self._files("ls", allocation, "alloc/logs") or (), key=lambda f: f["ModTime"]):
+            if found["FileMode"].startswith("-") and (size := found["Size"]):
+                start = max(size - LOG_BYTES, 0)
+                where = {"path": f"alloc/logs/{found['Name']}", "offset": start, "limit": size - start}
+                data = self._http.read(
+                    "client", "fs", "readat", allocation.id, namespace=allocation.namespace, **where
+                )
+                tails[found["Name"].rpartition(".")[0]] = data.content.decode(errors="replace")
+        return tails
+
+    def _files(self, verb: str, allocation: Allocation, path: str) -> Any:
+        return self._http.get("client", "fs", verb, allocation.id, path=path, namespace=allocation.namespace)
+
+
+def _entry(found: decode.Json) -> DiskEntry:
+    return DiskEntry(mode=found["FileMode"], size=found["Size"], modified_at=decode.moment(found["ModTime"]))

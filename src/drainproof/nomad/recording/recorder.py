@@ -1,0 +1,145 @@
+"""Records what happens from the start of a scenario to its end, or says where it could not."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from drainproof.errors import Inconclusive, NomadError
+from drainproof.history.records import (
+    Allocation,
+    Event,
+    Fault,
+    Gap,
+    JobKey,
+    JobState,
+    NodeState,
+    Record,
+    Stall,
+)
+from drainproof.history.tape import Tape, reaches
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.recording.follower import Follower, News, Skip
+
+_COLLECTING = 0.5
+
+E = TypeVar("E", bound=Event)
+R = TypeVar("R", bound=Record)
+
+
+class Recorder:
+    """Also the scenario's view of the cluster: waits read what was recorded, and need not poll."""
+
+    def __init__(self, locate: Callable[[], Endpoint], wanted: Callable[[Event], bool]) -> None:
+        self.changed = threading.Event()
+        self.gap: Gap | None = None
+        self._locate = locate
+        self._wanted = wanted
+        self._tape = Tape()
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._follower: Follower | None = None
+        self._watching_removals = False
+        self._listed_at = 0.0
+
+    def start(self, nodes: list[NodeState]) -> None:
+        """Begins with the nodes as they are, and goes on with every event after them."""
+        for node in nodes:
+            self.keep(node)
+        try:
+            self._follower = Follower(self._locate, max(n.index for n in nodes), self._hear)
+        except NomadError as error:
+            raise Inconclusive(f"cannot record a history: {error}") from None
+        self._follower.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._follower:
+            self._follower.stop()
+
+    def reconnect(self) -> None:
+        if self._follower:
+            self._follower.reconnect()
+
+    def add(self, record: Record) -> None:
+        with self._lock:
+            self._tape.records.append(record)
+
+    def records(self) -> list[Record]:
+        with self._lock:
+            return list(self._tape.records)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [record for record in self.records() if isinstance(record, kind)]
+
+    def latest(self, kind: type[E]) -> dict[Any, E]:
+        """A copy of `Tape.latest`."""
+        with self._lock:
+            return dict(self._tape.latest(kind))
+
+    def job(self, key: JobKey) -> JobState | None:
+        return self.latest(JobState).get(key)
+
+    def lacks(self, states: Iterable[NodeState | Allocation]) -> list[Event]:
+        """Those of these states, read from the API, that the recording has not reached."""
+        seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
+        return [state for state in states if self._wanted(state) and not reaches(seen.get(state.id), state)]
+
+    def watch_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        """A purge or a collection deletes allocations without an event, even those that still run.
+
+        So from the first of those on, what has not ended is compared with what Nomad lists.
+        """
+
+        def watch() -> None:
+            while not self._stopping.wait(_COLLECTING):
+                with suppress(NomadError):
+                    self._note_removals(listed)
+
+        self._note_removals(listed)
+        if not self._watching_removals:
+            self._watching_removals = True
+            threading.Thread(target=watch, daemon=True).start()
+
+    def _note_removals(self, listed: Callable[[], list[Allocation]]) -> None:
+        unfinished = {
+            allocation.id for allocation in self.latest(Allocation).values() if not allocation.ended
+        }
+        listed_before, self._listed_at = self._listed_at, time.time()
+        missing = unfinished - {allocation.id for allocation in listed()} if unfinished else set()
+        for allocation in self.latest(Allocation).values():
+            gone = allocation.id in missing and not allocation.ended
+            if gone and (at := self._removed_at(allocation, listed_before)):
+                with self._lock:
+                    self._tape.keep_removal(allocation, at)
+                self.changed.set()
+
+    def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
+        """The time of the purge, or else of the first collection, that it is not known to have outlived."""
+        causes = [job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key]
+        causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+        # A collection takes a moment, in which the allocation may have had one more event, or been listed.
+        causes = [at for at in causes if at > allocation.at - _COLLECTING]
+        return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=None))
+
+    def note_gap(self, reason: str) -> None:
+        if not self.gap:
+            self.gap = Gap(at=time.time(), reason=reason)
+            self.add(self.gap)
+            self.changed.set()
+
+    def _hear(self, news: News) -> None:
+        if isinstance(news, Skip):
+            self.note_gap(news.reason)
+            self.stop()
+        elif isinstance(news, Stall):
+            self.add(news)
+        else:
+            self.keep(*filter(self._wanted, news))
+            self.changed.set()
+
+    def keep(self, *events: Event) -> None:
+        with self._lock:
+            for event in events:
+                self._tape.keep(event)

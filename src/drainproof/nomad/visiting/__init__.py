@@ -1,0 +1,1 @@
+"""Reading a cluster that we did not start."""
