@@ -104,7 +104,7 @@ def test_drained_work_is_replaced_while_its_deployment_stands_still(cluster, ver
     job = cluster.run("custom", on=source, groups={"app": {"update_healthy": "2m"}})
     job.wait_running(on=source)
     deployment = cluster.read(f"job/{job.id}/deployment")["ID"]
-    cluster.cli("deployment", verb, *["-detach"] * (verb == "fail"), deployment).check()
+    cluster.cli("deployment", verb, *(["-detach"] if verb == "fail" else []), deployment).check()
     eventually(lambda: job.deployment_status != "running")
 
     source.drain(force=True).wait_complete()

@@ -22,8 +22,8 @@ def jobspec(job, folder, volume_id):
         "Namespace": job.namespace,
         "Type": "batch" if job.kind == "periodic" else job.kind,
         "Datacenters": ["dc1"],
-        "Constraints": [{"Operand": "distinct_hosts"}] * job.distinct_hosts
-        + [{"LTarget": "${meta.rack}", "Operand": "=", "RTarget": job.rack}] * bool(job.rack),
+        "Constraints": ([{"Operand": "distinct_hosts"}] if job.distinct_hosts else [])
+        + ([{"LTarget": "${meta.rack}", "Operand": "=", "RTarget": job.rack}] if job.rack else []),
         "TaskGroups": [_group(job, folder, volume_id)],
     }
     if job.kind == "periodic":
@@ -38,7 +38,7 @@ def fleet(estate):
             "cpu": CPU,
             "memory": estate.memory_of(number),
             "meta": {"rack": node.rack},
-            "host_volumes": ["data"] * node.host_volume,
+            "host_volumes": ["data"] if node.host_volume else [],
         }
         for number, node in enumerate(estate.nodes, 1)
     ]
@@ -49,13 +49,13 @@ def _group(job, folder, volume_id):
     # All nodes share one loopback, so a static port is only reserved, and callers use the dynamic one.
     static = {"Label": "fixed", "Value": job.static_port, "HostNetwork": "public"}
     ports = {
-        "DynamicPorts": [{"Label": "http"}] * bool(job.service),
-        "ReservedPorts": [static] * bool(job.static_port),
+        "DynamicPorts": [{"Label": "http"}] if job.service else [],
+        "ReservedPorts": [static] if job.static_port else [],
     }
     group = {
         "Name": "app",
         "Count": job.count,
-        "Networks": [ports] * any(ports.values()),
+        "Networks": [ports] if any(ports.values()) else [],
         "Services": _services(job, "group"),
         "ShutdownDelay": nanoseconds(job.group_delay) or None,
         "EphemeralDisk": {"SizeMB": 110, "Sticky": bool(job.disk), "Migrate": job.disk == "migrate"},
@@ -84,9 +84,9 @@ def _group(job, folder, volume_id):
 
 def _services(job, level):
     check = {"Name": "up", "Type": job.check, "Interval": nanoseconds(1), "Timeout": nanoseconds(1)}
-    checks = [check | ({"Path": "/"} if job.check == "http" else {})] * bool(job.check)
+    checks = [check | ({"Path": "/"} if job.check == "http" else {})] if job.check else []
     service = {"Name": job.name, "Provider": "nomad", "PortLabel": "http", "Checks": checks}
-    return [service] * (job.service == level)
+    return [service] if job.service == level else []
 
 
 def _main_task(job, folder):

@@ -81,7 +81,7 @@ class Premises:
         if "csi" in job.volume:
             volume = self._plugin.create_volume(shared=job.volume != "csi", namespace=job.namespace).id
         spec = jobspecs.jobspec(job, self.folder, volume)
-        self.specs += [spec] * job.stays
+        self.specs += [spec] if job.stays else []
         closed = [] if job.kind == "system" else [n for n in self._ids if n not in job.starts_on]
         self._set_eligibility(closed, "ineligible")
         answer = self.http.put("jobs", body={"Job": spec}, namespace=job.namespace)

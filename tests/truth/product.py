@@ -106,7 +106,7 @@ def _clean_environment():
 def _terms(estate):
     terms = [f"--drain={node_name(number)}" for number in estate.drained]
     terms += ["--force" if estate.force else f"--deadline={estate.deadline}s"]
-    terms += ["--ignore-system"] * estate.ignore_system + [f"--max-outage={estate.tolerance}s"]
+    terms += (["--ignore-system"] if estate.ignore_system else []) + [f"--max-outage={estate.tolerance}s"]
     if any(job.kind == "batch" for job in estate.jobs):  # nothing in a cluster tells when it will end
         terms += [f"--batch-time={estate.batch_time}s"]
     return terms

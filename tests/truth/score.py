@@ -30,7 +30,8 @@ def disagreements(result):
         "why-early": [f"{p.node} at {p.at} s: {', '.join(p.there)}" for p in polls if p.there],
         "why-never": [poll.said for poll in polls if poll.empty and poll.status != 0],
         "falsely-unsafe": (live.verdict, truth.verdict) == ("unsafe", "safe") and [live.said],
-        "inconclusive" + "-blind" * result.estate.blind: live.verdict == "inconclusive" and [live.said],
+        "inconclusive" + ("-blind" if result.estate.blind else ""): live.verdict == "inconclusive"
+        and [live.said],
         "outage-differs": [
             f"{job}: {said} s rehearsed, {real} s real"
             for job, said, real in outages(result)
@@ -72,7 +73,7 @@ def table(results):
     ]
     for kind, meaning in KINDS.items():
         seeds = [str(result.seed) for result in results if kind in disagreements(result)]
-        which = f" (seeds {', '.join(seeds)})" * bool(seeds)
+        which = f" (seeds {', '.join(seeds)})" if seeds else ""
         lines.append(f"{len(seeds):4} {len(seeds) / len(results):6.1%}  {kind:<18}  {meaning}{which}")
     for told, how in (False, "by the cluster alone"), (True, "when told the times that it does not show"):
         agreed = [agree(*pair) for result in results for _, *pair in outages(result, told=told)]

@@ -86,7 +86,7 @@ def client(location: Location, servers: list[Location], profile: Profile) -> Con
         "gc_inode_usage_threshold": 100,
         "options": {
             "fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,vault"
-            + ",consul" * (not location.consul),
+            + ("" if location.consul else ",consul"),
             "driver.allowlist": ",".join(profile.drivers),
         },
     }

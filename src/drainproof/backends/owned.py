@@ -223,7 +223,9 @@ class OwnedBackend(Backend):
             agent_config.client(agent.location, self._ready_servers, self.profile) if agent.is_client else {},
             agent.config,
         )
-        self._launch(agent, agent_config.render(config), ["-dev"] * (agent.is_server and self.profile.dev))
+        self._launch(
+            agent, agent_config.render(config), ["-dev"] if agent.is_server and self.profile.dev else []
+        )
         agent.leaving = agent.frozen = False
         agent.started_at = time.monotonic()
 

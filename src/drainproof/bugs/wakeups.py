@@ -115,7 +115,7 @@ def allowed_during_a_batch(scene: Scene) -> bool:
         return False
     moment = changes[0].at
     commits = [mark.at for mark in _marks_under_way(timeline, moment)]
-    commits += [moment + BATCH] * _idle_batch_under_way(timeline, moment, scene.lives[0])
+    commits += [moment + BATCH] if _idle_batch_under_way(timeline, moment, scene.lives[0]) else []
     return bool(commits) and _marked_at_the_next_change(timeline, scene.lives[0], max(commits))
 
 

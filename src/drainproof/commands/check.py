@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> int:
             print(f"  But {lack}.")
         for name in judgement.not_reproduced:
             racy = any(issue.id == name and issue.racy for issue in judge.known_issues)
-            print(f"  Known issue {name} did not reproduce{', but it is racy' * racy}.")
+            print(f"  Known issue {name} did not reproduce{', but it is racy' if racy else ''}.")
         if given.verbose:
             print(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items()), sep="\n")
 

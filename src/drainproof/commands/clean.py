@@ -8,7 +8,7 @@ from drainproof.commands import Exit, parser_for
 from drainproof.errors import BadInput, DrainproofError
 
 # For each backend, the module with its `undo`.
-_UNDOERS = {"local": "local.backend", "docker": "docker_engine", "attached": "attached.restore"}
+_UNDOERS = {"local": "local.backend", "docker": "docker.docker_engine", "attached": "attached.restore"}
 
 
 def main(arguments: list[str]) -> int:

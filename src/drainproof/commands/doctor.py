@@ -107,7 +107,7 @@ def _attached(attachment: Attachment, driver: str | None) -> str:
     if driver:
         attachment.require_driver(driver)
     drivers = [name for name in task_drivers.CHOICES if all(name in node.drivers for node in nodes)]
-    too_few = ", but most scenarios need two ready, eligible nodes" * (len(nodes) < 2)
+    too_few = ", but most scenarios need two ready, eligible nodes" if len(nodes) < 2 else ""
     return (
         f"Nomad {version}; a run may drain {', '.join(node.name for node in nodes)}{too_few}\n"
         f"drivers:  {', '.join(drivers) or 'none that the bundled jobs can use'} on all of those nodes"
@@ -125,9 +125,13 @@ def _try_cluster(settings: Settings, nomad: Build) -> bool:
             took = time.monotonic() - began
             if isinstance(backend, LocalBackend):
                 why = why_no_exec(backend)
-                working = ["raw_exec", *["exec"] * (not why), *["docker"] * (settings.driver == "docker")]
+                working = [
+                    "raw_exec",
+                    *([] if why else ["exec"]),
+                    *(["docker"] if settings.driver == "docker" else []),
+                ]
                 facts["cgroups"] = _cgroups(backend)
-                facts["drivers"] = ", ".join(working) + f"; not exec: {why}" * bool(why)
+                facts["drivers"] = ", ".join(working) + (f"; not exec: {why}" if why else "")
         return f"a server and a client were ready in {took:.1f} s"
 
     works = _try(settings.backend, start)

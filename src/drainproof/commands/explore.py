@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
         else:
             corpus = Corpus(_make(given.corpus or found.folder / "corpus"))
             search = Search(corpus, given.seed, faults=given.faults, blind=given.blind)
-            known = f", from {len(corpus.seen)} behaviours" * bool(corpus.seen)
+            known = f", from {len(corpus.seen)} behaviours" if corpus.seen else ""
             _say(
                 f"Exploring seed {given.seed} for {duration:g} s on {runner.workers} clusters at once{known}"
             )

@@ -38,13 +38,13 @@ class _Runs:
         self, role: str, nomad: Build, folder: Path, arguments: list[str], shard: str | None
     ) -> None:
         self._role, self.nomad, self._folder = role, nomad, folder
-        self._shard = [f"--shard={shard}"] * bool(shard)  # further attempts name their scenarios instead
+        self._shard = [f"--shard={shard}"] if shard else []  # further attempts name their scenarios instead
         self._arguments = ["-p", "drainproof.plugin.gating", f"--nomad={nomad.spec}", *arguments]
         self.by_folder: dict[Path, Run] = {}
 
     def add(self, *more: str) -> Run:
-        print(f"Running the {self._role}{' again' * bool(more)}, Nomad {self.nomad.version}", flush=True)
-        folder = self._folder / (self._role + f"-{len(self.by_folder) + 1}" * bool(more))
+        print(f"Running the {self._role}{' again' if more else ''}, Nomad {self.nomad.version}", flush=True)
+        folder = self._folder / (self._role + (f"-{len(self.by_folder) + 1}" if more else ""))
         arguments = [*self._arguments, *(more or self._shard)]
         self.by_folder[folder] = suite.run(f"the {self._role}", folder, arguments)
         return self.by_folder[folder]
@@ -73,8 +73,10 @@ def main(arguments: list[str]) -> int:
     else:
         rest += [f"--known-issues-file={path}" for path in given.known_issues_file]
         rest += [f"--rules={path}" for path in given.rules]
-        rest += [f"--time-scale={time_scale}"] * bool(time_scale)
-        ours = _Runs("candidate", new, folder, rest + [f"--upgrade-from={start}"] * bool(start), given.shard)
+        rest += [f"--time-scale={time_scale}"] if time_scale else []
+        ours = _Runs(
+            "candidate", new, folder, rest + ([f"--upgrade-from={start}"] if start else []), given.shard
+        )
         theirs = _Runs("baseline", old, folder, rest, given.shard) if old else None
         candidate, baseline = _run_both(ours, theirs, policy, issues)
         everything = merge(ours.by_folder | (theirs.by_folder if theirs else {}), folder)
@@ -151,7 +153,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     )
     add_artifacts_option(parser)
     given, rest = parser.parse_known_args(arguments)
-    if given.sources and (idle := rest + ["--time-scale"] * bool(given.time_scale)):
+    if given.sources and (idle := rest + (["--time-scale"] if given.time_scale else [])):
         raise BadInput(f"with --from the gate runs nothing, so give this to the shards: {' '.join(idle)}")
     options = {argument.partition("=")[0] for argument in rest}
     if "--nomad" in options:
@@ -189,7 +191,7 @@ def _announce(verdict: GateVerdict, matrix: Matrix, page: Path) -> None:
     lines: list[str] = []
     summary = [f"## {markdown.escape(verdict.headline)}"]
     for title, items in verdict.sections.items():
-        more = [f"and {len(items) - _MAX_LINES} more"] * (len(items) > _MAX_LINES)
+        more = [f"and {len(items) - _MAX_LINES} more"] if len(items) > _MAX_LINES else []
         lines += ["", f"{title}:", *(indent(item, "    ")[2:] for item in items[:_MAX_LINES] + more)]
         summary += markdown.section(title, items)
     print(redaction.scrub("\n".join([*lines, "", f"Report: {page}", verdict.headline])))

@@ -68,7 +68,7 @@ def main(arguments: list[str]) -> int:
     status = launch.run(
         [
             *("-q", "--tb=no", f"--artifacts={folder}", f"--time-scale={given.time_scale}"),
-            *("-p", "drainproof.plugin.ingredients") * bool(given.reports),
+            *(("-p", "drainproof.plugin.ingredients") if given.reports else ()),
             *(f"--known-issues-file={path}" for path in given.known_issues_file),
             *(f"--rules={path}" for path in given.rules),
             *dict.fromkeys(f"--nomad={version}" for _, version in runs),
@@ -116,7 +116,7 @@ def report(issues: list[KnownIssue], results: list[Result]) -> Exit:
     unproven = len(issues) - both_ways - shown - partial
     print(
         f"{both_ways} proven both ways, {shown} shown and still open, {unproven} not proven"
-        + f", {partial} waiting for a build that conda-forge does not have" * bool(partial)
+        + (f", {partial} waiting for a build that conda-forge does not have" if partial else "")
     )
     return Exit.BROKEN if Exit.BROKEN in exits else max(exits)
 

@@ -118,7 +118,7 @@ def _conclude(
     history.save(artifacts / folder / file.NAME)
     judgement, header = judge(timeline), history.header
     result = Result(
-        scenario=header.scenario + f" ({number})" * (number > 1),
+        scenario=header.scenario + (f" ({number})" if number > 1 else ""),
         build=Build(header.nomad_version, header.nomad_version, "", ""),
         setup=header.backend,
         judgement=judgement,

@@ -183,7 +183,7 @@ class Plugin:
         name = f"{self.id}-volume-{len(self._volumes) + 1}"
         self._context.ensure_namespace(namespace)
         self._context.act(actions.CreateVolume(name))
-        spec = volume_spec(name + "[0]" * per_alloc, name, namespace, self.id, mode)
+        spec = volume_spec(name + ("[0]" if per_alloc else ""), name, namespace, self.id, mode)
         volume = Volume(self, self._provider.create(spec))
         volume.access_mode, volume.namespace, volume.per_alloc = mode, namespace, per_alloc
         self._volumes.append(volume)

@@ -33,7 +33,7 @@ def write(finding: Finding, timeline: Timeline, ingredients: Ingredients, summar
     parts = [
         f"# {_plain(summary or finding.signature)}",
         f"Seen on Nomad {header.nomad_version}."
-        + f" Expected: {_plain(finding.promise)}." * bool(finding.promise),
+        + (f" Expected: {_plain(finding.promise)}." if finding.promise else ""),
         _block([finding.message], "text"),
         "## To reproduce",
         "On Linux, with `nomad`, `jq` and `openssl`, run these blocks in order in one `bash`. The agents "

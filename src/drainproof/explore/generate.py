@@ -40,7 +40,7 @@ def generate(seed: int, number: int, *, faults: bool = False) -> Schedule:
     first_drain = random.choice((0, 0, 1, 1, 2))
     for position in range(max(random.randint(2, MOST_ACTIONS), first_drain + 1)):
         steps.append(draw.action(steps, drain=position == first_drain))
-    profiles: dict[Any, float] = {None: 1, "secure": 0.06, "ha": 0.15 * faults}
+    profiles: dict[Any, float] = {None: 1, "secure": 0.06, "ha": (0.15 if faults else 0)}
     return Schedule(
         clients=draw.clients,
         profile=None if volumes else draw.weighted(profiles),
@@ -166,7 +166,7 @@ def _expected(earlier: Sequence[Step]) -> list[tuple[Event, str | None]]:
             "healthy": replaced and job.type == "service",
         }
         events += [(event, job.job) for event in likely if likely[event]]
-        events += [("unpublished", None)] * bool(job.volume and stopped)
-    events += [("complete", None)] * (any(drain.do == "drain" for drain in drains) and not held)
+        events += [("unpublished", None)] if job.volume and stopped else []
+    events += [("complete", None)] if any(drain.do == "drain" for drain in drains) and not held else []
     awaited = {(step.when, step.of) for step in earlier}
     return [event for event in dict.fromkeys(events) if event not in awaited]

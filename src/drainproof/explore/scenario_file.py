@@ -49,9 +49,9 @@ def _names_read(lines: list[str]) -> set[str]:
 
 def _imports(read: set[str]) -> list[str]:
     standard = [f"import {name}" for name in ("signal", "time") if name in read]
-    standard += ["from contextlib import ExitStack"] * ("ExitStack" in read)
+    standard += ["from contextlib import ExitStack"] if "ExitStack" in read else []
     ours = ", ".join(name for name in ("csi", "eventually") if name in read)
-    blocks = standard, ["import pytest"], [f"from drainproof import {ours}"] * bool(ours)
+    blocks = standard, ["import pytest"], [f"from drainproof import {ours}"] if ours else []
     return [line for block in blocks if block for line in ("", *block)]
 
 

@@ -76,7 +76,7 @@ def _aims(schedule: Schedule) -> dict[Aim, float]:
         last: object = None
         weight = 1.0 if job.node or job.type != "batch" else 0.5
         for step in schedule.steps[position + 1 :]:
-            weight *= _FADING ** (step.after + 2 * (step.when in ("ended", "complete", "healthy")))
+            weight *= _FADING ** (step.after + (2 if step.when in ("ended", "complete", "healthy") else 0))
             if step.meets(job, nodes):
                 this = step.do, step.force, step.when in ("marked", "told-to-stop")
                 aims.setdefault((job.type, trait, last, this), weight)
@@ -89,4 +89,4 @@ def _aims(schedule: Schedule) -> dict[Aim, float]:
 def _seconds(schedule: Schedule) -> float:
     """Roughly what it costs to play."""
     steps = sum(step.cost + step.after + bool(step.when) for step in schedule.steps)
-    return 10 + schedule.clients + 4 * schedule.has_volumes + steps
+    return 10 + schedule.clients + (4 if schedule.has_volumes else 0) + steps

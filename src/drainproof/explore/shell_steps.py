@@ -169,8 +169,10 @@ class Steps:
         if agent in servers and fault.name != "signal":
             (self._away.discard if fault.name in ("start", "thaw") else self._away.add)(agent)
             if up := [name for name in servers if name not in self._away]:
-                yield from [f"NOMAD_ADDR={address_of(up[0], self._ingredients)}"] * (len(servers) > 1)
-                yield from ["await /v1/status/leader 'length > 0'"] * (agent in up)
+                yield from (
+                    [f"NOMAD_ADDR={address_of(up[0], self._ingredients)}"] if len(servers) > 1 else []
+                )
+                yield from (["await /v1/status/leader 'length > 0'"] if agent in up else [])
 
     def _lack(self, *words: str) -> str:
         self.lacking.append(re.sub(r"\s", " ", " ".join(words)))

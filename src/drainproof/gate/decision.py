@@ -89,8 +89,10 @@ class Decision:
         """What was seen leads, and what goes only by version number takes one line."""
 
         def by_version(ids: list[str]) -> list[str]:
-            return [f"by version number alone, not seen in this run: known issue {', '.join(ids)}"] * bool(
-                ids
+            return (
+                [f"by version number alone, not seen in this run: known issue {', '.join(ids)}"]
+                if ids
+                else []
             )
 
         sections = {
@@ -169,8 +171,8 @@ def _compare_outcomes(decision: Decision, scenario: str, candidate: Side, baseli
     results = candidate.by_scenario[scenario]
     before = baseline.outcomes(scenario) if baseline else set()
     if failed := [result for result in results if result.judgement.outcome == "failed"]:
-        rate = f" in {len(failed)} of {len(results)} attempts" * (len(results) > 1)
-        said = f"{scenario} failed{rate}{', as on the baseline' * ('failed' in before)}"
+        rate = f" in {len(failed)} of {len(results)} attempts" if len(results) > 1 else ""
+        said = f"{scenario} failed{rate}{', as on the baseline' if 'failed' in before else ''}"
         is_new = before and before <= {"passed", "known"}
         (decision.regressions if is_new else decision.failures).append(
             f"{said}: {words.gist(failed[0].judgement)}"
@@ -197,7 +199,7 @@ def _compare_issue(
     elif presumed:
         decision.presumed.append(issue.id)
     elif candidate.shows(issue):
-        decision.unchanged.append(line("seen in this run" + ", and racy" * issue.racy))
+        decision.unchanged.append(line("seen in this run" + (", and racy" if issue.racy else "")))
     elif candidate.has(issue):
         decision.presumed_unchanged.append(issue.id)
     elif issue.affects(candidate.version):

@@ -25,7 +25,7 @@ class Availability(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        return f"{f'{self.namespace}/' * (self.namespace != 'default')}{self.job}.{self.group}"
+        return f"{f'{self.namespace}/' if self.namespace != 'default' else ''}{self.job}.{self.group}"
 
 
 class Levels:
@@ -81,7 +81,7 @@ def of(timeline: Timeline) -> Iterator[Availability]:
     groups, end = by_group(timeline), timeline.end.at
     for (job, group), since in sorted(met_at.items()):
         counts = [
-            (state.at, state.groups[group].count * (not state.stopped) if group in state.groups else 0)
+            (state.at, state.groups[group].count if group in state.groups and not state.stopped else 0)
             for state in timeline.job_states[job]
         ]
         if count := next((n for at, n in reversed(counts) if at <= since), counts[0][1]):

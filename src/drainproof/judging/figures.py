@@ -52,7 +52,7 @@ def of(timeline: Timeline) -> Figures:
 def _of_callers(timeline: Timeline) -> Iterator[Measured]:
     """By number, since a caller's name differs from run to run."""
     for number, made in enumerate(calls.by_caller(timeline.all(Requests)).values(), 1):
-        whose = f" of caller {number}" * (number > 1)
+        whose = f" of caller {number}" if number > 1 else ""
         yield Measured(f"answered requests{whose}", made.answered, "")
         yield Measured(f"failed requests{whose}", made.failed, "")
         yield Measured(f"unanswered time{whose}", round(made.outage, 3))

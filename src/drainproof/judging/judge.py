@@ -227,7 +227,10 @@ def _until_the_gap(timeline: Timeline) -> Timeline:
 
 def _unexercised(timeline: Timeline, verdicts: dict[str, Verdict]) -> list[str]:
     header, verdicts = timeline.header, {name.lower(): verdict for name, verdict in verdicts.items()}
-    out_of_reach = [*_BLIND_WITH_FOREIGN_WORK * header.foreign_work, *[no_panic.name] * (not header.servers)]
+    out_of_reach = [
+        *(_BLIND_WITH_FOREIGN_WORK if header.foreign_work else ()),
+        *([] if header.servers else [no_panic.name]),
+    ]
     return [
         f"the scenario has to exercise {name}, but nothing in its history bore on that rule"
         if name in verdicts

@@ -38,7 +38,7 @@ class Result(Struct, frozen=True, kw_only=True):
     def doubted(self, reason: str) -> "Result":
         """After a mishap of ours. A proven failure stays one, and anything else is inconclusive."""
         old = self.judgement
-        earlier = [old.reason] * (self.ran and old.outcome != "skipped")
+        earlier = [old.reason] if self.ran and old.outcome != "skipped" else []
         judgement = replace(
             old,
             outcome="failed" if old.outcome == "failed" else "inconclusive",

@@ -44,7 +44,7 @@ class Holder:
     @property
     def line(self) -> str:
         a = self.allocation
-        who = a and f" {f'{a.namespace}/' * (a.namespace != 'default')}{a.name} ({a.id[:8]})"
+        who = a and f" {f'{a.namespace}/' if a.namespace != 'default' else ''}{a.name} ({a.id[:8]})"
         return f"{self.reason}{who or ''}: {self.message}"
 
 

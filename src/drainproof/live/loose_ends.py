@@ -41,7 +41,7 @@ def stranded(recording: Recording, nodes: Collection[str], history: History) -> 
 
 def in_words(loose_ends: list[str]) -> str:
     more = len(loose_ends) - _NAMED
-    return ", and ".join(loose_ends[:_NAMED]) + f", and {more} more were unfinished" * (more > 0)
+    return ", and ".join(loose_ends[:_NAMED]) + (f", and {more} more were unfinished" if more > 0 else "")
 
 
 def _moved(recording: Recording, nodes: Collection[str]) -> set[tuple[JobKey, str]]:

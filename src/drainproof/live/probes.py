@@ -17,7 +17,9 @@ class Probes:
         self._targets: dict[str, Target] = {}
         for number, target in enumerate(dict.fromkeys(map(Target.at, urls)), 1):
             # Two may differ only in what is never shown.
-            self._targets[target.address + f" ({number})" * (target.address in self._targets)] = target
+            self._targets[target.address + (f" ({number})" if target.address in self._targets else "")] = (
+                target
+            )
 
     def complaints(self) -> list[str]:
         """A mistyped URL is better known before the drain than after it."""

@@ -30,7 +30,7 @@ class Progress:
                 self._say(record.id, record.at, f"{record.name} {words.node_state(record)}")
             case Allocation():
                 node = recording.nodes[record.node_id].name
-                space = f"{record.namespace}/" * (record.namespace != "default")
+                space = f"{record.namespace}/" if record.namespace != "default" else ""
                 line = f"{space}{record.name} ({record.id[:8]}) on {node} {_state(record)}"
                 if record.found:
                     self._said[record.id] = line

@@ -61,7 +61,7 @@ class Situation:
         terms = []
         if drain := self.node.drain:
             left = (drain.deadline_at or 0) - self.now
-            terms = ["-ignore-system"] * drain.ignore_system
+            terms = ["-ignore-system"] if drain.ignore_system else []
             if drain.force or drain.deadline_at:
                 terms.append(f"-deadline={math.ceil(left)}s" if left > 0 else "-force")
             else:

@@ -138,7 +138,7 @@ class Watcher:
 
     def _history(self, recording: Recording) -> History:
         names = sorted({s.name for s in recording.records if isinstance(s, NodeState) and s.drain})
-        title = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        title = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
         header = Header(
             at=recording.began_at,
             version=file.VERSION,

@@ -68,7 +68,7 @@ def _left_empty(here: Situation) -> bool:
 
 def _state(here: Situation) -> str:
     node, last = here.node, here.node.last_drain
-    status = f"is {node.status} and " * (node.status != "ready")
+    status = f"is {node.status} and " if node.status != "ready" else ""
     if node.drain:
         left = (node.drain.deadline_at or 0) - here.now
         terms = f"its deadline in {length(left)}" if left > 0 else "its deadline past"
@@ -142,7 +142,7 @@ def _stopping(here: Situation, resident: Resident) -> Holder:
     left = [name for name, task in state.tasks.items() if task.state != "dead"]
     said = ", ".join(f"task {name}: {resident.task_events.get(name, 'pending')}" for name in left)
     cause = f"Nomad calls it {state.status}, but it has not ended" if state.ended else "it was told to stop"
-    cause += f", and its client reports {said}" * bool(said)
+    cause += f", and its client reports {said}" if said else ""
     if not group or any(stopping.runs_afterwards(group.tasks.get(name)) for name in left):
         return Holder("stopping", cause, state, "Nothing limits how long its poststop task runs")
     told_at = [task.killing_at - group.shutdown_delay for task in state.tasks.values() if task.killing_at]

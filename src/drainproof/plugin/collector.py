@@ -127,7 +127,10 @@ class Collector:
 
         stopped = exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         stopped |= not (session.testsfailed or all(result.ran for result in self._results.values()))
-        run, folder = self._run(["the run was interrupted"] * stopped), options.artifacts(self._config)
+        run, folder = (
+            self._run(["the run was interrupted"] if stopped else []),
+            options.artifacts(self._config),
+        )
         builds = dict.fromkeys(r.build for r in run.results if coverage.folder_for(r.build, folder).is_dir())
         self._matrix = Matrix(replace(run, coverage=tuple(coverage.read(build, folder) for build in builds)))
         # Under pytest itself, the scenarios may be a small part of a project's tests.

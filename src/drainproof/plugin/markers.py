@@ -16,9 +16,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         for marker in item.iter_markers():
             if marker.name not in known:
                 has_our_arguments = not marker.kwargs.keys().isdisjoint(("clients", "needs", "exercises"))
-                meant = (
-                    get_close_matches(marker.name.lower(), known, n=1, cutoff=0.75)
-                    or ["nomad"] * has_our_arguments
+                meant = get_close_matches(marker.name.lower(), known, n=1, cutoff=0.75) or (
+                    ["nomad"] if has_our_arguments else []
                 )
                 if meant:
                     raise pytest.UsageError(

@@ -29,7 +29,7 @@ def variants(config: pytest.Config) -> list[Variant]:
     specs, attempts = options.specs(config), options.get(config, "repeat") or 1
     tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
     return [
-        Variant(spec, n, tag + f"#{n}" * (attempts > 1))
+        Variant(spec, n, tag + (f"#{n}" if attempts > 1 else ""))
         for spec, tag in zip(specs, tags, strict=True)
         for n in range(1, attempts + 1)
     ]

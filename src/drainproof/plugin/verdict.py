@@ -106,7 +106,7 @@ def _error_of(call: pytest.CallInfo[None]) -> BaseException | None:
 
 def _with_subtests(failed: list[BaseException], own: BaseException | None) -> BaseException | None:
     """Several failed checks count as one without a name, so that no known issue excuses them all."""
-    errors = failed + [own] * (own is not None and not (failed and isinstance(own, Unsupported)))
+    errors = failed + ([own] if own is not None and not (failed and isinstance(own, Unsupported)) else [])
     checks = [error for error in errors if isinstance(error, AssertionError)]
     if len(checks) > 1:
         return AssertionError("\n".join(map(str, checks))).with_traceback(checks[0].__traceback__)

@@ -50,7 +50,9 @@ class Calls:
         """An empty answer means ready."""
 
     def ControllerGetCapabilities(self, _: Any) -> Fields:
-        return _capabilities(call_log.CREATE_DELETE, *[call_log.PUBLISH_UNPUBLISH] * self._attaches)
+        return _capabilities(
+            call_log.CREATE_DELETE, *([call_log.PUBLISH_UNPUBLISH] if self._attaches else [])
+        )
 
     def CreateVolume(self, request: Any) -> Fields:
         name = _given(request, "name")
@@ -83,7 +85,7 @@ class Calls:
         return {"node_id": _NAME_PREFIX + self._node}
 
     def NodeGetCapabilities(self, _: Any) -> Fields:
-        return _capabilities(*[call_log.STAGE_UNSTAGE] * self._stages)
+        return _capabilities(*([call_log.STAGE_UNSTAGE] if self._stages else []))
 
     def NodeStageVolume(self, request: Any) -> None:
         staging = _given(request, "staging_path")

@@ -75,7 +75,7 @@ class Driver:
 
     def answer(self, call: str, request: Any, context: grpc.ServicerContext) -> Any:
         if call in ("Fingerprint", "TaskStats", "TaskEvents"):
-            healthy = [{"state": _HEALTHY, "description": "Healthy"}] * (call == "Fingerprint")
+            healthy = [{"state": _HEALTHY, "description": "Healthy"}] if call == "Fingerprint" else []
             return _then_silence(healthy, context)
         if call != "RecoverTask" and hasattr(request, "task_id") and request.task_id not in self._tasks:
             context.abort(grpc.StatusCode.NOT_FOUND, "task not found for given id")  # Nomad knows these words

@@ -62,7 +62,7 @@ def satisfying(constraints: Sequence[Constraint], usual: str = UNSET) -> str | N
     """One value for constraints on one target: the usual one, if that will do. None if we find none."""
     sets = sorted({item for c in constraints if c.Operand.startswith("set_") for item in _items(c.RTarget)})
     single = (value for constraint in constraints for value in _candidates(constraint))
-    candidates = (usual, *single, *[",".join(sets)] * bool(sets), UNSET, "1")
+    candidates = (usual, *single, *([",".join(sets)] if sets else []), UNSET, "1")
     return next((value for value in candidates if all(holds(c, value) for c in constraints)), None)
 
 

@@ -41,7 +41,7 @@ def of(cost: Cost, no_room: str, max_outage: float) -> Iterator[Finding]:
     if cost.shortfall:
         drain, missing = cost.shortfall
         what = f"{missing} of its {cost.group.Count} had no node while {drain.start.name} was out"
-        yield Finding("unplaceable", f"{what}{f': {no_room}' * bool(no_room)}. {_MORE_ROOM}")
+        yield Finding("unplaceable", f"{what}{f': {no_room}' if no_room else ''}. {_MORE_ROOM}")
     for life, drain in cost.overstays():
         # Batch work that a deadline stops has a finding of its own.
         if cost.job.Type == "service" or drain.end is None:
@@ -65,7 +65,7 @@ def of(cost: Cost, no_room: str, max_outage: float) -> Iterator[Finding]:
 def never_placed(count: int, why: str) -> Finding:
     return Finding(
         "unplaceable",
-        f"{count} of it had no node even before the drain{f': {why}' * bool(why)}. {_MORE_ROOM}",
+        f"{count} of it had no node even before the drain{f': {why}' if why else ''}. {_MORE_ROOM}",
     )
 
 
@@ -86,7 +86,7 @@ def of_next_run(squeeze: Squeeze) -> Finding:
 def advice(group: shapes.Group) -> Iterator[Finding]:
     """A delay counts only at the level of the service: the group's, or the task's."""
     undelayed = [task for task in group.Tasks if task.Services and not task.ShutdownDelay]
-    places = ["the group"] * bool(group.Services and not group.ShutdownDelay)
+    places = ["the group"] if group.Services and not group.ShutdownDelay else []
     places += [f"the task {task.Name}" for task in undelayed]
     if places:
         yield Finding(
@@ -144,7 +144,7 @@ def _lapses(cost: Cost) -> list[tuple[str, str]]:
     """All that lets a service's last allocation go too soon, each with its mend."""
     group, count, found = cost.group, max(cost.group.Count, 2), []
     if group.Count == 1:
-        nodes = " (with three nodes that suit it)" * Work.of(cost.job, group).needs_own_node
+        nodes = " (with three nodes that suit it)" if Work.of(cost.job, group).needs_own_node else ""
         found.append(
             ("its only allocation has to stop before the replacement starts", f"set count = 2{nodes}")
         )

@@ -48,7 +48,7 @@ class Reading:
             with_jobs = reason in (jobsearch.TEMPLATE, jobsearch.COPY, jobsearch.EMBEDDED)
             paths.sort(key=lambda path: (path.suffix.lower() not in jobsearch.SUFFIXES, len(path.parts)))
             named = paths if with_jobs else paths[:_NAMED]
-            more = f" and {len(paths) - len(named)} more" * (named != paths)
+            more = f" and {len(paths) - len(named)} more" if named != paths else ""
             yield f"Left out ({reason}): {', '.join(map(str, named))}{more}."
         yield from self.ignored
 

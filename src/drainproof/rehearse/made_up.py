@@ -177,14 +177,14 @@ def _notable(values: dict[str, str]) -> dict[str, str]:
 
 def _describe(nodes: list[Kind], demand: _Demand) -> str:
     first = nodes[0]
-    has = {_CLASS: first.node_class, _POOL: first.pool * (first.pool != "default")}
+    has = {_CLASS: first.node_class, _POOL: "" if first.pool == "default" else first.pool}
     has |= {f"${{meta.{name}}}": str(value) for name, value in first.meta.items()}
     has |= {f"${{attr.{name}}}": str(value) for name, value in first.attributes.items()}
     said = [
-        f"{target[2:-1]} = {value}{f' on {first.name} alone' * ('unique.' in target)}"
+        f"{target[2:-1]} = {value}{f' on {first.name} alone' if 'unique.' in target else ''}"
         for target, value in _notable(has).items()
         if target in demand.by_target
     ]
     names = f"{first.name} to {nodes[-1].name}" if nodes[1:] else first.name
     where = " and ".join(dict.fromkeys(node.datacenter for node in nodes))
-    return f"{len(nodes)} node(s) in {where}, {names}" + f", with {', '.join(said)}" * bool(said)
+    return f"{len(nodes)} node(s) in {where}, {names}" + (f", with {', '.join(said)}" if said else "")

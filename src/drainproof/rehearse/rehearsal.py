@@ -92,4 +92,5 @@ def build_like(source: Snapshot) -> tuple[Build, list[Omission]]:
 
 def _title(waves: Sequence[Wave], rolling: bool) -> str:
     names = [node.Name for wave in waves for node in wave]
-    return f"a {'rolling ' * rolling}drain of {', '.join(names) if len(names) < 3 else f'{len(names)} nodes'}"
+    which = ", ".join(names) if len(names) < 3 else f"{len(names)} nodes"
+    return f"a rolling drain of {which}" if rolling else f"a drain of {which}"

@@ -41,7 +41,7 @@ def headline(answer: Forecast) -> str:
     allowed = sum(finding.name != ADVICE for row in touched for finding in row.answer.findings)
     return (
         f"SAFE: none of {len(touched)} task group(s) would be hurt"
-        + f", but for {allowed} allowed finding(s)" * bool(allowed)
+        + (f", but for {allowed} allowed finding(s)" if allowed else "")
         + "."
     )
 
@@ -67,11 +67,11 @@ def sections(answer: Forecast) -> dict[str, list[str]]:
         "Bugs of Nomad's that this drain meets": list(bugs(answer)),
         "Not judged": answer.judgement.reason.splitlines(),
         "Not modelled": [
-            f"{omission}{' (this may change the answer)' * omission.decisive}"
+            f"{omission}{' (this may change the answer)' if omission.decisive else ''}"
             for omission in answer.omissions
         ],
         "Assumed": answer.assumptions,
-        "Not touched": [f"{untouched} other task group(s)"] * bool(untouched),
+        "Not touched": [f"{untouched} other task group(s)"] if untouched else [],
     }
     return {title: items for title, items in every.items() if items}
 
@@ -91,7 +91,7 @@ def for_terminal(answer: Forecast) -> Iterator[str]:
         row.name: [f"{_label(row, f)}: {f.message}" for f in row.answer.findings] for row in _shown(answer)
     }
     for title, items in (*parts.items(), *sections(answer).items()):
-        yield from ["", title] * bool(items)
+        yield from (["", title] if items else [])
         for item in items:
             yield from wrap(
                 item,
@@ -212,7 +212,9 @@ def _outage(row: Row) -> str:
 def _drain(drain: DrainForecast) -> str:
     if drain.seconds is None:
         return f"{drain.node}: never ends"
-    return f"{drain.node}: {in_words(drain.seconds)}" + ", and needed its deadline" * drain.deadline_reached
+    return f"{drain.node}: {in_words(drain.seconds)}" + (
+        ", and needed its deadline" if drain.deadline_reached else ""
+    )
 
 
 @cache

@@ -149,7 +149,7 @@ class Room:
     def _shared(self, work: Work, node_id: str) -> Iterator[tuple[Hashable, int]]:
         for whose, rule in work.spread_over.items():
             value = constraints.value_of(rule.LTarget, self._cluster.nodes[node_id])
-            yield (whose, value), int(rule.RTarget or 1) * bool(value)
+            yield (whose, value), int(rule.RTarget or 1) if value else 0
 
 
 def work_of(job: shapes.Job) -> list[Work]:
@@ -162,9 +162,9 @@ def _load(group: shapes.Group) -> Load:
     load: Load = defaultdict(float, {"allocations": 1, "disk": group.EphemeralDisk.SizeMB})
     for task in group.Tasks:
         wants, stays = task.Resources, bool(task.Lifecycle and task.Lifecycle.get("Sidecar"))
-        turns = {"prestart": ["before", *["main"] * stays], "poststop": ["after"]}
+        turns = {"prestart": ["before", *(["main"] if stays else [])], "poststop": ["after"]}
         for phase in turns.get(task.hook or "", ["main"]):
-            phases[phase].update(cpu=wants.CPU * (not wants.Cores), memory=wants.MemoryMB + wants.SecretsMB)
+            phases[phase].update(cpu=0 if wants.Cores else wants.CPU, memory=wants.MemoryMB + wants.SecretsMB)
         load["cores"] += wants.Cores
         for device in wants.Devices:
             load["device", device.Name.split("/")[:2][-1]] += device.Count

@@ -183,4 +183,6 @@ def _assumed_of_tasks(plan: Plan) -> Iterator[str]:
 
 def _names(jobs: Sequence[shapes.Job]) -> str:
     names = sorted(job_name(job.key) for job in jobs)
-    return ", ".join(names[:_NAMED]) + f" or {len(names) - _NAMED} other jobs" * (len(names) > _NAMED)
+    return ", ".join(names[:_NAMED]) + (
+        f" or {len(names) - _NAMED} other jobs" if len(names) > _NAMED else ""
+    )

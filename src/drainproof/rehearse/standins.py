@@ -60,7 +60,7 @@ class StandIn:
 
     def begin(self, now: float, *, at_once: bool = False) -> None:
         """`at_once` is for work that is taken to have been running before the rehearsal."""
-        started = math.inf if self._ailing else now + self._timing.start * (not at_once)
+        started = math.inf if self._ailing else now + (0 if at_once else self._timing.start)
         self._run(Report("running", _running(self.group, started)), started, now, at_once=at_once)
 
     def go_on(self, now: float) -> None:
@@ -71,7 +71,7 @@ class StandIn:
     def _run(self, running: Report, started: float, now: float, *, at_once: bool) -> None:
         self.begun = True
         if self._sound:
-            self._serves_at = started + self._timing.checks * (not at_once)
+            self._serves_at = started + (0 if at_once else self._timing.checks)
         changes = {at for at in (started, self._serves_at) if at >= now}
         decided_at, healthy = self._health(started, now, at_once=at_once)
         for at in sorted({*changes, decided_at} - {math.inf}):
@@ -90,7 +90,7 @@ class StandIn:
         if self.is_batch or not judged_by or self._said.healthy is not None:
             return math.inf, False
         since = self._serves_at if judged_by.HealthCheck == "checks" or not self._sound else started
-        healthy_at = since + seconds(judged_by.MinHealthyTime) * (not at_once)
+        healthy_at = since + (0 if at_once else seconds(judged_by.MinHealthyTime))
         given_up_at = now + seconds(judged_by.HealthyDeadline)
         return min(healthy_at, given_up_at), healthy_at <= given_up_at
 

@@ -59,4 +59,4 @@ def _is_no_data(source: str) -> bool:
 
 
 def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value] * bool(value)
+    return value if isinstance(value, list) else ([value] if value else [])

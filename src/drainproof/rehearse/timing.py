@@ -94,7 +94,7 @@ class Timing:
         """The time to add."""
         if at_worst > 0 and what not in self.guesses:
             self.guesses.append(what)
-        return max(at_worst, 0) * self._times.slowest
+        return max(at_worst, 0) if self._times.slowest else 0
 
 
 def timings(jobs: Iterable[shapes.Job], live: Iterable[Placed], times: Times) -> dict[GroupKey, Timing]:

@@ -46,12 +46,14 @@ def as_text(root: Element) -> str:
 
 def _case(cell: Cell, result: Result, name_build: bool) -> Element:
     file, _, name = result.scenario.partition("::")
-    name += f"@{cell.column.label}" * name_build + f"#{result.attempt}" * (len(cell.results) > 1)
+    name += (f"@{cell.column.label}" if name_build else "") + (
+        f"#{result.attempt}" if len(cell.results) > 1 else ""
+    )
     classname = file.removesuffix(".py").replace("/", ".")
     case = Element("testcase", classname=classname, name=name, time=f"{result.seconds:.2f}")
     judgement = result.judgement
     if tag := _TAGS.get(judgement.outcome):
-        known = f"known issue {', '.join(judgement.known_issues)}: " * (judgement.outcome == "known")
+        known = f"known issue {', '.join(judgement.known_issues)}: " if judgement.outcome == "known" else ""
         detail = SubElement(case, tag, type=judgement.outcome, message=known + words.gist(judgement))
         if judgement.outcome != "skipped":
             detail.text = f"{result.explanation or judgement.reason}\n\nRun it again: {result.command}"

@@ -36,7 +36,7 @@ def escape(text: str) -> str:
 
 
 def section(title: str, items: list[str]) -> list[str]:
-    more = [f"and {len(items) - _MAX_ITEMS} more"] * (len(items) > _MAX_ITEMS)
+    more = [f"and {len(items) - _MAX_ITEMS} more"] if len(items) > _MAX_ITEMS else []
     return ["", f"### {title}", *(f"- {escape(item)}" for item in items[:_MAX_ITEMS] + more)] if items else []
 
 
@@ -87,5 +87,5 @@ def _troubles(matrix: Matrix, status: str) -> Iterator[str]:
     for cell in matrix.cells:
         if cell.status == status:
             gist = next(filter(None, (words.gist(result.judgement) for result in cell.results)), "")
-            rate = f" ({cell.rate})" * (len(cell.results) > 1)
+            rate = f" ({cell.rate})" if len(cell.results) > 1 else ""
             yield f"{cell.scenario} on {cell.column.label}{rate}: {gist}"

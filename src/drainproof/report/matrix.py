@@ -66,7 +66,7 @@ class Sighting:
     def headline(self) -> str:
         where = f"on {', '.join(self.labels)}"
         if self.seen:
-            missed = f", but not in {self.missed} other(s) written to show it" * bool(self.missed)
+            missed = f", but not in {self.missed} other(s) written to show it" if self.missed else ""
             return f"Known issue {self.id} was seen {where} in {self.seen} run(s){missed}"
         said = f"Known issue {self.id} did not reproduce {where} in {self.missed} run(s)"
         if self.issue.racy:
@@ -86,7 +86,7 @@ class Matrix:
         namesakes = Counter((column.build.version, column.setup) for column in self.columns)
         for column in self.columns:
             version = column.build.version
-            notes = [column.setup, column.build.sha256[:8] * (namesakes[version, column.setup] > 1)]
+            notes = [column.setup, column.build.sha256[:8] if namesakes[version, column.setup] > 1 else ""]
             column.label = f"{version} ({', '.join(filter(None, notes))})" if any(notes) else version
         self.scenarios = sorted({result.scenario for result in run.results})
         self.cells = [cell for scenario in self.scenarios for cell in self.row(scenario)]

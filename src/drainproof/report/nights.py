@@ -32,7 +32,7 @@ class Night(NamedTuple):
     @property
     def build(self) -> str:
         build = self.cell.column.build
-        return build.version + f" ({build.sha256[:8]})" * bool(build.sha256)
+        return build.version + (f" ({build.sha256[:8]})" if build.sha256 else "")
 
     @property
     def drain(self) -> float | None:
@@ -62,7 +62,7 @@ class Trend:
             said = f"{old.outcome} to {new.outcome} on {night.name} with {night.build}, {builds}"
             sides = self.nights[: new.start], self.nights[new.start :]
             lone = any(sum(len(night.outcomes) for night in side) == 1 for side in sides)
-            found.append(said + "; that rests on one attempt, and may be a flake" * lone)
+            found.append(said + ("; that rests on one attempt, and may be a flake" if lone else ""))
         return found
 
     @cached_property
@@ -158,7 +158,7 @@ def _trends(lineage: _Lineage) -> list[Trend]:
         for scenario, cell in column.cells.items():
             nights[scenario].append(Night(name, cell))
     first, last = next(iter(lineage.values())), _latest(lineage)
-    label = f"{first.build.version} to " * (first.build.version != last.build.version) + last.label
+    label = (f"{first.build.version} to " if first.build.version != last.build.version else "") + last.label
     return [Trend(scenario, label, found) for scenario, found in nights.items()]
 
 

@@ -203,7 +203,7 @@ class _Picture:
         if first.call in ("Start", "Stop"):
             canvas.symbol("call", first.at, y, self._tip(first))
             return
-        until, label = last.at, f"{last.at - first.at:.1f} s" * (last.at - first.at >= 0.1)
+        until, label = last.at, f"{last.at - first.at:.1f} s" if last.at - first.at >= 0.1 else ""
         if last.phase == "begin":
             plugin = self._timeline.lives.get(first.plugin_allocation_id)
             until = max(first.at, figures.ran_until(plugin, self._timeline)) if plugin else canvas.end
@@ -292,7 +292,7 @@ class _Picture:
             y = self._middles.get(_row_of(record), _TOP)
             x = edges[y] = max(canvas.x(record.at), edges.get(y, 0) + 18)
             canvas.add("circle", "badge", "top", self._tip(record), cx=x, cy=y, r=8.5)
-            canvas.text(str(number), x, y, "badge-number" + " long" * (number > 9))
+            canvas.text(str(number), x, y, "badge-number" + (" long" if number > 9 else ""))
 
 
 def _row_of(record: Record) -> object:

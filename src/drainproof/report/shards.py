@@ -41,10 +41,10 @@ def _gaps(run: Run) -> Iterator[str]:
         for night, shards in nights.items():
             first = shards[0]
             builds = ", ".join(f"{build.version} ({build.sha256[:8]})" for build in first.builds)
-            where = f"for Nomad {builds}" + f" on {night}" * (len(nights) > 1)
+            where = f"for Nomad {builds}" + (f" on {night}" if len(nights) > 1 else "")
             if missing := _missing(shards):
                 hint = ": others are here, but of another build, selection, N or settings"
-                yield f"{missing} {where}" + hint * bool(strays - {shard.index for shard in group})
+                yield f"{missing} {where}" + (hint if strays - {shard.index for shard in group} else "")
             for index in _cut_short(shards, run):
                 yield f"{PREFIX} {index} of {first.count} was cut short {where}"
 
@@ -55,7 +55,7 @@ def _missing(shards: list[Shard]) -> str:
     if len(named) < 2:
         return "".join(f"{PREFIX} {index} of {count} is missing" for index in named)
     more = count - len(present) - len(named)
-    return f"{PREFIX}s {', '.join(named)}{f' and {more} more' * bool(more)} of {count} are missing"
+    return f"{PREFIX}s {', '.join(named)}{f' and {more} more' if more else ''} of {count} are missing"
 
 
 def _cut_short(shards: list[Shard], run: Run) -> list[int]:

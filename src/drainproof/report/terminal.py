@@ -40,7 +40,7 @@ def availability(groups: Sequence[Availability]) -> Iterator[str]:
         yield f"{'Task group':<{width}}Count  Fewest serving   Outage"
     for group in groups:
         figures = f"{group.count:>5}{group.fewest_serving:>16}{group.outage:>7.1f} s"
-        yield f"{group.name:<{width}}{figures}{', and still down' * group.stays_down}"
+        yield f"{group.name:<{width}}{figures}{', and still down' if group.stays_down else ''}"
 
 
 def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:
@@ -71,7 +71,7 @@ def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
 def trends(nights: Nights) -> Iterator[str]:
     """A line for each uneventful scenario, and then the others in full. A single night has none."""
     for trend in sorted(nights.trends, key=lambda trend: (bool(trend.changes), not trend.is_quiet)):
-        name = trend.scenario + f" on {trend.label}" * nights.has_several_lineages
+        name = trend.scenario + (f" on {trend.label}" if nights.has_several_lineages else "")
         if trend.is_quiet:
             figures = f"flakes: {trend.flake_rate}; drain time: {trend.drain_time}"
             yield f"{name}: always {trend.outcome}; {figures}"
@@ -97,7 +97,7 @@ def summary(matrix: Matrix) -> Iterator[Line]:
             yield Line(f"  {sighting.issue.summary}")
     for cell in matrix.cells:
         if issues := {i for r in cell.results if r.judgement.cut_short for i in r.judgement.known_issues}:
-            where = f" on {cell.column.label}" * (len(matrix.columns) > 1)
+            where = f" on {cell.column.label}" if len(matrix.columns) > 1 else ""
             yield Line(f"Cut short by {', '.join(sorted(issues))}: {cell.scenario}{where}")
     yield from _cells(matrix)
     for problem in matrix.run.problems:
@@ -107,7 +107,7 @@ def summary(matrix: Matrix) -> Iterator[Line]:
         yield from (Line(f"{column.label:<{width}}  {tally(column.results)}") for column in matrix.columns)
     yield from (Line(sentence, "red") for sentence in matrix.untested())
     flaky = sum(cell.status == "flaky" for cell in matrix.cells)
-    yield Line(tally(matrix.run.results) + f"; {flaky} scenario(s) flaky" * bool(flaky))
+    yield Line(tally(matrix.run.results) + (f"; {flaky} scenario(s) flaky" if flaky else ""))
 
 
 def _cells(matrix: Matrix) -> Iterator[Line]:
@@ -117,8 +117,8 @@ def _cells(matrix: Matrix) -> Iterator[Line]:
             repeated, trouble = len(cell.results) > 1, status not in ("passed", "known")
             if cell.status != status or not (repeated or trouble) or not any(r.ran for r in cell.results):
                 continue
-            where = f" on {cell.column.label}" * (len(matrix.columns) > 1)
-            rate = f": {cell.rate}" * repeated
+            where = f" on {cell.column.label}" if len(matrix.columns) > 1 else ""
+            rate = f": {cell.rate}" if repeated else ""
             yield Line(f"{status}: {cell.scenario}{where}{rate}", "red" if trouble else None)
             gists = dict.fromkeys(words.gist(result.judgement) for result in cell.results if trouble)
             yield from (Line(f"  {gist}") for gist in list(filter(None, gists))[:SHOWN])

@@ -23,7 +23,8 @@ def zero(timeline: Timeline) -> float:
 def zero_name(timeline: Timeline) -> str:
     if not timeline.drains:
         return "the start of the scenario"
-    return f"the start of the {'first ' * (len(timeline.drains) > 1)}drain of {timeline.drains[0].start.name}"
+    which = "first drain" if len(timeline.drains) > 1 else "drain"
+    return f"the start of the {which} of {timeline.drains[0].start.name}"
 
 
 def relative(text: str, timeline: Timeline) -> str:
@@ -119,18 +120,20 @@ def describe(record: records.Record, timeline: Timeline) -> str:
         case records.Service():
             state = "registered" if record.registered else "deregistered"
             if record.provider == "consul":
-                state += " in Consul" + ", but not passing" * (record.registered and not record.passing)
+                state += " in Consul" + (
+                    ", but not passing" if record.registered and not record.passing else ""
+                )
             return f"service {record.name} of {timeline.label(record.allocation_id)} was {state}"
         case records.Requests():
             where = timeline.label(record.allocation_id) if record.allocation_id else record.caller
             outcome = f"failed: {record.error}" if record.error else f"answered within {record.slowest:g} s"
             return f"{record.count} request(s) to {where} over {record.until - record.at:.1f} s, {outcome}"
         case records.Room():
-            where = f" on {timeline.node_name(record.node_id)}" * bool(record.node_id)
-            return f"a dry run found {'no ' * (not record.fits)}room for {record.job_id}{where}"
+            where = f" on {timeline.node_name(record.node_id)}" if record.node_id else ""
+            return f"a dry run found {'no ' if not record.fits else ''}room for {record.job_id}{where}"
         case records.Disk():
             paths = [path for path in sorted(record.entries) if path.count("/") > 1]
-            held = ", ".join(paths[:6]) + ", ..." * (len(paths) > 6)
+            held = ", ".join(paths[:6]) + (", ..." if len(paths) > 6 else "")
             return f"the disk of {timeline.label(record.allocation_id)} held {held or 'nothing'}"
         case records.Stall():
             return f"the machine starved the harness for {record.seconds:.1f} s"
@@ -140,7 +143,7 @@ def describe(record: records.Record, timeline: Timeline) -> str:
 
 
 def calls(made: Calls) -> str:
-    outage = f", none answered for {made.outage:.1f} s" * (made.outage >= 0.1)
+    outage = f", none answered for {made.outage:.1f} s" if made.outage >= 0.1 else ""
     return f"{made.answered} answered, {made.failed} failed{outage}"
 
 
@@ -148,17 +151,18 @@ def node_state(node: records.NodeState) -> str:
     if node.drain:
         deadline = node.drain.deadline_at and f"deadline in {node.drain.deadline_at - node.at:.0f} s"
         terms = ["forced" if node.drain.force else deadline or "no deadline"]
-        return f"is draining ({', '.join(terms + ['ignoring system jobs'] * node.drain.ignore_system)})"
+        terms += ["ignoring system jobs"] if node.drain.ignore_system else []
+        return f"is draining ({', '.join(terms)})"
     if node.eligible or not node.last_drain:
         return f"is {node.status} and {'eligible' if node.eligible else 'ineligible'}"
     by_deadline = node.deadline_reached and node.last_drain.status == "complete"
-    return f"reports its drain {node.last_drain.status}{' by the deadline' * by_deadline}"
+    return f"reports its drain {node.last_drain.status}{' by the deadline' if by_deadline else ''}"
 
 
 def _allocation_change(state: records.Allocation, timeline: Timeline) -> str:
     life = timeline.lives.get(state.id)
     if state.found:
-        return f"was found {state.status}{', and told to stop' * (state.desired != 'run')}"
+        return f"was found {state.status}{', and told to stop' if state.desired != 'run' else ''}"
     if life and state == life.placed:
         return "was placed"
     if life and state == life.ended:

@@ -78,7 +78,7 @@ def send(
     context: Context, name: str, route: Route, request: Request, warm_up: float, lag: float
 ) -> Iterator[Traffic]:
     context.callers[name] += 1
-    label = name + f" ({context.callers[name]})" * (context.callers[name] > 1)
+    label = name + (f" ({context.callers[name]})" if context.callers[name] > 1 else "")
     caller = Caller(label, route, request, warm_up * context.header.time_scale)
     traffic = Traffic(caller)
     context.sources.append(caller.records)

@@ -37,4 +37,4 @@ def in_words(seconds: float) -> str:
     if seconds < 120:
         return f"{round(seconds, 1 if seconds < 10 else None):g} s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return " ".join([f"{hours} h"] * bool(hours) + [f"{minutes} min"] * bool(minutes))
+    return " ".join(([f"{hours} h"] if hours else []) + ([f"{minutes} min"] if minutes else []))

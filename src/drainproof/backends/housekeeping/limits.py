@@ -21,7 +21,7 @@ def cores() -> float:
         for files in _QUOTA_AND_PERIOD:
             with suppress(OSError, ValueError):  # there is no such file, or it says `max`
                 quota, period = (int(word) for name in files for word in (group / name).read_text().split())
-                allowed += [quota / period] * (quota > 0)
+                allowed += [quota / period] if quota > 0 else []
     return min(allowed)
 
 

@@ -70,7 +70,7 @@ class Consul:
             "https",
             "grpc",
             "serf_wan",
-            *["grpc_tls"] * self.build.release.includes("1.14.0"),
+            *(["grpc_tls"] if self.build.release.includes("1.14.0") else []),
         ]
         used = {"https" if self._certificates else "http": http, "serf_lan": serf, "server": rpc}
         config = {
@@ -104,7 +104,11 @@ class Consul:
 
     def start(self, agent: str) -> None:
         # A dev server elects itself at once. The agents keep their services on disk, as real ones do.
-        arguments = ["agent", *["-dev"] * (agent == SERVER), f"-config-file={self._folder / agent}.json"]
+        arguments = [
+            "agent",
+            *(["-dev"] if agent == SERVER else []),
+            f"-config-file={self._folder / agent}.json",
+        ]
         environment = {"PATH": os.defpath, "CHECKPOINT_DISABLE": "1"}
         self._tell("start", agent, [self.build.path, *arguments], environment, f"{self._folder / agent}.log")
         self._leaving.discard(agent)

@@ -28,7 +28,11 @@ class Api:
     def agent_version(self) -> str:
         info = self.http.get("agent", "self")["config"]["Version"]
         prerelease, metadata = info.get("VersionPrerelease"), info.get("VersionMetadata")
-        return str(info["Version"]) + f"-{prerelease}" * bool(prerelease) + f"+{metadata}" * bool(metadata)
+        return (
+            str(info["Version"])
+            + (f"-{prerelease}" if prerelease else "")
+            + (f"+{metadata}" if metadata else "")
+        )
 
     def set_servers(self, addresses: list[str]) -> None:
         """Tells the client that is asked where its servers are."""

@@ -26,16 +26,15 @@ def _why(http: Transport, evaluation: decode.Json, group: str, ours: bool) -> st
     metrics, reasons = evaluation["FailedTGAllocs"][group], []
     filtered = metrics.get("ConstraintFiltered") or {}
     for what, count in filtered.items():
-        advice = ' (without Consul, a service needs `provider = "nomad"`)' * ("attr.consul." in what)
+        advice = ' (without Consul, a service needs `provider = "nomad"`)' if "attr.consul." in what else ""
         if what == "missing drivers":
-            advice = (
-                f" (it needs {_drivers(http, evaluation, group)}{': see `drivers` in the profile' * ours})"
-            )
+            where = ": see `drivers` in the profile" if ours else ""
+            advice = f" (it needs {_drivers(http, evaluation, group)}{where})"
         if not (ours and what.startswith(_OUR_CONSTRAINT)):
             reasons.append(f"{what} ruled out {count} node(s){advice}")
     for what, count in (metrics.get("DimensionExhausted") or {}).items():
         reasons.append(f"{what} is exhausted on {count} node(s)")
-    return "; ".join(reasons) or f"no {'chosen ' * bool(filtered)}node is ready and eligible"
+    return "; ".join(reasons) or f"no {'chosen ' if filtered else ''}node is ready and eligible"
 
 
 def _drivers(http: Transport, evaluation: decode.Json, group: str) -> str:

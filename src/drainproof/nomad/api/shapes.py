@@ -141,7 +141,7 @@ class VolumeRequest(_Shape, frozen=True, kw_only=True):
     Sticky: bool = False
 
     def source_for(self, allocation_name: str) -> str:
-        return self.Source + allocation_name[allocation_name.rfind("[") :] * self.PerAlloc
+        return self.Source + allocation_name[allocation_name.rfind("[") :] if self.PerAlloc else self.Source
 
 
 class Group(_Shape, frozen=True, kw_only=True):

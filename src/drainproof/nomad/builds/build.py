@@ -68,7 +68,7 @@ def cached_releases(product: Product = "Nomad") -> list[str]:
 
 def _cached(source: str, version: str, product: Product, linux: bool) -> Path:
     """One process downloads while the others wait, and the binary appears whole or not at all."""
-    folder = places.cache_dir() / product.lower() / f"{source}-{version}{'-linux' * linux}"
+    folder = places.cache_dir() / product.lower() / f"{source}-{version}{'-linux' if linux else ''}"
     binary, scratch = folder / product.lower(), folder / "partial"
     if binary.exists():
         return binary

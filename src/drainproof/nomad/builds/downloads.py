@@ -108,7 +108,7 @@ def _download(url: str, sha256: str | None, folder: Path, missing: str = "is the
         return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
     except requests.HTTPError as error:
         status = error.response.status_code
-        hint = f": {missing}" * (status == 404)
+        hint = f": {missing}" if status == 404 else ""
         raise BadInput(f"cannot download {name}: the server answered {status}{hint}") from None
     except (requests.RequestException, ValueError) as error:  # the latter for a wrong checksum
         raise BadInput(f"cannot download {name}: {error}") from None

@@ -93,12 +93,14 @@ def drain_arguments(node_id: str, request: DrainRequest) -> list[str]:
         timing = ["-no-deadline"]
     else:
         timing = [f"-deadline={durations.for_nomad(request.deadline)}"]
-    flags = ["-ignore-system"] * request.ignore_system + [f"-meta={k}={v}" for k, v in request.meta.items()]
+    flags = (["-ignore-system"] if request.ignore_system else []) + [
+        f"-meta={k}={v}" for k, v in request.meta.items()
+    ]
     return ["node", "drain", "-enable", "-yes", "-detach", *timing, *flags, node_id]
 
 
 def cancel_arguments(node_id: str, *, keep_ineligible: bool) -> list[str]:
-    return ["node", "drain", "-disable", "-yes", *["-keep-ineligible"] * keep_ineligible, node_id]
+    return ["node", "drain", "-disable", "-yes", *(["-keep-ineligible"] if keep_ineligible else []), node_id]
 
 
 def eligibility_arguments(node_id: str, eligible: bool) -> list[str]:

@@ -61,7 +61,7 @@ class Probes:
             folder = waiting.popleft()
             for found in self._files("ls", allocation, folder) or ():
                 entries[f"{folder}/{found['Name']}"] = _entry(found)
-                waiting += [f"{folder}/{found['Name']}"] * found["IsDir"]
+                waiting += [f"{folder}/{found['Name']}"] if found["IsDir"] else []
         states = (
             self._http.get("allocation", allocation.id, namespace=allocation.namespace).get("TaskStates")
             or {}

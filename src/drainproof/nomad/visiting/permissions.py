@@ -37,7 +37,7 @@ class Permissions:
     def to_drain(self) -> list[str]:
         body = {"Eligibility": "ineligible"}
         denied = _denied(lambda: self._http.put("node", self._nothing, "eligibility", body=body))
-        return ['node { policy = "write" }'] * denied
+        return ['node { policy = "write" }'] if denied else []
 
     def to_see_all_work(self) -> list[str]:
         """A rule for one namespace overrides the rule for `*`, so each that the token has is tried too."""
@@ -54,7 +54,7 @@ class Permissions:
             hidden = not (listed >= named and (listed or self._token().get("Type") == "management"))
         if refusals:
             hidden = not isinstance(refusals[0], Absent) and _NO_ACLS not in str(refusals[0])
-        return ["the sight of its own policies"] * hidden
+        return ["the sight of its own policies"] if hidden else []
 
     def to_run_jobs(self) -> list[str]:
         http, job, namespace = self._http, self._nothing, self._http.locate().namespace
@@ -67,7 +67,7 @@ class Permissions:
         }
         missing = [f'{what} in the namespace "{namespace}"' for what in denied if denied[what]]
         blind = _denied(lambda: http.get("jobs", prefix=job, namespace=job))
-        return missing + ['list-jobs in the namespace "*"'] * blind
+        return missing + (['list-jobs in the namespace "*"'] if blind else [])
 
     def _cannot_read(self, pattern: str) -> bool:
         namespace = pattern.replace("*", self._nothing[:8])

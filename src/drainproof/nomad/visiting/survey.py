@@ -87,7 +87,7 @@ class Resident:
             created_at=decode.seconds(data.get("CreateTime")),
             next_id=data.get("NextAllocation") or "",
             volumes=tuple(
-                volume["Source"] + slot * volume.get("PerAlloc", False)
+                volume["Source"] + (slot if volume.get("PerAlloc") else "")
                 for volume in (group.get("Volumes") or {}).values()
                 if volume["Type"] == "csi"
             ),
