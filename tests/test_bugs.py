@@ -229,6 +229,40 @@ def test_it_does_not_own_what_it_cannot_do_to_the_same_allocation():
     }
 
 
+@pytest.mark.parametrize(
+    ("version", "purged", "issues"),
+    [
+        ("1.11.3", False, ["csi-shutdown-delay-gc"]),
+        ("1.11.3", True, ["purged-task-outlives-drain"]),
+        ("1.6.3", True, []),
+    ],
+)
+def test_a_purge_is_not_taken_for_a_collection(version, purged, issues):
+    story = Story(nomad_version=version).job("web", tasks={"app": TaskSpec(kill_timeout=5, shutdown_delay=3)})
+    story.running("old", "web", "a").drain(0, "a").evict(1, "old").change(1.5, "old", status="pending")
+    story.note(-9, "old", "start").note(5, "old", "exit")
+    if purged:
+        story.change(1.9, "web", stopped=True, purged=True)
+    else:
+        story.fault(2, "gc")
+
+    story.change(2, "old", status="removed").complete(2.1, "a")
+
+    assert known_issues_in(story) == {"complete-means-stopped": issues}
+
+
+def test_a_main_task_that_outlives_a_failure_is_not_the_poststop_bug():
+    tasks = {"after": TaskSpec(kill_timeout=5, hook="poststop"), "app": TaskSpec(kill_timeout=5)}
+    story = Story().job("web", tasks=tasks).place(-9, "old", "web", "a").drain(0, "a").evict(1, "old")
+    story.note(1.5, "old", "start", "after").note(5, "old", "exit", "after")
+    story.change(2, "old", status="failed").complete(2.1, "a")
+    assert known_issues_in(story) == {"complete-means-stopped": ["poststop-after-completion"]}
+
+    story.note(1.6, "old", "start").note(5, "old", "exit")
+
+    assert known_issues_in(story) == {"complete-means-stopped": []}
+
+
 def test_when_two_bugs_have_their_cause_both_are_named():
     timeline = Timeline(collected(starting(shutdown_delay=3), 2, "old").complete(2.1, "a").history(5.5))
     both = ["csi-shutdown-delay-gc", "starting-task-collected"]
