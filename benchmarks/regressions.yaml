@@ -1,4 +1,4 @@
-# The made-up regressions of docs/detection.md, by the part of Nomad that was changed.
+# The made-up regressions of docs/reference/accuracy.md, by the part of Nomad that was changed.
 # `caught_by` is model-labelled, from reading the scenarios, and lists only the plainest catchers.
 
 Drainer:

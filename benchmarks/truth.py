@@ -1,4 +1,4 @@
-"""Rehearses generated estates, drains them for real, and scores `rehearse` and `why`. See docs/truth.md.
+"""Scores `rehearse` and `why` by real drains of generated estates. See docs/reference/accuracy.md.
 
     python benchmarks/truth.py --seeds 0-199 --jobs 4
     python benchmarks/truth.py --seeds 0-29 --product ../last-release/.venv/bin/python

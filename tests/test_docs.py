@@ -12,8 +12,8 @@ from drainproof.plugin import selection
 from drainproof.support import places
 
 ROOT = Path(__file__).parent.parent
-CONTRACT = (ROOT / "docs" / "contract.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONTRACT = (ROOT / "docs" / "reference" / "contract.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_track_record_lists_the_bugs():
@@ -50,6 +50,13 @@ def test_the_contract_names_every_suite_and_no_other():
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_name_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_quick_selection_and_its_labels_name_scenarios_that_exist(pytester):

@@ -44,6 +44,7 @@ from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
 
 ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs" / "guides" / "explorer.md"
 SAMPLES = Path(__file__).parent / "samples"
 RECORDED = History.load(SAMPLES / "run-v1" / "kill-timeout" / "history.jsonl")
 
@@ -93,14 +94,14 @@ def test_schedules_use_the_whole_vocabulary_and_faults_only_on_request():
 
 
 def test_the_docs_list_every_move():
-    table = (ROOT / "docs" / "explorer.md").read_text().partition("| `do` | Takes |")[2].partition("\n\n")[0]
+    table = PAGE.read_text().partition("| `do` | Takes |")[2].partition("\n\n")[0]
     listed = re.findall(r"`([a-z-]+)`", " ".join(row.split("|")[1] for row in table.splitlines()[1:]))
     assert sorted(listed) == sorted(map(name_of, MOVES))
 
 
 def test_a_move_is_one_file(drainproof, tmp_path):
     """The one that the docs show is drawn, stored, played, and written as a scenario and as commands."""
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "explorer.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     package = shutil.copytree(ROOT / "src" / "drainproof", tmp_path / "src" / "drainproof")
     (package / "explore" / "moves" / "reconcile.py").write_text(example)
     for folder in "jobs", "fixtures":

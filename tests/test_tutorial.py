@@ -1,4 +1,4 @@
-"""Does what docs/tutorial.md says, and expects the output that it shows."""
+"""Does what docs/guides/tutorial.md says, and expects the output that it shows."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parent.parent / "docs" / "tutorial.md"
+PAGE = Path(__file__).parent.parent / "docs" / "guides" / "tutorial.md"
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 

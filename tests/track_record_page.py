@@ -1,18 +1,17 @@
-"""Rewrites the tables of docs/track-record.md from the bundled bugs."""
+"""Rewrites the tables of docs/reference/track-record.md from the bundled bugs."""
 
 from pathlib import Path
 
 from drainproof.judging import known_issues
 
-PAGE = Path(__file__).parent.parent / "docs" / "track-record.md"
-COLUMNS = ["Bug", "What goes wrong", "Fixed in", "Red", "Green", "Command"]
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "track-record.md"
+COLUMNS = ["Bug", "What goes wrong", "Fixed in", "Red", "Green", "Scenario"]
 
 
 def cells(issue):
     name = f"[{issue.id}]({issue.link})" if issue.link else issue.id
-    build = f"--nomad {issue.red}" if issue.red else "--repeat 20"
-    command = f"`drainproof run --known-issues fail {build} '{issue.shown_by}'`"
-    return [name, issue.summary, ", ".join(issue.fixed), issue.red or "rarely", issue.green or "", command]
+    scenario = f"`{issue.shown_by}`"
+    return [name, issue.summary, ", ".join(issue.fixed), issue.red or "rarely", issue.green or "", scenario]
 
 
 def table(title, issues, width=6):

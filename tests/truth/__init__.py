@@ -1,1 +1,1 @@
-"""Judges `rehearse` and `why` by real drains of generated estates. docs/truth.md has the method."""
+"""Judges `rehearse` and `why` by real drains of generated estates. See docs/reference/accuracy.md."""

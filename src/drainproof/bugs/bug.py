@@ -8,7 +8,7 @@ from drainproof.bugs.scene import Cause, cause, name_of
 
 @dataclass
 class Bug:
-    """Stands above its cause, or alone if what it `does` needs none. See docs/known-issues.md."""
+    """Stands above its cause, or alone if what it `does` needs none. See docs/reference/known-issues.md."""
 
     id: str
     summary: str

@@ -5,7 +5,7 @@ A bug owns such a failure only if its cause holds for that failure's own allocat
 
 from typing import Any
 
-# Each has the keys of a signature (docs/known-issues.md), and takes the bug's `cause` unless it has that key.
+# Each has a signature's keys (docs/reference/known-issues.md). Its `cause` defaults to the bug's.
 Effect = list[dict[str, Any]]
 
 

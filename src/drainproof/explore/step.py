@@ -31,7 +31,7 @@ SERVERS = "servers"  # while they are held, no step is taken
 
 
 class Step(Struct, frozen=True, kw_only=True, tag_field="do"):
-    """A move sets `weight` and writes `play`, and may add fields. docs/explorer.md says which takes what."""
+    """A move sets `weight` and writes `play`, and may add fields. docs/guides/explorer.md lists them."""
 
     weight: ClassVar[float] = 0  # how often it is drawn, against the others
     aim: ClassVar[Literal["job", "node"] | None] = None  # what it must name

@@ -1,4 +1,4 @@
-"""results.json: what each scenario came to on each build. docs/reports.md describes the format."""
+"""results.json: what each scenario came to on each build. docs/reference/reports.md describes the format."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A cluster's nodes and work, as far as they decide a drain. docs/rehearse.md describes the file."""
+"""A cluster's nodes and work, as far as they decide a drain. docs/guides/rehearsing.md describes the file."""
 
 import os
 import sys
