@@ -11,6 +11,7 @@ import pytest
 
 from drainproof import Inconclusive, eventually
 from drainproof.history.records import Allocation, Fault, JobState, NodeState
+from drainproof.nomad.api import decode
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.recording.recorder import Recorder
 
@@ -137,3 +138,12 @@ def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived
     recorder.stop()
 
     assert (recorder.latest(Allocation)["x"].status, recorder.latest(Allocation)["x"].at) == ("removed", now)
+
+
+def test_a_deployment_with_a_null_group_is_read():
+    deployment = {"ID": "d", "JobID": "j", "Namespace": "default", "Status": "running"}
+    groups = {"none": None, "web": {"DesiredCanaries": 1}}
+
+    event = decode.event({"Index": 7, "Payload": {"Deployment": deployment | {"TaskGroups": groups}}}, 0)
+
+    assert event.unpromoted

@@ -171,7 +171,7 @@ class _Copy:
             job = jobs.get(key, {})
             current = deployment["JobVersion"] == job.get("Version")
             current &= deployment["JobCreateIndex"] == job.get("CreateIndex")
-            groups = (deployment.get("TaskGroups") or {}).values()
+            groups = decode.deployed_groups(deployment)
             unfinished = any(group["HealthyAllocs"] < group["DesiredTotal"] for group in groups)
             # In a job's first deployment there is no older version, and no canary.
             if (

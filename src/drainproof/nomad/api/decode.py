@@ -46,13 +46,17 @@ def event(raw: Json, at: float) -> Event | None:
             namespace=data["Namespace"],
             status=data["Status"],
             unpromoted=any(
-                group.get("DesiredCanaries") and not group.get("Promoted")
-                for group in (data.get("TaskGroups") or {}).values()
+                group.get("DesiredCanaries") and not group.get("Promoted") for group in deployed_groups(data)
             ),
         )
     if data := payload.get("Service"):
         return service(data, at, index, registered=kind == "ServiceRegistration")
     return None
+
+
+def deployed_groups(deployment: Json) -> list[Json]:
+    """1.11.2 can give a system job's deployment a group that is null."""
+    return [group for group in (deployment.get("TaskGroups") or {}).values() if group]
 
 
 def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:

@@ -108,7 +108,7 @@ class Traces:
         """One evaluation begins a deployment, and a later one finds it healthy."""
         first, last = deployment["CreateIndex"], deployment["ModifyIndex"]
         own = self._recent_of.get((deployment["Namespace"], deployment["JobID"]), [])
-        groups = (deployment.get("TaskGroups") or {}).values()
+        groups = decode.deployed_groups(deployment)
         return (
             deployment["Status"] == "successful"
             and any(group.get("HealthyAllocs") for group in groups)
