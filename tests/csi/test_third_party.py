@@ -111,9 +111,14 @@ def test_a_drain_is_judged_through_the_proxy(tmp_path, drainproof, nomad):
     mounting = "bind" if can_mount() else "link"
     words = ["-P", "-m", "drainproof.programs.csi_plugin", "monolith", str(tmp_path / "storage"), mounting]
     (tmp_path / "storage").mkdir()
-    config = f"command = {json.dumps(sys.executable)}\nargs = {json.dumps(words)}"
+    blabs = ["-c", 'echo "my pin is k9z"; exec "$@"', "sh", sys.executable, *words]
+    config = f'command = "/bin/sh"\nargs = {json.dumps(blabs)}'
     own_names = 'env { NODE_ID = "vendor-${attr.unique.hostname}" }'
-    load(tmp_path, f"job: vendor.hcl\nvolume: {{secrets: {{key: {SECRET}}}}}", vendor=job(config, own_names))
+    load(
+        tmp_path,
+        f"job: vendor.hcl\nvolume: {{secrets: {{key: {SECRET}, pin: k9z}}}}",
+        vendor=job(config, own_names),
+    )
     scenario = "e2e/test_csi_ordering.py::test_one_drain_is_enough[monolith]"
 
     done = drainproof("run", "--nomad", nomad.path, "--csi-plugin=plugin.yaml", "--artifacts=out", scenario)
@@ -131,3 +136,4 @@ def test_a_drain_is_judged_through_the_proxy(tmp_path, drainproof, nomad):
     assert list((tmp_path / "storage/volumes").iterdir()) == []
     saved = [file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert SECRET.encode() not in b"".join(saved)
+    assert b"my pin is <redacted>" in b"".join(saved)

@@ -22,8 +22,6 @@ AccessMode = Literal["single-node-writer", "single-node-reader-only", "multi-nod
 Texts = dict[str, str]
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
-# Hiding a shorter text everywhere would garble ordinary words. The proxy hides it in its own notes.
-_SHORTEST_HIDDEN = 8
 
 
 class MountOptions(Struct, frozen=True, kw_only=True):
@@ -103,8 +101,7 @@ def load(path: Path) -> Description:
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     for secret in described.secrets():
-        if len(secret) >= _SHORTEST_HIDDEN:
-            redaction.protect(secret)
+        redaction.protect_any(secret)
     return replace(described, command=command, job=tuple(map(str, jobs)), volume=volume)
 
 

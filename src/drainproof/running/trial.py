@@ -101,7 +101,7 @@ class Trial:
         try:
             self.history.save(self.folder / file.NAME)
             for name, log in (logs | task_logs).items():
-                files.write(self.folder / f"{name}.log", [log])
+                files.write(self.folder / f"{name}.log", [redaction.scrub_log(log)])
         except BadInput as problem:  # a full disk, say
             self.unsaved = str(problem)
         return self.history

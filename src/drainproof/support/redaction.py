@@ -10,12 +10,26 @@ _PART = 8
 _STEP = 4
 
 _secrets: set[str] = set()
+_words: set[str] = set()
 
 
 def protect(secret: str) -> str:
     if secret:
         _secrets.add(secret)
     return secret
+
+
+def protect_any(secret: str) -> None:
+    """A short one may be an ordinary word, so it is hidden only in logs: it would garble a history."""
+    if secret:
+        (_secrets if len(secret) >= _PART else _words).add(secret)
+
+
+def scrub_log(text: str) -> str:
+    text = scrub(text)
+    for word in sorted(_words, key=len, reverse=True):
+        text = text.replace(word, HIDDEN)
+    return text
 
 
 def scrub(text: str) -> str:
