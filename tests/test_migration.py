@@ -11,6 +11,7 @@ from drainproof.history import actions, holes
 from drainproof.history.file import History
 from drainproof.history.records import Action
 from drainproof.history.timeline import Timeline
+from drainproof.support import redaction
 
 RECORDINGS = sorted(Path(__file__).parent.glob("histories/**/*.jsonl"))
 
@@ -117,7 +118,8 @@ def test_no_event_is_owed_for_what_was_refused_without_a_note(opened):
     assert not is_whole(2, drain)
 
 
-def test_every_recording_can_be_saved_and_opened_again(tmp_path):
+def test_every_recording_can_be_saved_and_opened_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(redaction, "_secrets", set())  # a part of another test's token may be in an id
     assert RECORDINGS
     for path in RECORDINGS:
         history = History.load(path)
