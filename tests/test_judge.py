@@ -1,12 +1,14 @@
 """From findings to an outcome: known issues, gaps, starvation, and users' own rules."""
 
 import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 from story import EPOCH, Story
 
 from drainproof import BadInput
+from drainproof.history.file import History
 from drainproof.history.records import AgentNote, Gap, Stall
 from drainproof.history.timeline import Timeline
 from drainproof.judging import rules
@@ -157,6 +159,14 @@ def test_a_stall_casts_no_doubt_on_a_time_out_that_was_bound_to_come(issue, opti
     story = good().add(Stall(at=EPOCH + 2, seconds=5))
     timeline = Timeline(story.history(how="timeout", name="waits", message="waited"))
     assert Judge(rules.BUILT_IN, [issue], **options)(timeline).outcome == outcome
+
+
+def test_nor_on_a_drain_that_was_bound_to_be_stuck():
+    recorded = History.load(Path(__file__).with_name("histories") / "bug-collected-mid-drain.jsonl")
+    stalled = [*recorded.records, Stall(at=recorded.end.at - 0.1, seconds=1.1)]
+
+    assert recorded.end.how == "timeout"
+    assert Judge.load()(Timeline(History(recorded.header, stalled, recorded.end))).outcome == "known"
 
 
 OWN_RULE = """

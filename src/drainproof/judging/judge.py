@@ -156,11 +156,13 @@ class _Hearing:
         if end.how in ("finished", "skipped"):
             return
         own = self._attributed(Case(ending.finding(end), self.timeline))
+        stuck = [case for case in self.cases if ending.was_waiting_for(end, case)]
+        met = {name for case in (own, *stuck) for name in case.finding.known_issues}
         if self._crash and ending.follows_from_a_crash(end):
             self.cut_short = f"{self._crash.agent} crashed, and the scenario ended{where}"
-        elif doubt := ending.doubt(self.timeline, foregone=not foregone.isdisjoint(own.finding.known_issues)):
+        elif doubt := ending.doubt(self.timeline, foregone=bool(foregone & met)):
             self.doubts.append(doubt)
-        elif stuck := [case for case in self.cases if ending.was_waiting_for(end, case)]:
+        elif stuck:
             if all(case.finding.known_issue for case in stuck):
                 self.cut_short = f"a drain was stuck, and the scenario gave up waiting{where}"
         elif not any(finding.name == end.name and not finding.known_issue for finding in self.findings):
