@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from drainproof.errors import BadInput
-from drainproof.support import places, userfiles
+from drainproof.support import places
 
 VERSION = 2
 MAX_BYTES = 16 * 1024**2
@@ -61,6 +61,8 @@ class Ledger:
 
     def read(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The header and the entries. A last line cut short is a change that was never made."""
+        from drainproof.support import userfiles  # slow to import, and every cluster's keeper loads this file
+
         try:
             header, *entries = map(json.loads, userfiles.read_bytes(self.path, MAX_BYTES).split(b"\n")[:-1])
             version = int(header["version"])
