@@ -163,10 +163,11 @@ def test_a_stall_casts_no_doubt_on_a_time_out_that_was_bound_to_come(issue, opti
 
 def test_nor_on_a_drain_that_was_bound_to_be_stuck():
     recorded = History.load(Path(__file__).with_name("histories") / "bug-collected-mid-drain.jsonl")
-    stalled = [*recorded.records, Stall(at=recorded.end.at - 0.1, seconds=1.1)]
+    end = replace(recorded.end, at=recorded.end.at + 10)  # long after the rule has found it stuck
+    stalled = [*recorded.records, Stall(at=end.at - 0.1, seconds=1.1)]
 
     assert recorded.end.how == "timeout"
-    assert Judge.load()(Timeline(History(recorded.header, stalled, recorded.end))).outcome == "known"
+    assert Judge.load()(Timeline(History(recorded.header, stalled, end))).outcome == "known"
 
 
 OWN_RULE = """
