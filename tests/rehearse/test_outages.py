@@ -32,6 +32,7 @@ def test_it_runs_from_leaving_discovery_until_the_checks_pass(rehearse):
         },
         abs=3,
     )
+    assert any("system gc` while task-delay, tidy stops" in said for said in done.answer["assumed"])
 
 
 def test_a_system_job_that_drops_to_none_is_out_until_its_node_is_back(rehearse):

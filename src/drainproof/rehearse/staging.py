@@ -179,6 +179,12 @@ def _assumed_of_tasks(plan: Plan) -> Iterator[str]:
             yield f"for the figures, {assumption} ({option})"
     if guessed:
         yield "for a verdict of safe, each is also as slow as its job's settings allow"
+    tasks = ((job, task) for job in plan.jobs for group in job.TaskGroups for task in group.Tasks)
+    if slow := {job.key: job for job, task in tasks if task.ShutdownDelay or task.hook == "poststop"}:
+        yield (
+            f"nobody runs `nomad system gc` while {_names([*slow.values()])} stops: it can delete an "
+            "allocation in a task's shutdown_delay or before its poststop task, and strand its replacement"
+        )
 
 
 def _names(jobs: Sequence[shapes.Job]) -> str:
