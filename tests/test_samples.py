@@ -4,6 +4,8 @@ from pathlib import Path
 
 from drainproof.backends.profile import Profile
 from drainproof.gate.policy import Excuse, Policy
+from drainproof.judging.results import Run
+from drainproof.rehearse.snapshot import Snapshot
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -29,6 +31,20 @@ def test_a_gate_policy_of_version_1():
         notable_factor=3,
         notable_seconds=5,
     )
+
+
+def test_a_snapshot_of_version_2():
+    snapshot = Snapshot.load(SAMPLES / "snapshot-v2.json")
+
+    assert [idle.job.ID for idle in snapshot.idle] == ["backup"]
+    assert snapshot.jobs[0].TaskGroups[0].has_checks
+    assert [placed.pace.checks > 0 for placed in snapshot.allocations] == [True, True]
+
+
+def test_results_of_version_3():
+    (result,) = Run.load(SAMPLES / "run-v3").results
+
+    assert result.figures.groups[0].fewest_serving is not None
 
 
 def test_a_local_ledger_of_version_1(drainproof, state_dir, tmp_path):
