@@ -50,6 +50,7 @@ class NodeState(Event, frozen=True, kw_only=True, tag="node"):
     drain: DrainSpec | None = None
     last_drain: LastDrain | None = None
     deadline_reached: bool = False  # the newest drain event says so
+    latest_event: str = ""  # in the servers' words, of its membership, eligibility or drains
 
     @property
     def open(self) -> bool:
@@ -92,6 +93,11 @@ class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
     why_stopped: str = ""  # in the scheduler's words
     in_deployment: bool = False
     timed_out: bool = False  # by its max_run_duration
+    evaluation_id: str = ""  # that placed it, or last updated it in place
+    job_version: int | None = None  # no event has it, so it is known only if Nomad listed it so
+    preempted_by: str = ""
+    rescheduling: bool = False  # it has been marked to be rescheduled, if it fails or has failed
+    follow_up_id: str = ""  # the evaluation that will see to it later
 
     @property
     def job_key(self) -> JobKey:
@@ -133,6 +139,10 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     has_checks: bool = False
     # For how long its checks must pass before it is healthy, by each of these blocks that waits for them.
     checked_for: dict[Literal["migrate", "update"], float] = {}
+    canaries: int = 0
+    lost_after: float = 0.0  # for so long its allocations outlast their node's going down
+    stop_after: float = 0.0  # a client that has lost the servers for so long stops them
+    essence: str = ""  # a digest of all that cannot be changed in place, and of where it may run
 
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):
@@ -155,6 +165,23 @@ class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
     namespace: str = "default"
     status: str
     unpromoted: bool = False  # it asks for canaries, placed or not, that have yet to be promoted
+
+
+class Evaluation(Event, frozen=True, kw_only=True, tag="evaluation"):
+    """One look that the scheduler takes at a job, or is to take."""
+
+    job_id: str
+    trigger: str
+    status: str  # `blocked` while it waits for room
+    namespace: str = "default"
+    node_id: str = ""  # if a change to that node caused it
+    previous_id: str = ""
+    wait_until: float = 0.0  # by the server's clock
+    unplaced: tuple[str, ...] = ()  # the groups for which it found no room
+
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job_id
 
 
 class Service(Event, frozen=True, kw_only=True, tag="service"):
@@ -342,7 +369,7 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 
 
 AnyRecord = (
-    NodeState | Allocation | JobState | Deployment | Service | Checks
+    NodeState | Allocation | JobState | Deployment | Evaluation | Service | Checks
     | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
     | Header | End
 )  # fmt: skip

@@ -39,12 +39,19 @@ class Tape:
         """Makes it its object's latest state, and records it if that has changed."""
         latest, key = self.latest(type(event)), event.job_key if isinstance(event, JobState) else event.id
         before, latest[key] = latest.get(key), event
-        if before is None or replace(event, at=before.at, index=before.index, found=before.found) != before:
+        if before is None or _content(event) != _content(before):
             self.records.append(event)
 
     def keep_removal(self, allocation: Allocation, at: float) -> None:
         """Nomad sends no event when it deletes an allocation, even one that still runs."""
         self.keep(replace(allocation, at=max(at, allocation.at + 1e-6), status="removed", found=False))
+
+
+def _content(event: Event) -> Event:
+    """Without what depends on when it was read, and whether from a listing or from the stream."""
+    if isinstance(event, Allocation):
+        event = replace(event, job_version=None)
+    return replace(event, at=0, index=0, found=False)
 
 
 def reaches(seen: NodeState | Allocation | None, state: NodeState | Allocation) -> bool:

@@ -117,6 +117,8 @@ def describe(record: records.Record, timeline: Timeline) -> str:
             return f"job {record.id} is {state}"
         case records.Deployment():
             return f"the deployment of {record.job_id}, version {record.job_version}, is {record.status}"
+        case records.Evaluation():
+            return f"an evaluation of {record.job_id}, for {record.trigger}, is {record.status}"
         case records.Service():
             state = "registered" if record.registered else "deregistered"
             if record.provider == "consul":

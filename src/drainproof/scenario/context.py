@@ -122,7 +122,9 @@ class Context:
 
     def catch_up(self) -> None:
         """Returns once the recording has reached the state that the API shows now."""
-        states: list[NodeState | Allocation] = [*self.api.allocations()]
+        listed = self.api.allocations()
+        self.recorder.learn_versions(listed)
+        states: list[NodeState | Allocation] = [*listed]
         states += filter(None, map(self.api.node, list(self.backend.nodes.values())))
         self.await_recorded("Nomad's latest state", lambda: not self.recorder.lacks(states))
         if self._catalogue and self.backend.consul:

@@ -1,5 +1,6 @@
 """Turns Nomad's JSON into records. Any field that is false or empty may be absent or null."""
 
+import zlib
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from drainproof.history.records import (
     Allocation,
     Deployment,
     DrainSpec,
+    Evaluation,
     Event,
     GroupSpec,
     JobState,
@@ -24,6 +26,9 @@ Json = dict[str, Any]
 
 _NOT_RESUMED = {"Killing", "Terminated"}  # only the loop that watches a task also says Killed
 _SIGKILL = 9
+# A change to nothing but these replaces no allocation. scheduler/util.go: tasksUpdated
+_IN_PLACE = {"Count", "Update", "Migrate", "Scaling", "ReschedulePolicy", "ShutdownDelay", "KillTimeout"}
+_FOR_EVERY_GROUP = ("Meta", "Constraints", "Affinities", "Spreads", "Datacenters", "NodePool")
 
 
 def event(raw: Json, at: float) -> Event | None:
@@ -49,6 +54,20 @@ def event(raw: Json, at: float) -> Event | None:
                 group.get("DesiredCanaries") and not group.get("Promoted") for group in deployed_groups(data)
             ),
         )
+    if data := payload.get("Evaluation"):
+        return Evaluation(
+            at=at,
+            index=index,
+            id=data["ID"],
+            job_id=data["JobID"],
+            namespace=data["Namespace"],
+            trigger=data["TriggeredBy"],
+            status=data["Status"],
+            node_id=data.get("NodeID") or "",
+            previous_id=data.get("PreviousEval") or "",
+            wait_until=_set_moment(data.get("WaitUntil")),
+            unplaced=tuple(data.get("FailedTGAllocs") or ()),
+        )
     if data := payload.get("Service"):
         return service(data, at, index, registered=kind == "ServiceRegistration")
     return None
@@ -61,7 +80,8 @@ def deployed_groups(deployment: Json) -> list[Json]:
 
 def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
     strategy, last = data.get("DrainStrategy"), data.get("LastDrain")
-    drain_events = [e for e in data.get("Events") or () if e.get("Subsystem") == "Drain"]
+    events = [e for e in data.get("Events") or () if e.get("Subsystem") in ("Cluster", "Drain")]
+    drain_events = [e for e in events if e["Subsystem"] == "Drain"]
     return NodeState(
         at=at,
         index=index,
@@ -79,6 +99,7 @@ def node(data: Json, at: float, index: int, purged: bool = False) -> NodeState:
             updated_at=_set_moment(last.get("UpdatedAt")),
         ),
         deadline_reached=bool(drain_events) and "deadline_reached" in (drain_events[-1].get("Details") or {}),
+        latest_event=events[-1].get("Message", "") if events else "",
     )
 
 
@@ -118,6 +139,11 @@ def allocation(data: Json, at: float, index: int) -> Allocation:
         why_stopped=data.get("DesiredDescription") or "",
         in_deployment=bool(data.get("DeploymentID")),
         timed_out="max_run_duration" in (data.get("ClientDescription") or ""),
+        evaluation_id=data.get("EvalID") or "",
+        job_version=data.get("JobVersion"),
+        preempted_by=data.get("PreemptedByAllocation") or "",
+        rescheduling=bool(transition.get("Reschedule") or transition.get("ForceReschedule")),
+        follow_up_id=data.get("FollowupEvalID") or "",
     )
 
 
@@ -165,7 +191,7 @@ def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
         stopped=purged or data.get("Stop", False),
         purged=purged,
         plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
-        groups={group["Name"]: _group(group) for group in groups},
+        groups={group["Name"]: _group(group, data) for group in groups},
     )
 
 
@@ -173,13 +199,14 @@ def shaped_job(shape: shapes.Job) -> JobState:
     return job(msgspec.to_builtins(shape), 0, 0)
 
 
-def _group(group: Json) -> GroupSpec:
+def _group(group: Json, job: Json) -> GroupSpec:
     services = [service for owner in (group, *group["Tasks"]) for service in owner.get("Services") or ()]
     has_checks = any(service.get("Checks") for service in services)
     blocks: dict[Literal["migrate", "update"], Json] = {
         "migrate": group.get("Migrate") or {},
         "update": group.get("Update") or {},
     }
+    disconnect = group.get("Disconnect") or {}
     return GroupSpec(
         count=group.get("Count", 0),
         max_parallel=group["Migrate"].get("MaxParallel", 0) if group.get("Migrate") else None,
@@ -206,7 +233,20 @@ def _group(group: Json) -> GroupSpec:
             for name, block in blocks.items()
             if has_checks and block.get("HealthCheck") == "checks"
         },
+        canaries=blocks["update"].get("Canary") or 0,
+        lost_after=seconds(disconnect.get("LostAfter") or group.get("MaxClientDisconnect")),
+        stop_after=seconds(disconnect.get("StopOnClientAfter") or group.get("StopAfterClientDisconnect")),
+        essence=_essence(group, job),
     )
+
+
+def _essence(group: Json, job: Json) -> str:
+    parts = [
+        {key: value for key, value in part.items() if key not in _IN_PLACE and key != "Tasks"}
+        for part in (group, *group["Tasks"])
+    ]
+    text = msgspec.json.encode([parts, *map(job.get, _FOR_EVERY_GROUP)], order="sorted")
+    return f"{zlib.crc32(text):08x}"
 
 
 def service(data: Json, at: float, index: int, registered: bool = True) -> Service:

@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Event, Stall
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.api.transport import when_not_busy
-from drainproof.nomad.recording.stream import EventStream, Frame
+from drainproof.nomad.recording.stream import TOPICS, EventStream, Frame
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _TICK, _STALL = 0.2, 0.5
@@ -28,14 +28,20 @@ News = list[Event] | Skip | Stall
 class Follower:
     """Its own threads `tell` the events after `index`, a frame at a time, and every skip and stall."""
 
-    def __init__(self, locate: Callable[[], Endpoint], index: int, tell: Callable[[News], None]) -> None:
+    def __init__(
+        self,
+        locate: Callable[[], Endpoint],
+        index: int,
+        tell: Callable[[News], None],
+        topics: Sequence[str] = TOPICS,
+    ) -> None:
         self.broken = ""  # why there is no stream at the moment
-        self._locate, self._tell = locate, tell
+        self._locate, self._tell, self._topics = locate, tell, topics
         self._baseline = self._index = index  # of the newest frame,
         self._frames_at_index = 0  # and how many frames had it
         self._at = 0.0
         self._stopping = threading.Event()
-        self._stream = when_not_busy(lambda: EventStream(locate(), index))
+        self._stream = when_not_busy(lambda: EventStream(locate(), index, topics))
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def start(self) -> None:
@@ -74,7 +80,7 @@ class Follower:
         while not self._stopping.is_set():
             try:
                 endpoint = self._locate()
-                self._stream = EventStream(endpoint, self._index)
+                self._stream = EventStream(endpoint, self._index, self._topics)
             except NomadError as error:
                 self.broken = str(error)
                 pause = min(2 * pause, _LONGEST_PAUSE) if error.status in (403, 429) else _FIRST_PAUSE

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history.records import (
     Allocation,
@@ -21,8 +23,10 @@ from drainproof.history.records import (
 from drainproof.history.tape import Tape, reaches
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.recording.follower import Follower, News, Skip
+from drainproof.nomad.recording.stream import TOPICS
 
 _COLLECTING = 0.5
+_TOPICS = (*TOPICS, "Evaluation")
 
 E = TypeVar("E", bound=Event)
 R = TypeVar("R", bound=Record)
@@ -42,13 +46,14 @@ class Recorder:
         self._follower: Follower | None = None
         self._watching_removals = False
         self._listed_at = 0.0
+        self._versions: dict[tuple[str, str], int | None] = {}
 
     def start(self, nodes: list[NodeState]) -> None:
         """Begins with the nodes as they are, and goes on with every event after them."""
         for node in nodes:
             self.keep(node)
         try:
-            self._follower = Follower(self._locate, max(n.index for n in nodes), self._hear)
+            self._follower = Follower(self._locate, max(n.index for n in nodes), self._hear, _TOPICS)
         except NomadError as error:
             raise Inconclusive(f"cannot record a history: {error}") from None
         self._follower.start()
@@ -68,10 +73,19 @@ class Recorder:
 
     def records(self) -> list[Record]:
         with self._lock:
-            return list(self._tape.records)
+            return [self._with_version(r) if isinstance(r, Allocation) else r for r in self._tape.records]
 
     def all(self, kind: type[R]) -> list[R]:
-        return [record for record in self.records() if isinstance(record, kind)]
+        with self._lock:
+            return [record for record in self._tape.records if isinstance(record, kind)]
+
+    def learn_versions(self, listed: Iterable[Allocation]) -> None:
+        """Only a listing has an allocation's job version. It holds until another evaluation updates it."""
+        with self._lock:
+            self._versions |= {(state.id, state.evaluation_id): state.job_version for state in listed}
+
+    def _with_version(self, state: Allocation) -> Allocation:
+        return replace(state, job_version=self._versions.get((state.id, state.evaluation_id)))
 
     def latest(self, kind: type[E]) -> dict[Any, E]:
         """A copy of `Tape.latest`."""

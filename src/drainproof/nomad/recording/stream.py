@@ -20,7 +20,7 @@ from drainproof.history.records import Event
 from drainproof.nomad.api import decode
 from drainproof.nomad.api.endpoint import Endpoint, basic
 
-_TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
+TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
 _SILENCE = 45.0  # Nomad sends a heartbeat every 30 s, and one at once
 _OFF = "Nomad sends no events: its servers have enable_event_broker = false, or a proxy holds them back"
 
@@ -49,7 +49,7 @@ class EventStream:
     """Frames from `index` on, that one included. Nomad skips ahead in silence if it has evicted it."""
 
     def __init__(
-        self, endpoint: Endpoint, index: int, topics: Sequence[str] = _TOPICS, patience: float = 10.0
+        self, endpoint: Endpoint, index: int, topics: Sequence[str] = TOPICS, patience: float = 10.0
     ) -> None:
         self.broke: NomadError | None = None  # if it ended otherwise than by silence
         self._silent = False
