@@ -95,3 +95,68 @@ def test_a_node_can_be_named_without_its_whole_id(cluster, naming):
     with promise("drains-the-named-node"):
         drain.wait_complete()
         assert (bystander.eligible, bystander.last_drain) == (True, None)
+
+
+@pytest.mark.nomad(needs=["own-cluster"], seconds=8)
+def test_the_status_commands_tell_of_the_drain(cluster, node):
+    job = cluster.run("batch", on=node)
+    (allocation,) = job.wait_healthy()
+
+    def status(*arguments):
+        return " ".join(cluster.cli(*arguments).check().split())
+
+    node.drain(deadline="1h", ignore_system=True)
+    with promise("status-shows-the-drain"):
+        assert "true ineligible ready" in status("node", "status")
+        assert "deadline; ignoring system jobs" in status("node", "status", node.id)
+    node.drain(deadline=None)
+    with promise("status-shows-the-drain"):
+        assert "Drain = true; no deadline" in status("node", "status", node.id)
+
+    node.drain(force=True).wait_complete()
+    job.wait_ended()
+    with promise("status-shows-the-outcome"):
+        assert "Drain = false Eligibility = ineligible" in status("node", "status", node.id)
+        assert "Desired Status = stop" in status("alloc", "status", allocation.id)
+        assert "stop complete" in status("job", "status", job.id)
+
+
+@pytest.mark.nomad(clients=2, seconds=8)
+def test_the_command_tells_of_each_allocation_that_it_moves(cluster):
+    source = cluster.nodes[0]
+    moved = cluster.run("service", on=source, count=2, stop_seconds=1).wait_healthy()
+    (spared,) = cluster.run("system", on=source).wait_healthy()
+    drain = source.next_drain()
+
+    output = cluster.cli("node", "drain", "-enable", "-yes", "-ignore-system", source.id).check()
+
+    drain.wait_complete()
+    with promise("command-tells-of-each-move"):
+        assert all(allocation.id in output for allocation in moved)
+        assert spared.id not in output
+
+
+@pytest.mark.nomad(needs=["own-cluster"], seconds=8)
+def test_the_command_refuses_what_makes_no_sense(cluster, node):
+    drain = node.next_drain()
+    senseless = [
+        [node.id],
+        ["-enable", "-disable", node.id],
+        ["-enable", "-force", "-deadline=1m", node.id],
+        ["-enable", "-force", "-no-deadline", node.id],
+        ["-enable", "-deadline=-1s", node.id],
+        ["-disable", "-force", node.id],
+        ["-monitor", "-enable", node.id],
+        ["-enable", "00000000"],
+    ]
+    with promise("senseless-flags-are-refused"):
+        for flags in senseless:
+            assert cluster.cli("node", "drain", "-yes", *flags).wait().exit_code == 1, flags
+        assert node.eligible and not node.last_drain
+
+    cluster.cli("node", "drain", "-monitor", node.id).wait()
+    cluster.cli("node", "drain", "-enable", "-yes", "-force", node.id).check()
+    drain.wait_complete()
+    with promise("eligibility-follows-the-command"):
+        cluster.cli("node", "eligibility", "-enable", node.id).check()
+        eventually(lambda: node.eligible)

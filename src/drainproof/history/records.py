@@ -4,7 +4,7 @@
 rises with every Raft index, so it also gives their order.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -310,6 +310,22 @@ class Disk(Record, frozen=True, kw_only=True, tag="disk"):
     loss_reported: bool = False  # one of its task events speaks of the migration
 
 
+class View(Record, frozen=True, kw_only=True, tag="view"):
+    """One object as the API showed it when the scenario had ended, under Nomad's own names."""
+
+    source: str  # the path below /v1/: a list, such as `allocations`, or `node` for one node in full
+    fields: dict[str, Any]
+
+
+class Answer(Record, frozen=True, kw_only=True, tag="answer"):
+    """How a `nomad` command ended, or how the API refused to change a node."""
+
+    arguments: tuple[str, ...]  # of the command, or of the one that would have asked the same
+    status: int  # the exit code, or the HTTP status
+    text: str = ""  # only of commands that print nothing of a job's contents or of tokens
+    via: Literal["cli", "api"] = "cli"
+
+
 class AgentNote(Record, frozen=True, kw_only=True, tag="agent"):
     agent: str
     what: Literal["panic", "exit", "race", "error", "warning"]
@@ -371,5 +387,5 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 AnyRecord = (
     NodeState | Allocation | JobState | Deployment | Evaluation | Service | Checks
     | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
-    | Header | End
+    | View | Answer | Header | End
 )  # fmt: skip

@@ -108,6 +108,8 @@ def describe(record: records.Record, timeline: Timeline) -> str:
             return " ".join(filter(None, ["fault:", record.name, record.agent, record.detail]))
         case records.Action():
             return f"the scenario asked: {record.name} {record.target}"
+        case records.Answer():
+            return f"{' '.join(record.arguments)} was answered with {record.status}"
         case records.Measurement():
             return f"measured {record.name}: {record.value:.4g} {record.unit}".strip()
         case records.JobState():

@@ -5,12 +5,15 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from drainproof.backends.base import Capability
 from drainproof.errors import DrainproofError, NomadError
 from drainproof.history import replacements
 from drainproof.history.lives import Life
+from drainproof.history.records import CsiNote
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.recording.probes import Probes
+from drainproof.nomad.recording.views import views
 from drainproof.scenario.context import Context
 
 _PATIENCE = 3.0
@@ -23,11 +26,13 @@ def inspect(context: Context) -> dict[str, str]:
     with suppress(DrainproofError):
         if not context.recorder.gap:
             timeline = context.timeline()
-            probes = Probes(Transport(context.api.http.locate, patience=0, timeout=_PATIENCE))
+            http = Transport(context.api.http.locate, patience=0, timeout=_PATIENCE)
+            probes = Probes(http)
             _note_room(context, timeline, probes)
             _note_disks(context, timeline, probes)
             _note_vanished_services(context, timeline)
             logs = _task_logs(context, timeline, probes)
+            _note_views(context, timeline, http)
     return logs
 
 
@@ -59,6 +64,13 @@ def _note_vanished_services(context: Context, timeline: Timeline) -> None:
                     context.recorder.keep(
                         replace(service, at=max(life.ended.at, service.at + 1e-6), registered=False)
                     )
+
+
+def _note_views(context: Context, timeline: Timeline, http: Transport) -> None:
+    if Capability.OWN_CLUSTER in context.backend.capabilities:
+        drained = {drain.node_id for drain in timeline.drains}
+        for view in views(http, drained, csi=bool(timeline.all(CsiNote))):
+            context.recorder.add(view)
 
 
 def _task_logs(context: Context, timeline: Timeline, probes: Probes) -> dict[str, str]:

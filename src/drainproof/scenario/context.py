@@ -17,6 +17,7 @@ from drainproof.history.file import History
 from drainproof.history.records import (
     Action,
     Allocation,
+    Answer,
     End,
     Fault,
     FaultName,
@@ -27,7 +28,8 @@ from drainproof.history.records import (
 )
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api.calls import Api
-from drainproof.nomad.command_line.cli import Command
+from drainproof.nomad.command_line.cli import Command, CommandResult
+from drainproof.nomad.command_line.cli_intent import is_discreet
 from drainproof.nomad.recording.catalogue import CatalogueFollower
 from drainproof.nomad.recording.recorder import Recorder
 from drainproof.scenario.waits import wait_for
@@ -37,6 +39,7 @@ from drainproof.support.builds import Build
 Via = Literal["api", "cli"]
 
 _CRASH_CHECK = 1.0
+_LONGEST_ANSWER = 16 * 1024
 
 
 class Context:
@@ -85,7 +88,13 @@ class Context:
         variables = self.backend.endpoint(agent).variables()
         if token is not None:
             variables["NOMAD_TOKEN"] = redaction.protect(token)
-        command = Command(self.backend.build.path, arguments, variables)
+
+        def note(result: CommandResult) -> None:
+            text = result.output[:_LONGEST_ANSWER] if is_discreet(arguments) else ""
+            self.recorder.add(Answer(at=time.time(), arguments=words, status=result.exit_code, text=text))
+
+        words = tuple(map(str, arguments))
+        command = Command(self.backend.build.path, arguments, variables, on_end=note)
         self.cleanup.callback(command.abandon)
         return command
 
@@ -105,6 +114,11 @@ class Context:
         except DrainproofError as error:
             if isinstance(error, NomadError) and not error.unreachable:
                 self.backend.answered(node_id)
+                if error.status:
+                    answer = Answer(
+                        at=time.time(), arguments=tuple(arguments), status=error.status, via="api"
+                    )
+                    self.recorder.add(msgspec.structs.replace(answer, text=error.said))
             self.refused()
             raise
         self.backend.answered(node_id)

@@ -1,7 +1,7 @@
 """Nomad's own command line."""
 
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -33,7 +33,9 @@ class Command:
         *,
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
+        on_end: Callable[[CommandResult], None] | None = None,
     ):
+        self._on_end = on_end
         self._words = " ".join(["nomad", *args])
         self._process = subprocess.Popen(
             [binary, *args],
@@ -68,7 +70,11 @@ class Command:
             raise NomadError(
                 redaction.scrub(f"`{self._words}` still ran after {timeout:g} s:\n{output}")
             ) from None
-        return CommandResult(self._process.returncode, redaction.scrub(output))
+        result = CommandResult(self._process.returncode, redaction.scrub(output))
+        if on_end := self._on_end:
+            self._on_end = None
+            on_end(result)
+        return result
 
     def check(self, timeout: float = 60) -> str:
         """As `wait`, but returns just the output, as a string, and raises NomadError unless it exits with 0.

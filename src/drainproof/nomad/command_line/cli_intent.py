@@ -13,6 +13,11 @@ _SWITCHES = {
     "keep-ineligible",
 }  # fmt: skip
 _VALUED = {"deadline", "m", "meta"}
+_DISCREET = (
+    "node drain", "node eligibility", "node status", "alloc status", "alloc stop", "alloc restart",
+    "alloc signal", "job status", "job allocs", "job eval", "job stop", "job run", "job restart", "job scale",
+    "deployment", "eval", "volume status", "volume deregister", "volume detach", "plugin status", "service",
+)  # fmt: skip
 
 
 class Intent(NamedTuple):
@@ -38,6 +43,13 @@ def intent_of(arguments: Sequence[str]) -> Intent | None:
     if not flags & {"enable", "disable"}:
         return Intent()
     return Intent(rest[0], drains=arguments[1] == "drain" and "enable" in flags)
+
+
+def is_discreet(arguments: Sequence[str]) -> bool:
+    """Whether it is known to print nothing of a job's contents, of variables or of tokens."""
+    flags = {_flag(word) for word in arguments if word.startswith("-")}
+    known = any(list(arguments[: len(verb.split())]) == verb.split() for verb in _DISCREET)
+    return known and not flags & {"json", "t", "output"}
 
 
 def _flag(word: str) -> str:
