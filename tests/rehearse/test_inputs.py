@@ -12,7 +12,8 @@ from estates import job, must
 from drainproof import BadInput, cli
 from drainproof.nomad.api.shapes import Constraint
 from drainproof.nomad.builds import build, downloads
-from drainproof.rehearse import constraints, jobfiles, jobsearch, rehearsal
+from drainproof.nomad.scheduling import constraints
+from drainproof.rehearse import jobfiles, jobsearch, rehearsal
 from drainproof.rehearse.fleet import Fleet
 from drainproof.rehearse.snapshot import Snapshot
 

@@ -1,7 +1,7 @@
 """The interface that every backend offers to a scenario."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar
@@ -9,7 +9,7 @@ from typing import ClassVar
 from drainproof.backends.local.consul import Consul
 from drainproof.backends.profile import Config, Profile
 from drainproof.errors import Unsupported
-from drainproof.history.records import AgentNote
+from drainproof.history.records import AgentNote, Process
 from drainproof.nomad.api.calls import Api
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.api.transport import Transport
@@ -94,6 +94,14 @@ class Backend(ABC):
 
     def journal(self) -> str | None:
         """What tasks wrote about themselves, or None if it lies in their allocation folders."""
+        return None
+
+    def watch_processes(self) -> Callable[[], list[Process]]:
+        """Returns what gives the tasks' processes so far: none, unless they are on this machine."""
+        return list
+
+    def folder_of(self, client: str, allocation_id: str) -> Path | None:
+        """An allocation's folder, if it is on this machine."""
         return None
 
     def let_agents_exit(self) -> None:  # noqa: B027

@@ -72,6 +72,9 @@ class TaskState(_Part, frozen=True, kw_only=True):
     failure: str = ""  # the type of the event that failed it
     never_resumed: bool = False  # a client that had restarted stopped it before it took to watching it again
 
+    # Of each run that something told to restart, as far as the client remembers: when, and when it exited.
+    ordered_restarts: tuple[tuple[float, float], ...] = ()
+
 
 class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
     name: str
@@ -126,6 +129,12 @@ class TaskSpec(_Part, frozen=True, kw_only=True):
     has_services: bool = False
 
 
+class Reschedule(_Part, frozen=True, kw_only=True):
+    attempts: int | None  # None for no limit
+    delay: float
+    max_delay: float  # to which it grows with each attempt
+
+
 class GroupSpec(_Part, frozen=True, kw_only=True):
     count: int
     max_parallel: int | None = None
@@ -143,6 +152,8 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     lost_after: float = 0.0  # for so long its allocations outlast their node's going down
     stop_after: float = 0.0  # a client that has lost the servers for so long stops them
     essence: str = ""  # a digest of all that cannot be changed in place, and of where it may run
+    reschedule: Reschedule | None = None
+    replaces_unreachable: bool = True  # an allocation whose client is disconnected or down gets a replacement
 
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):
@@ -152,6 +163,7 @@ class JobState(Event, frozen=True, kw_only=True, tag="job"):
     stopped: bool = False
     purged: bool = False
     plugin: bool = False
+    template: bool = False  # it is periodic or parameterized, so only its children run
     groups: dict[str, GroupSpec] = {}
 
     @property
@@ -165,6 +177,7 @@ class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
     namespace: str = "default"
     status: str
     unpromoted: bool = False  # it asks for canaries, placed or not, that have yet to be promoted
+    canaries: dict[str, int] = {}  # how many of those, by group
 
 
 class Evaluation(Event, frozen=True, kw_only=True, tag="evaluation"):
@@ -252,6 +265,17 @@ class TaskNote(Record, frozen=True, kw_only=True, tag="task"):
     detail: str = ""
 
 
+class Process(Record, frozen=True, kw_only=True, tag="process"):
+    """A task's process, which the operating system showed from `at` until `until`."""
+
+    until: float
+    gone_at: float | None = None  # when we first missed it
+    allocation_id: str
+    task: str
+    pid: int
+    launcher: int = 0  # the pid of the executor or driver that started it; 0 for a child that a task has left
+
+
 class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):
     """The beginning or end of a call to the CSI plugin, or the plugin's own `Start` and `Stop`."""
 
@@ -295,10 +319,30 @@ class Room(Record, frozen=True, kw_only=True, tag="room"):
     fits: bool
 
 
+class Fit(Record, frozen=True, kw_only=True, tag="fit"):
+    """By our own reckoning, the nodes that suit a group, and those with room for one more. Open or not."""
+
+    namespace: str
+    job_id: str
+    group: str
+    suited: tuple[str, ...]
+    with_room: tuple[str, ...]
+
+
+class Misfit(Record, frozen=True, kw_only=True, tag="misfit"):
+    """By our own reckoning, a live allocation does not fit beside the older ones."""
+
+    allocation_id: str
+    lacking: str  # such as `memory` or `distinct_hosts`
+
+
 class DiskEntry(_Part, frozen=True, kw_only=True):
     mode: str  # as `ls -l` shows it, but with `L` for a link
     size: int
     modified_at: float
+    # These two are empty unless the disk is on the harness's machine.
+    owner: str = ""  # as `uid:gid`
+    content: str = ""  # a digest of a file, or of a link's target
 
 
 class Disk(Record, frozen=True, kw_only=True, tag="disk"):
@@ -387,5 +431,5 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 AnyRecord = (
     NodeState | Allocation | JobState | Deployment | Evaluation | Service | Checks
     | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
-    | View | Answer | Header | End
+    | View | Answer | Process | Fit | Misfit | Header | End
 )  # fmt: skip

@@ -8,7 +8,7 @@ from drainproof.history.records import Allocation, Checks, JobKey
 from drainproof.model import drainer
 from drainproof.nomad.api import decode, shapes
 from drainproof.nomad.api.rpc import Report
-from drainproof.rehearse.room import GroupKey
+from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.standins import StandIn
 from drainproof.rehearse.timing import Timing

@@ -12,10 +12,10 @@ from drainproof.history.lives import Life
 from drainproof.model import drainer
 from drainproof.nomad.api import shapes
 from drainproof.nomad.api.decode import seconds
+from drainproof.nomad.scheduling.room import Work
 from drainproof.rehearse import state
 from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.luck import Squeeze
-from drainproof.rehearse.room import Work
 from drainproof.rehearse.snapshot import job_name
 from drainproof.support.durations import in_words
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from drainproof.nomad.api import shapes
-from drainproof.rehearse.room import Cluster, GroupKey, Room, Work, work_of
+from drainproof.nomad.scheduling.room import Cluster, GroupKey, Room, Work, work_of
 from drainproof.rehearse.snapshot import Placed
 
 Wave = Sequence[shapes.Node]  # nodes that drain at once

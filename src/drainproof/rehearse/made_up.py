@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from drainproof.nomad.api.shapes import Constraint, Group, Job
-from drainproof.rehearse import constraints
+from drainproof.nomad.scheduling import constraints
 from drainproof.rehearse.fleet import Fleet, Kind
 
 DEFAULT_NODES = 3

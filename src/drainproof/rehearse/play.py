@@ -15,9 +15,9 @@ from drainproof.history.records import Allocation, End, Header, JobKey
 from drainproof.nomad.api import placement, shapes
 from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.nomad.builds import agent_log
+from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.luck import Wave
-from drainproof.rehearse.room import GroupKey
 from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.stage import Stage
 from drainproof.rehearse.times import Times

@@ -9,6 +9,7 @@ from drainproof.errors import BadInput
 from drainproof.history.records import NodeState
 from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad.api import shapes
+from drainproof.nomad.scheduling.room import Cluster, GroupKey, work_of
 from drainproof.nomad.visiting.survey import ListedNode, choose
 from drainproof.rehearse import copying, fleet, luck, made_up
 from drainproof.rehearse.fleet import Fleet
@@ -16,7 +17,6 @@ from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.luck import Squeeze
 from drainproof.rehearse.play import Plan, refuse_too_many
 from drainproof.rehearse.question import Question
-from drainproof.rehearse.room import Cluster, GroupKey, work_of
 from drainproof.rehearse.snapshot import Idle, Omission, Snapshot, job_name
 from drainproof.rehearse.times import told_of
 from drainproof.rehearse.timing import DEFAULT_START
@@ -46,7 +46,7 @@ def setting_for(
         sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in jobs for g in j.TaskGroups)
     )
     question.times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle), *jobs])
-    nodes, cluster = nodes_to_drain(snapshot, question.drain), Cluster(snapshot)
+    nodes, cluster = nodes_to_drain(snapshot, question.drain), _cluster_of(snapshot)
     waves = [[node] for node in nodes] if question.rolling else [nodes]
     places = tuple(luck.worst_places(cluster, jobs, waves))
     plan = Plan(
@@ -192,3 +192,12 @@ def _names(jobs: Sequence[shapes.Job]) -> str:
     return ", ".join(names[:_NAMED]) + (
         f" or {len(names) - _NAMED} other jobs" if len(names) > _NAMED else ""
     )
+
+
+def _cluster_of(snapshot: Snapshot) -> Cluster:
+    cluster = Cluster(snapshot.nodes, snapshot.volumes)
+    work = {work.key: work for job in snapshot.jobs for work in work_of(job)}
+    for placed in sorted(snapshot.allocations, key=lambda placed: (placed.job_key, placed.name)):
+        if placed.status != "complete" and (key := (placed.job_key, placed.group)) in work:
+            cluster.start.put(work[key], placed.node_id)
+    return cluster

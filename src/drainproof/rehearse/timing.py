@@ -9,7 +9,7 @@ from drainproof.model import stopping
 from drainproof.model.timers import HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad.api import decode, shapes
 from drainproof.nomad.api.decode import seconds
-from drainproof.rehearse.room import GroupKey
+from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.times import Times, told_of
 

@@ -299,7 +299,7 @@ def _row_of(record: Record) -> object:
     match record:
         case NodeState() | Allocation():
             return record.id
-        case records.TaskNote() | records.Service():
+        case records.TaskNote() | records.Service() | records.Process() | records.Misfit():
             return record.allocation_id
         case CsiNote():
             return record.node_id, record.call

@@ -135,6 +135,17 @@ def describe(record: records.Record, timeline: Timeline) -> str:
         case records.Room():
             where = f" on {timeline.node_name(record.node_id)}" if record.node_id else ""
             return f"a dry run found {'no ' if not record.fits else ''}room for {record.job_id}{where}"
+        case records.Fit():
+            nodes = ", ".join(map(timeline.node_name, record.with_room)) or "no node"
+            return f"by our own reckoning, {record.job_id}.{record.group} had room on {nodes}"
+        case records.Misfit():
+            return (
+                f"by our own reckoning, {timeline.label(record.allocation_id)} did not fit: {record.lacking}"
+            )
+        case records.Process():
+            whose = f"{'' if record.launcher else 'a child '}of task {record.task}"
+            lasted = f"{record.until - record.at:.1f} s" + ("" if record.gone_at else ", until the end")
+            return f"process {record.pid} {whose} of {timeline.label(record.allocation_id)} ran for {lasted}"
         case records.Disk():
             paths = [path for path in sorted(record.entries) if path.count("/") > 1]
             held = ", ".join(paths[:6]) + (", ..." if len(paths) > 6 else "")

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
 from drainproof.errors import DrainproofError, NomadError
-from drainproof.history import replacements
+from drainproof.history import replacements, shortages
 from drainproof.history.lives import Life
 from drainproof.history.records import CsiNote
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.recording.probes import Probes
 from drainproof.nomad.recording.views import views
+from drainproof.nomad.scheduling import fits
 from drainproof.scenario.context import Context
 
 _PATIENCE = 3.0
@@ -28,6 +29,7 @@ def inspect(context: Context) -> dict[str, str]:
             timeline = context.timeline()
             http = Transport(context.api.http.locate, patience=0, timeout=_PATIENCE)
             probes = Probes(http)
+            _note_fits(context, timeline, http)
             _note_room(context, timeline, probes)
             _note_disks(context, timeline, probes)
             _note_vanished_services(context, timeline)
@@ -37,13 +39,20 @@ def inspect(context: Context) -> dict[str, str]:
 
 
 def _note_room(context: Context, timeline: Timeline, probes: Probes) -> None:
-    for life in replacements.unreplaced(timeline):
-        on_its_node = life.job_type == "system"
-        nodes = [life.placed.node_id] if on_its_node else timeline.nodes
-        if any(timeline.nodes[node][-1].open for node in nodes if node in timeline.nodes):
+    open_nodes = [node_id for node_id, states in timeline.nodes.items() if states[-1].open]
+    for short in shortages.at_the_end(timeline):
+        if short.node_id in open_nodes or (open_nodes and not short.node_id):
             with suppress(NomadError):
-                if room := probes.room_for(life.last, on_its_node=on_its_node):
+                if room := probes.room_for(short.job, short.group, short.node_id):
                     context.recorder.add(room)
+
+
+def _note_fits(context: Context, timeline: Timeline, http: Transport) -> None:
+    jobs = [states[-1] for states in timeline.job_states.values()]
+    if jobs and not timeline.header.foreign_work:
+        with suppress(NomadError):
+            for record in fits.reckon(http, list(timeline.nodes), jobs):
+                context.recorder.add(record)
 
 
 def _note_disks(context: Context, timeline: Timeline, probes: Probes) -> None:
@@ -51,7 +60,8 @@ def _note_disks(context: Context, timeline: Timeline, probes: Probes) -> None:
     for life in {life.placed.id: life for move in moves for life in move}.values():
         if _is_reachable(timeline, life):
             with suppress(NomadError):
-                context.recorder.add(probes.disk_of(life.last))
+                here = context.backend.folder_of(timeline.node_name(life.placed.node_id), life.placed.id)
+                context.recorder.add(probes.disk_of(life.last, here))
 
 
 def _note_vanished_services(context: Context, timeline: Timeline) -> None:

@@ -54,6 +54,7 @@ class Context:
         self.header = header
         self.cleanup = ExitStack()
         self.sources: list[Callable[[], Sequence[Record]]] = [self._task_notes]  # beside the recorder
+        self.sources.append(backend.watch_processes())
         self.disturbed = False  # until then, a time-out means that the set-up failed
         self.jobs_with_logs: set[str] = set()
         self.callers: Counter[str] = Counter()  # so that each gets a name of its own

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -15,9 +16,11 @@ from drainproof.backends.housekeeping.isolation import Isolation
 from drainproof.backends.housekeeping.ledger import LABEL, Ledger
 from drainproof.backends.local import ports, task_drivers
 from drainproof.backends.local.consul import Consul
+from drainproof.backends.local.processes import ProcessWatch
 from drainproof.backends.owned import Agent, OwnedBackend
 from drainproof.backends.profile import Config, Profile, merge
 from drainproof.errors import Inconclusive
+from drainproof.history.records import Process
 from drainproof.nomad.api.rpc import Rpc
 from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.support.builds import Build
@@ -139,6 +142,15 @@ class LocalBackend(OwnedBackend):
         rpc = Rpc(self.agents[server].location.rpc, tls)
         self._held.callback(rpc.hang_up)
         return rpc
+
+    def watch_processes(self) -> Callable[[], list[Process]]:
+        assert self._keeper
+        watch = ProcessWatch(self._keeper.pid)
+        self._held.callback(watch.stop)
+        return watch.records
+
+    def folder_of(self, client: str, allocation_id: str) -> Path:
+        return self._folder / client / "alloc" / allocation_id
 
     def shared_folder(self) -> Path:
         return self._folder

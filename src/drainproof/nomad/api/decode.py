@@ -1,6 +1,7 @@
 """Turns Nomad's JSON into records. Any field that is false or empty may be absent or null."""
 
 import zlib
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from drainproof.history.records import (
     JobState,
     LastDrain,
     NodeState,
+    Reschedule,
     Service,
     TaskSpec,
     TaskState,
@@ -53,6 +55,11 @@ def event(raw: Json, at: float) -> Event | None:
             unpromoted=any(
                 group.get("DesiredCanaries") and not group.get("Promoted") for group in deployed_groups(data)
             ),
+            canaries={
+                name: group["DesiredCanaries"]
+                for name, group in (data.get("TaskGroups") or {}).items()
+                if group and group.get("DesiredCanaries") and not group.get("Promoted")
+            },
         )
     if data := payload.get("Evaluation"):
         return Evaluation(
@@ -167,7 +174,19 @@ def _task(state: Json) -> TaskState:
         failure=next((e["Type"] for e in events if e.get("FailsTask")), ""),
         never_resumed=state["State"] == "dead"
         and first.keys() & {"Killing", "Terminated", "Killed"} == _NOT_RESUMED,
+        ordered_restarts=tuple(_ordered_restarts(events)),
     )
+
+
+def _ordered_restarts(events: list[Json]) -> Iterator[tuple[float, float]]:
+    ordered_at = None
+    for event in events:
+        if event["Type"] == "Restart Signaled":
+            ordered_at = ordered_at or seconds(event["Time"])
+        elif event["Type"] in ("Terminated", "Started"):
+            if ordered_at and event["Type"] == "Terminated":
+                yield ordered_at, seconds(event["Time"])
+            ordered_at = None
 
 
 def task_events(allocation: Json) -> dict[str, str]:
@@ -192,6 +211,7 @@ def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
         purged=purged,
         plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
         groups={group["Name"]: _group(group, data) for group in groups},
+        template=bool((data.get("Periodic") or data.get("ParameterizedJob")) and not data.get("ParentID")),
     )
 
 
@@ -237,6 +257,18 @@ def _group(group: Json, job: Json) -> GroupSpec:
         lost_after=seconds(disconnect.get("LostAfter") or group.get("MaxClientDisconnect")),
         stop_after=seconds(disconnect.get("StopOnClientAfter") or group.get("StopAfterClientDisconnect")),
         essence=_essence(group, job),
+        reschedule=_reschedule(group["ReschedulePolicy"]) if group.get("ReschedulePolicy") else None,
+        replaces_unreachable=disconnect.get("Replace") is not False
+        and not group.get("PreventRescheduleOnLost"),
+    )
+
+
+def _reschedule(policy: Json) -> Reschedule:
+    delay = seconds(policy.get("Delay"))
+    return Reschedule(
+        attempts=None if policy.get("Unlimited") else policy.get("Attempts", 0),
+        delay=delay,
+        max_delay=delay if policy.get("DelayFunction") == "constant" else seconds(policy.get("MaxDelay")),
     )
 
 

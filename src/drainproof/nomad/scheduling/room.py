@@ -1,6 +1,6 @@
 """Which nodes suit a group, and what room it takes there.
 
-The twin's scheduler decides what happens in a rehearsal. This only reckons where else work could have gone.
+A real scheduler decides where work goes. This only reckons where else it could have gone.
 """
 
 import math
@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from drainproof.history.records import JobKey
 from drainproof.nomad.api import shapes
-from drainproof.rehearse import constraints
-from drainproof.rehearse.snapshot import Snapshot
+from drainproof.nomad.scheduling import constraints
 
 GroupKey = tuple[JobKey, str]
 Load = dict[Hashable, float]
@@ -41,7 +40,7 @@ class Work:
         for whose, rules in (job.key, job.Constraints), ((job.key, group.Name), group.Constraints):
             for rule in rules:
                 if rule.Operand == "distinct_hosts" and rule.RTarget.lower() != "false":
-                    load[Claim("host", whose)] = 1
+                    load[Claim("distinct_hosts", whose)] = 1
                 elif rule.Operand == "distinct_property":
                     spread_over[whose, rule.LTarget] = rule
         return cls(job, group, load, spread_over)
@@ -56,18 +55,14 @@ class Work:
 
 
 class Cluster:
-    """A snapshot's nodes, and the work on each."""
+    """Nodes, and the work that is on each at the `start`."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.nodes = {node.ID: node for node in snapshot.nodes}
-        self._plugins = {(volume.Namespace, volume.ID): volume.PluginID for volume in snapshot.volumes}
+    def __init__(self, nodes: Iterable[shapes.Node], volumes: Iterable[shapes.CsiVolume] = ()) -> None:
+        self.nodes = {node.ID: node for node in nodes}
+        self._plugins = {(volume.Namespace, volume.ID): volume.PluginID for volume in volumes}
         self._suited: dict[Work, list[str]] = {}
-        self.sizes = {node.ID: _size(node) for node in snapshot.nodes}
-        work = {work.key: work for job in snapshot.jobs for work in work_of(job)}
+        self.sizes = {node.ID: _size(node) for node in self.nodes.values()}
         self.start = Room(self)
-        for placed in sorted(snapshot.allocations, key=lambda placed: (placed.job_key, placed.name)):
-            if placed.status != "complete" and (key := (placed.job_key, placed.group)) in work:
-                self.start.put(work[key], placed.node_id)
 
     def suited(self, work: Work) -> list[str]:
         """The nodes that are open to it, whatever their room."""
@@ -111,11 +106,17 @@ class Room:
         return self._work.get(node_id, ())
 
     def fits(self, work: Work, node_id: str) -> bool:
+        return not any(self.lacks(work, node_id))
+
+    def lacks(self, work: Work, node_id: str) -> Iterator[str]:
+        """What the node has too little of for one more."""
         size, taken = self._cluster.sizes[node_id], self._taken.get(node_id, {})
-        return all(
-            taken.get(what, 0) + amount <= size.get(what.limit if isinstance(what, Claim) else what, 0)
-            for what, amount in self._load_on(work, node_id)
-        ) and all(self._sharing[shared] < most for shared, most in self._shared(work, node_id))
+        for what, amount in self._load_on(work, node_id):
+            limit = what.limit if isinstance(what, Claim) else what
+            if taken.get(what, 0) + amount > size.get(limit, 0):
+                yield str(limit[0] if isinstance(limit, tuple) else limit)
+        if any(self._sharing[shared] >= most for shared, most in self._shared(work, node_id)):
+            yield "distinct_property"
 
     def fullness(self, node_id: str) -> float:
         size, taken = self._cluster.sizes[node_id], self._taken.get(node_id, {})
@@ -172,6 +173,7 @@ def _load(group: shapes.Group) -> Load:
         load[what] = max(phase[what] for phase in phases.values())
     for port in (port for network in group.networks for port in network.ReservedPorts):
         load[Claim(("addresses", port.HostNetwork or "default"), port.Value)] = int(not port.IgnoreCollision)
+    load["dynamic ports"] = sum(len(network.DynamicPorts) for network in group.networks)
     return dict(load)
 
 
@@ -182,7 +184,8 @@ def _size(node: shapes.Node) -> Load:
     size["memory"] = has.Memory.get("MemoryMB", 0) - kept.Memory.get("MemoryMB", 0)
     size["disk"] = has.Disk.get("DiskMB", 0) - kept.Disk.get("DiskMB", 0)
     size["cores"] = len({*has.Cpu.ReservableCpuCores} - {*kept.Cpu.ReservedCpuCores})
-    size["allocations"], size["host"] = node.NodeMaxAllocs or math.inf, 1
+    size["allocations"], size["distinct_hosts"] = node.NodeMaxAllocs or math.inf, 1
+    size["dynamic ports"] = has.MaxDynamicPort - has.MinDynamicPort + 1 if has.MaxDynamicPort else math.inf
     for device in has.Devices:
         size["device", device.Type] += len(device.Instances)
     for address in (address for interface in has.NodeNetworks for address in interface.Addresses):
