@@ -29,6 +29,11 @@ class Stream(socketserver.StreamRequestHandler):
         target = self.rfile.readline().split()[1].decode()
         while self.rfile.readline().strip():
             pass
+        if urlsplit(target).path == "/v1/namespaces":
+            index = self.server.known.pop(0) if "stale" in target and self.server.known else 7
+            self.wfile.write(f"{OK}\r\nX-Nomad-Index: {index}\r\nConnection: close\r\n\r\n[]".encode())
+            return
+        self.server.behind.append(len(self.server.known))
         self.server.asked.append(int(parse_qs(urlsplit(target).query)["index"][0]))
         try:
             status, *lines = self.server.answers.get_nowait()
@@ -43,6 +48,7 @@ class Stream(socketserver.StreamRequestHandler):
 def server():
     with socketserver.TCPServer(("127.0.0.1", 0), Stream) as server:
         server.answers, server.asked, server.exhausted = queue.Queue(), [], threading.Event()
+        server.known, server.behind = [], []  # the indexes of its namespaces while it catches up
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -80,6 +86,13 @@ def test_it_resumes_at_the_last_index_and_takes_nothing_twice(record, server):
 
     assert record(first, ["HTTP/1.1 500 No leader", "no leader"], second) == ("abcd", None)
     assert server.asked[:4] == [10, 11, 11, 12]
+
+
+def test_it_resumes_only_once_the_server_knows_every_namespace_again(record, server):
+    server.known += [1, 3]
+
+    assert record([OK, frame(11, "a")], [OK, frame(11, "a"), frame(12, "b")]) == ("ab", None)
+    assert server.behind[:2] == [2, 0]
 
 
 @pytest.mark.parametrize("last_words", ["subscription closed by server", '{"Index": 12, "Eve'])

@@ -25,6 +25,22 @@ jobs:
           artifact-name: run-${{ matrix.nomad }}
           retention-days: 2
 
+  twists:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/set-up
+      - name: Run a seventh of all pairs of scenario and twist, so that a week covers them all
+        run: >-
+          tox run -e e2e -- --twist all --seed "$(date -u +%G%V)" --shard "$(date -u +%u)/7"
+          --nomad 1.11.3 --upgrade-from 1.11.2 --artifacts artifacts
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: twists
+          path: artifacts
+
   track-record:
     runs-on: ubuntu-latest
     timeout-minutes: 30

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from drainproof.errors import BadInput, Inconclusive, NomadError, WaitTimeout
+    from drainproof.errors import BadInput, Inconclusive, NomadError, Unsupported, WaitTimeout
     from drainproof.history.records import Allocation
     from drainproof.history.timeline import Timeline
     from drainproof.judging.rules.base import HELD, Violation, rule
@@ -19,16 +19,17 @@ if TYPE_CHECKING:
     from drainproof.scenario.job import Job
     from drainproof.scenario.node import Node
     from drainproof.scenario.waits import consistently, eventually
+    from drainproof.twisting.twist import twist
 
 __all__ = [
     "HELD", "Acl", "Allocation", "BadInput", "Cluster", "Drain", "Inconclusive", "Job", "Node", "NomadError",
-    "Timeline", "Violation", "WaitTimeout", "consistently", "eventually", "managed_nodes", "premise",
-    "promise", "rule",
+    "Timeline", "Unsupported", "Violation", "WaitTimeout", "consistently", "eventually", "managed_nodes",
+    "premise", "promise", "rule", "twist",
 ]  # fmt: skip
 
 # Imported on first use: pytest loads this package in every run, also in those that never use it.
 _HOMES = {
-    "errors": ("BadInput", "Inconclusive", "NomadError", "WaitTimeout"),
+    "errors": ("BadInput", "Inconclusive", "NomadError", "Unsupported", "WaitTimeout"),
     "history.records": ("Allocation",),
     "history.timeline": ("Timeline",),
     "judging.rules.base": ("HELD", "Violation", "rule"),
@@ -40,6 +41,7 @@ _HOMES = {
     "managed.nodes": ("managed_nodes",),
     "scenario.node": ("Node",),
     "scenario.waits": ("consistently", "eventually"),
+    "twisting.twist": ("twist",),
 }
 
 

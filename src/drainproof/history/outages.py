@@ -34,6 +34,12 @@ def consul_of(client: str) -> str:
     return f"consul-of-{client}"
 
 
+def under_way(faults: Iterable[Fault]) -> bool:
+    """Whether one of them has yet to be ended."""
+    latest = {fault.agent: fault.name for fault in faults if fault.name in _BEGINNINGS + _ENDS}
+    return any(name in _BEGINNINGS for name in latest.values())
+
+
 def find(faults: Iterable[Fault], header: Header) -> list[Outage]:
     outages: list[Outage] = []
     down: dict[str | None, float] = {}

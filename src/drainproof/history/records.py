@@ -244,7 +244,7 @@ class Action(Record, frozen=True, kw_only=True, tag="action"):
 
 FaultName = Literal[
     "kill", "stop", "start", "freeze", "thaw", "cut-off", "reconnect", "signal",
-    "pause-scheduler", "resume-scheduler", "gc",
+    "pause-scheduler", "resume-scheduler", "gc", "snapshot",
 ]  # fmt: skip
 
 
@@ -254,6 +254,14 @@ class Fault(Record, frozen=True, kw_only=True, tag="fault"):
     name: FaultName
     agent: str | None = None
     detail: str = ""
+
+
+class Twisted(Record, frozen=True, kw_only=True, tag="twist"):
+    """A twist fired, at that moment of that node's drain. What it did follows as actions and faults."""
+
+    name: str
+    moment: str
+    node_id: str
 
 
 class TaskNote(Record, frozen=True, kw_only=True, tag="task"):
@@ -407,6 +415,7 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     max_kill_timeout: float = 30.0
     foreign_work: bool = False  # the nodes also run allocations that the history leaves out
     exercises: tuple[str, ...] = ()  # the rules without which the scenario shows nothing
+    twist: str = ""  # the one that it runs under, and the moment that this waits for, as in `gc@begun`
     hides_stops_by_hand: bool = False  # a mark that was made by hand may look like the drainer's
 
     @property
@@ -431,5 +440,5 @@ class End(Record, frozen=True, kw_only=True, tag="end"):
 AnyRecord = (
     NodeState | Allocation | JobState | Deployment | Evaluation | Service | Checks
     | Action | Fault | TaskNote | CsiNote | Requests | Room | Disk | AgentNote | Measurement | Stall | Gap
-    | View | Answer | Process | Fit | Misfit | Header | End
+    | View | Answer | Process | Fit | Misfit | Twisted | Header | End
 )  # fmt: skip

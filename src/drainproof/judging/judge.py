@@ -180,7 +180,12 @@ class _Hearing:
     def not_reproduced(self) -> list[KnownIssue]:
         """None, if a finding has no known cause: that may be the issue in another shape."""
         header, end = self.timeline.header, self.timeline.end
-        if end.how != "finished" or self.doubts or not all(f.known_issue for f in self.findings):
+        if (
+            end.how != "finished"
+            or self.doubts
+            or header.twist
+            or not all(f.known_issue for f in self.findings)
+        ):
             return []
         return [
             issue

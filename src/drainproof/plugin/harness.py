@@ -44,7 +44,7 @@ class Harness:
         try:
             if not self._config.option.collectonly:
                 self._clear_artifacts()
-            _ = self.settings, self.judge
+            _ = self.settings, self.judge, selection.twists_of(self._config), selection.variants(self._config)
             if self.settings.csi_plugin:
                 from drainproof.csi import third_party
 
@@ -123,8 +123,12 @@ class Harness:
         for name in needs.exercises:
             if name.lower() not in rules:
                 raise BadInput(f"@pytest.mark.nomad: `exercises` has an {unknown('rule', name, rules)}")
+        twist = selection.twist_of(item)
+        upgrades = needs.upgrade or bool(twist and twist.twist.needs.upgrade)
         try:
-            if needs.upgrade and not old:
+            if twist and needs.upgrade and twist.twist.needs.upgrade:
+                raise Unsupported("the scenario upgrades its agents by itself")
+            if upgrades and not old:
                 raise Unsupported("needs an older build to start on: give --upgrade-from")
             trial = Trial(
                 selection.scenario_id(item),
@@ -133,7 +137,8 @@ class Harness:
                 needs,
                 options.artifacts(self._config)
                 / _folder_name(selection.scenario_id(item) + selection.variant_of(item).tag),
-                first_build=self.builds[old] if needs.upgrade else None,
+                first_build=self.builds[old] if upgrades else None,
+                twist=twist,
             )
         except Unsupported as reason:
             pytest.skip(str(reason))

@@ -82,6 +82,19 @@ def add(add_option: Callable[..., object]) -> None:
     )
     option("--known-issues-file", "more known issues; may be repeated", metavar="FILE", action="append")
     option("--rules", "a Python file with more rules; may be repeated", metavar="FILE", action="append")
+    option(
+        "--twist",
+        "run each scenario under this disturbance, under a `random` one, under `all` in turn, "
+        "or under `none`; may be repeated",
+        metavar="NAME[@MOMENT]",
+        action="append",
+    )
+    option(
+        "--seed", "decides the twists and moments that --twist leaves open. Default: 0", metavar="N", type=int
+    )
+    option(
+        "--twists-file", "a Python file with more twists; may be repeated", metavar="FILE", action="append"
+    )
     option("--time-scale", "stretch time-outs by this factor, for a slow machine", metavar="X", type=_factor)
     option("--repeat", "run each scenario N times", metavar="N", type=_count)
     option("--shard", "run only the Ith of N parts of about equal cost", metavar="I/N", type=_shard)

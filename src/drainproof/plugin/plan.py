@@ -30,7 +30,7 @@ def result_for(item: pytest.Item) -> Result:
         build=build,
         setup=setup(config),
         attempt=selection.variant_of(item).attempt,
-        core=item.get_closest_marker("core") is not None,
+        core=item.get_closest_marker("core") is not None and not selection.twist_of(item),
         ran=False,
         judgement=_NOT_RUN,
         started_at=time.time(),

@@ -12,7 +12,7 @@ from drainproof.plugin import options, selection
 from drainproof.plugin.harness import Harness
 from drainproof.support import places
 
-_OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario", "shard")
+_OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario", "shard", "twist", "seed")
 
 
 def program(name: str) -> list[str]:
@@ -33,9 +33,12 @@ class Commands:
     def of(self, item: pytest.Item) -> str:
         bundled = item.path.is_relative_to(places.SUITES)
         file = item.path.relative_to(places.BUNDLE) if bundled else item.path
-        test = f"{file}::{selection.scenario_id(item).partition('::')[2]}"
+        test = f"{file}::{selection.plain_id(item).partition('::')[2]}"
         start = self._drainproof if bundled or self._by_command else self._pytest
-        return shlex.join([*start, test, f"--nomad={self._harness.build_of(item).spec}", *self._options])
+        twist = [f"--twist={timed}"] if (timed := selection.twist_of(item)) else []
+        return shlex.join(
+            [*start, test, f"--nomad={self._harness.build_of(item).spec}", *twist, *self._options]
+        )
 
     def _options_of(self, config: pytest.Config) -> Iterator[str]:
         for key, given in vars(config.option).items():

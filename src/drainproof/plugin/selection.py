@@ -5,34 +5,56 @@ from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from drainproof import twists
 from drainproof.errors import BadInput
 from drainproof.judging import known_issues
 from drainproof.nomad.builds import build
 from drainproof.plugin import options, sharding
 from drainproof.scenario.needs import Needs
 from drainproof.support import places, userfiles
+from drainproof.twisting.twist import NONE, Timed, Twist
 
 _FIXTURE = "_drainproof_variant"
+_TWISTS = pytest.StashKey[dict[str, Twist]]()
 
 
 class Variant(NamedTuple):
     spec: str
     attempt: int
-    tag: str  # what it adds to the test's id
+    tag: str  # what the build and the attempt add to the test's id
+    wish: str = NONE  # a value of --twist
+    label: str = ""  # all that it adds to pytest's id
 
 
 def variants(config: pytest.Config) -> list[Variant]:
     specs, attempts = options.specs(config), options.get(config, "repeat") or 1
     tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
+    wishes = twists.wishes(given, twists_of(config)) if (given := options.get(config, "twist")) else [NONE]
     return [
-        Variant(spec, n, tag + (f"#{n}" if attempts > 1 else ""))
-        for spec, tag in zip(specs, tags, strict=True)
+        Variant(spec, n, tag, wish, (wish if len(wishes) > 1 else "") + tag)
+        for wish in wishes
+        for spec, build_tag in zip(specs, tags, strict=True)
         for n in range(1, attempts + 1)
+        for tag in [build_tag + (f"#{n}" if attempts > 1 else "")]
     ]
+
+
+def twists_of(config: pytest.Config) -> dict[str, Twist]:
+    if _TWISTS not in config.stash:
+        config.stash[_TWISTS] = twists.load(map(Path, options.get(config, "twists_file") or ()))
+    return config.stash[_TWISTS]
+
+
+def twist_of(item: pytest.Item) -> Timed | None:
+    if (wish := variant_of(item).wish) == NONE:
+        return None
+    seed, upgrades = options.get(item.config, "seed") or 0, bool(options.get(item.config, "upgrade_from"))
+    return twists.choose(wish, twists_of(item.config), plain_id(item), seed, upgrades=upgrades)
 
 
 @cache
@@ -55,7 +77,7 @@ def _label(spec: str) -> str:
 
 def multiply(metafunc: pytest.Metafunc) -> None:
     if len(found := variants(metafunc.config)) > 1:
-        metafunc.parametrize(_FIXTURE, found, ids=[variant.tag for variant in found], indirect=True)
+        metafunc.parametrize(_FIXTURE, found, ids=[variant.label for variant in found], indirect=True)
 
 
 def variant_of(item: pytest.Item) -> Variant:
@@ -65,16 +87,21 @@ def variant_of(item: pytest.Item) -> Variant:
 
 def scenario_id(item: pytest.Item) -> str:
     """The test's id without the build and the attempt, so that it is the same in every run."""
+    return plain_id(item) + (f"[{twist}]" if (twist := twist_of(item)) else "")
+
+
+def plain_id(item: pytest.Item) -> str:
+    """The same without its twist."""
     file, _, name = item.nodeid.partition("::")
     if not item.path.is_relative_to(item.config.rootpath):  # then pytest leaves the file out
         file = os.path.relpath(item.path, item.config.invocation_params.dir)
-    if tag := variant_of(item).tag:
-        name = name.replace(f"-{tag}]", "]").replace(f"[{tag}]", "")
+    if label := variant_of(item).label:
+        name = name.replace(f"-{label}]", "]").replace(f"[{label}]", "")
     return f"{file}::{name}"
 
 
 def mark_if_quick(item: pytest.Item) -> None:
-    if item.path.is_relative_to(places.BUNDLE) and scenario_id(item) in quick_scenarios():
+    if item.path.is_relative_to(places.BUNDLE) and plain_id(item) in quick_scenarios():
         item.add_marker("quick")
 
 
@@ -106,7 +133,8 @@ def seconds_of(item: pytest.Item) -> float:
 
 def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pytest.Item]) -> None:
     _refuse_idle_patterns(config, scenarios)
-    if unwanted := {item for item in scenarios if not _is_wanted(config, item)}:
+    distinct = {(item.path, _full_name(item)): item for item in scenarios}  # `random` may repeat a twist
+    if unwanted := {*scenarios} - {item for item in distinct.values() if _is_wanted(config, item)}:
         config.hook.pytest_deselected(items=list(unwanted))
         items[:] = [item for item in items if item not in unwanted]
     if not config.pluginmanager.has_plugin("drainproof.plugin.gating"):  # which has more to add first

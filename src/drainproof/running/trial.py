@@ -31,6 +31,8 @@ from drainproof.scenario.needs import Needs
 from drainproof.scenario.waits import PACE, Pace
 from drainproof.support import durations, files, redaction
 from drainproof.support.builds import Build
+from drainproof.twisting.director import Director
+from drainproof.twisting.twist import Timed
 
 START_TIMEOUT = 60.0
 
@@ -38,7 +40,7 @@ START_TIMEOUT = 60.0
 class Trial:
     """Call `start`, run the scenario, call `finish`, and in any case `close`.
 
-    The agents start on `first_build` if it is given, as for an upgrade.
+    The agents start on `first_build` if it is given, as for an upgrade. It runs under the `twist`, if any.
     """
 
     def __init__(
@@ -49,13 +51,17 @@ class Trial:
         needs: Needs,
         folder: Path,
         first_build: Build | None = None,
+        twist: Timed | None = None,
     ) -> None:
         self.folder = folder
         self.history: History | None = None
         self.unsaved = ""  # why the artifacts could not be written
         self._scenario, self._settings, self._build, self._needs = scenario, settings, build, needs
-        self._backend = settings.make_backend(first_build or build, needs.shape(settings.profile))
-        needs.check(self._backend, (first_build or build).version)
+        self._twist, self._shape = twist, needs.shape(settings.profile)
+        twists_needs = twist.twist.needs if twist else Needs()
+        self._backend = settings.make_backend(first_build or build, twists_needs.shape(self._shape))
+        for wanted in needs, twists_needs:
+            wanted.check(self._backend, (first_build or build).version)
         self._recorder = Recorder(self._backend.endpoint, self._is_ours)
         self._began = time.time()
         self._context: Context | None = None
@@ -74,8 +80,13 @@ class Trial:
         if backend.consul:
             self._context.follow_consul(backend.consul)
         self._undo.callback(PACE.set, PACE.get())
-        PACE.set(Pace(scale, self._context.pause))
-        return Cluster(self._context)
+        context, cluster = self._context, Cluster(self._context)
+        PACE.set(Pace(scale, context.pause, lambda since: context.twist.time_lost(since)))
+        if self._twist:
+            context.servers_added = backend.profile.servers > self._shape.servers
+            context.interference = director = Director(self._twist, context, cluster)
+            director.set_up()
+        return cluster
 
     @property
     def kept(self) -> bool:
@@ -89,6 +100,7 @@ class Trial:
         logs: dict[str, str] = {}
         task_logs: dict[str, str] = {}
         if self._context and not isinstance(error, KeyboardInterrupt):
+            error = self._context.conclude(error)
             self._prove_complete(self._context)
             task_logs = inspection.inspect(self._context)
         try:
@@ -142,6 +154,7 @@ class Trial:
             clock_skew=backend.clock_skew,
             max_kill_timeout=durations.seconds(longest_kill),
             foreign_work=backend.foreign_work,
+            twist=str(self._twist or ""),
             exercises=tuple(name.lower() for name in self._needs.exercises),
         )
 

@@ -1,6 +1,7 @@
 """The faults that a scenario can inflict on one Nomad agent."""
 
 import signal
+from typing import Any
 
 from drainproof.backends.base import Capability
 from drainproof.errors import BadInput
@@ -29,13 +30,29 @@ class Agent:
 
     @property
     def running(self) -> bool:
+        self._context.twist.before_step()
         return self._backend.exit_code(self.name) is None
 
     @property
     def version(self) -> str:
         """As the running agent itself reports it."""
+        return self._api().agent_version()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Its whole configuration, as the running agent itself reports it."""
+        return dict(self._api().http.get("agent", "self")["config"])
+
+    def take_snapshot(self) -> None:
+        """Has a server take a Raft snapshot. The next time, it starts from that."""
+        api = self._api()
+        self._context.fault("snapshot", self.name)
+        api.http.read("operator", "snapshot", stale="true")
+
+    def _api(self) -> Api:
         self._backend.require(Capability.OWN_CLUSTER)
-        return Api(Transport(lambda: self._backend.endpoint(self.name))).agent_version()
+        self._context.twist.before_step()
+        return Api(Transport(lambda: self._backend.endpoint(self.name)))
 
     def log(self) -> str:
         """Returns all that it has logged so far."""

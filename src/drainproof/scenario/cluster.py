@@ -8,7 +8,7 @@ from typing import Any
 
 from drainproof.backends.base import Capability
 from drainproof.backends.profile import Config
-from drainproof.errors import BadInput
+from drainproof.errors import BadInput, Unsupported
 from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
@@ -16,7 +16,7 @@ from drainproof.nomad.command_line.cli import Command
 from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.scenario import placement
 from drainproof.scenario.agent import Agent
-from drainproof.scenario.context import Context
+from drainproof.scenario.context import BY_TWIST, Context
 from drainproof.scenario.job import Job
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
@@ -33,7 +33,7 @@ class Cluster:
         self._context = context
         self._backend = context.backend
         self._nodes = [Node(context, name, node_id) for name, node_id in self._backend.nodes.items()]
-        self.servers = tuple(Agent(context, name) for name in self._backend.servers)
+        self._servers = tuple(Agent(context, name) for name in self._backend.servers)
 
     def __repr__(self) -> str:
         return f"<{self._backend.name} cluster of Nomad {self.version}>"
@@ -41,6 +41,17 @@ class Cluster:
     @property
     def nodes(self) -> list[Node]:
         return list(self._nodes)
+
+    @property
+    def servers(self) -> tuple[Agent, ...]:
+        if self._context.servers_added and not BY_TWIST.get():
+            raise Unsupported("the scenario deals with the servers, of which the twist needs more")
+        return self._servers
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Those that the scenario has registered or launched so far."""
+        return list(self._context.jobs.values())
 
     @property
     def version(self) -> str:
@@ -53,7 +64,10 @@ class Cluster:
 
     def since(self, *releases: str) -> bool:
         """Whether this Nomad has a change that came in these releases: one, and its backports."""
-        return self.build.release.includes(*releases)
+        has_it, header = self.build.release.includes(*releases), self._context.header
+        if header.twist and self._backend.build.release.includes(*releases) != has_it:
+            raise Unsupported(f"the scenario expects something else of {header.upgraded_from}")
+        return has_it
 
     def run(
         self,
@@ -71,6 +85,24 @@ class Cluster:
 
         Example: `job = cluster.run("service", on=source, count=3)`
         """
+        return self._run(name_or_path, on, variables)
+
+    def run_namesake(
+        self, of: Job, name_or_path: str | os.PathLike[str], *, on: Nodes | None = None, **variables: object
+    ) -> Job:
+        """As `run`, but under the id `of` another job. The file must put it in another namespace.
+
+        Example: `cluster.run_namesake(job, "service", namespace="staging")`
+        """
+        return self._run(name_or_path, on, variables, of)
+
+    def _run(
+        self,
+        name_or_path: str | os.PathLike[str],
+        on: Nodes | None,
+        variables: Mapping[str, object],
+        namesake: Job | None = None,
+    ) -> Job:
         path = places.bundled_or_path("job", name_or_path, places.JOBS, ".nomad.hcl")
         bundled = path.parent == places.JOBS
         chosen = placement.listed(on)
@@ -78,7 +110,10 @@ class Cluster:
 
         def render(changes: Mapping[str, object]) -> JobSpec:
             spec = JobSpec.parse(self._backend.build.path, path, {**variables, **changes})
-            spec.rename(f"{re.sub(r'[^A-Za-z0-9_.-]', '-', spec.id)[:60]}-{suffix}")
+            if namesake and namesake.namespace == spec.namespace:
+                raise BadInput(f"a namesake of {namesake.id} needs another namespace than {spec.namespace}")
+            unique = f"{re.sub(r'[^A-Za-z0-9_.-]', '-', spec.id)[:60]}-{suffix}"
+            spec.rename(namesake.id if namesake else unique)
             if bundled:
                 spec.disable_logs()
             if not all((task.get("LogConfig") or {}).get("Disabled") for task in spec.tasks()):
@@ -142,12 +177,15 @@ class Cluster:
 
         Example: `cluster.add_node({"client": {"node_pool": "blue"}})`
         """
+        self._context.twist.before_step()
         name = self._backend.add_client(config or {}, node_id)
         self._context.act(actions.AddNode(name))
         Agent(self._context, name).wait_ready()
         self._context.catch_up_with(self._backend.nodes[name])
-        self._nodes.append(Node(self._context, name, self._backend.nodes[name]))
-        return self._nodes[-1]
+        node = Node(self._context, name, self._backend.nodes[name])
+        if not BY_TWIST.get():
+            self._nodes.append(node)
+        return node
 
     def wait_leader(self, timeout: Duration = DEFAULT_TIMEOUT) -> Agent:
         """Waits until the servers have a leader, and returns its agent."""

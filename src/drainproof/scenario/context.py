@@ -1,10 +1,12 @@
 """What the handles of one scenario share."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Literal
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -22,21 +24,32 @@ from drainproof.history.records import (
     Fault,
     FaultName,
     Header,
+    JobKey,
     NodeState,
     Record,
     TaskNote,
 )
 from drainproof.history.timeline import Timeline
 from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.endpoint import Endpoint
+from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.command_line.cli import Command, CommandResult
 from drainproof.nomad.command_line.cli_intent import is_discreet
 from drainproof.nomad.recording.catalogue import CatalogueFollower
 from drainproof.nomad.recording.recorder import Recorder
+from drainproof.scenario.interference import Interference
 from drainproof.scenario.waits import wait_for
 from drainproof.support import redaction
 from drainproof.support.builds import Build
 
+if TYPE_CHECKING:
+    from drainproof.scenario.job import Job
+
 Via = Literal["api", "cli"]
+
+BY_TWIST = ContextVar("by_twist", default=False)  # who calls: a twist, or else the scenario
+_IN_A_STEP = ContextVar("in_a_step", default=False)  # it waits only for the answer to its own request
+_NO_TWIST = Interference()
 
 _CRASH_CHECK = 1.0
 _LONGEST_ANSWER = 16 * 1024
@@ -49,7 +62,7 @@ class Context:
         self.settings = settings
         self.build = build  # under test; in an upgrade, the agents start on another
         self.backend = backend
-        self.api = backend.api
+        self.api = Api(Transport(self._locate))
         self.recorder = recorder
         self.header = header
         self.cleanup = ExitStack()
@@ -58,16 +71,33 @@ class Context:
         self.disturbed = False  # until then, a time-out means that the set-up failed
         self.jobs_with_logs: set[str] = set()
         self.callers: Counter[str] = Counter()  # so that each gets a name of its own
+        self.jobs: dict[JobKey, Job] = {}  # the scenario's own,
+        self.twists_jobs: set[JobKey] = set()  # and those that it knows nothing of
+        self.commands: list[Command] = []
+        self.interference = _NO_TWIST
+        self.servers_added = False  # by a twist
+        self._thread = threading.current_thread()
         self._checked_at = 0.0
         self._namespaces = {"default"}
         self._journals: dict[str, str] = {}
         self._catalogue: CatalogueFollower | None = None
+
+    @property
+    def twist(self) -> Interference:
+        """There is none for a twist's own steps, nor for a thread that only watches."""
+        by_scenario = not BY_TWIST.get() and threading.current_thread() is self._thread
+        return self.interference if by_scenario else _NO_TWIST
+
+    def _locate(self) -> Endpoint:
+        self.twist.before_step()
+        return self.backend.endpoint()
 
     def follow_consul(self, consul: Consul) -> None:
         self._catalogue = CatalogueFollower(consul.endpoint(), self.recorder)
         self.cleanup.callback(self._catalogue.stop)
 
     def act(self, asked: actions.AnyAsked) -> None:
+        self.twist.before_step()
         try:  # a value of the wrong type would leave a history that cannot be opened
             asked = msgspec.convert(msgspec.to_builtins(asked, enc_hook=str), type(asked), strict=False)
         except msgspec.ValidationError as error:
@@ -79,6 +109,7 @@ class Context:
         self.act(actions.Refused(self.recorder.all(Action)[-1].target))
 
     def fault(self, name: FaultName, agent: str | None = None, detail: str = "") -> None:
+        self.twist.before_step()
         self.disturbed = True
         self.recorder.add(Fault(at=time.time(), name=name, agent=agent, detail=detail))
 
@@ -97,6 +128,7 @@ class Context:
         words = tuple(map(str, arguments))
         command = Command(self.backend.build.path, arguments, variables, on_end=note)
         self.cleanup.callback(command.abandon)
+        self.commands.append(command)
         return command
 
     def change_node(
@@ -148,22 +180,34 @@ class Context:
             self._catalogue.catch_up()
 
     def await_recorded(self, what: str, recorded: Callable[[], object]) -> None:
+        step = _IN_A_STEP.set(True)
         try:
             wait_for(what, lambda: recorded() or None, 20, seen=str)
         except AssertionError:
             self.recorder.note_gap(f"{what} never came through the event stream")
             raise Inconclusive(f"the history has a gap: {what} never came through the event stream") from None
+        finally:
+            _IN_A_STEP.reset(step)
 
     def pause(self, seconds: float) -> None:
         """Sleeps until the next event at the latest. Raises if no wait can succeed any more."""
+        twist = _NO_TWIST if _IN_A_STEP.get() else self.twist
+        twist.while_waiting()
         self.recorder.changed.wait(seconds)
         self.recorder.changed.clear()
+        twist.while_waiting()
         if self.recorder.gap:
             raise Inconclusive(f"the history has a gap: {self.recorder.gap.reason}")
-        if time.monotonic() - self._checked_at > _CRASH_CHECK:
+        if time.monotonic() - self._checked_at > _CRASH_CHECK and not self.twist.running:
             self._checked_at = time.monotonic()
             for note in self.backend.unasked_exits():
                 raise Inconclusive(f"{note.agent} is gone: {note.text}")
+
+    def conclude(self, error: BaseException | None) -> BaseException | None:
+        """Lets the twist come to its end. Returns what has ended the scenario, with or without it."""
+        error = self.twist.conclude(error)
+        self.interference = _NO_TWIST
+        return error
 
     def history(self, end: End, extra: Sequence[Record] = ()) -> History:
         records = [

@@ -13,7 +13,7 @@ from drainproof.history import actions
 from drainproof.history.records import Allocation, Deployment, JobState, Service
 from drainproof.nomad.command_line.jobspec import JobSpec
 from drainproof.scenario import placement, traffic
-from drainproof.scenario.context import Context
+from drainproof.scenario.context import BY_TWIST, Context
 from drainproof.scenario.node import Node
 from drainproof.scenario.placement import Nodes
 from drainproof.scenario.traffic import Traffic
@@ -42,6 +42,10 @@ class Job:
         self.id = job_id or spec.id
         self.namespace = spec.namespace
         self._key = self.namespace, self.id
+        if BY_TWIST.get():
+            context.twists_jobs.add(self._key)
+        else:
+            context.jobs[self._key] = self
 
     def __repr__(self) -> str:
         return f"<job {self.id}>"
@@ -126,6 +130,14 @@ class Job:
         self._changes |= variables
         self._spec = self._render(self._changes)
         self._register(placement.listed(on))
+
+    def update_in_place(self) -> None:
+        """Gives it a new version for which no task has to restart, by a constraint that always holds."""
+        spec = JobSpec(self._context.api.http.get("job", self.id, namespace=self.namespace))
+        spec.constrain("${node.unique.id}", "is_set")
+        self._context.act(actions.Run(self.id))
+        index = self._context.api.register(spec)
+        self._await_recorded(lambda job: job.index >= index)
 
     def scale(self, count: int, group: str | None = None) -> None:
         """Sets the `count` of a `group`, by default the first, and returns without waiting for the result."""

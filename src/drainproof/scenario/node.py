@@ -65,7 +65,8 @@ class Node:
     def allocations(self) -> list[Allocation]:
         """The scenario's allocations here that have not ended."""
         latest = self._context.recorder.latest(Allocation).values()
-        return [allocation for allocation in latest if allocation.node_id == self.id and not allocation.ended]
+        hidden = self._context.twists_jobs
+        return [a for a in latest if a.node_id == self.id and not a.ended and a.job_key not in hidden]
 
     def drain(
         self,
@@ -107,6 +108,7 @@ class Node:
 
         Example: `drain = node.next_drain(); cluster.cli("node", "drain", "-enable", "-yes", node.id)`
         """
+        self._context.twist.before_drain(self.id)
         self._context.backend.will_change(self.id)
         self._context.disturbed = True
         return Drain(self._context, self.name, self.id)

@@ -22,6 +22,7 @@ class Pace(NamedTuple):
 
     time_scale: float = 1.0
     pause: Callable[[float], None] = time.sleep  # may return early, or raise if waiting is pointless
+    lost: Callable[[float], float] = lambda _: 0  # the seconds that a twist has cost since then
 
 
 PACE = ContextVar("pace", default=Pace())  # noqa: B039 (it is immutable)
@@ -38,7 +39,12 @@ def wait_for(
     """The first result of `probe` that is not None. To give up early, `probe` raises."""
     pace, began = PACE.get(), time.time()
     limit = seconds(timeout) * pace.time_scale
-    found = waiting.until(probe, limit, every=_POLL, done=lambda found: found is not None, sleep=pace.pause)
+    found, left = None, limit
+    while found is None and left >= 0:
+        found = waiting.until(
+            probe, left, every=_POLL, done=lambda found: found is not None, sleep=pace.pause
+        )
+        left = began + limit + lost - time.time() if found is None and (lost := pace.lost(began)) else -1
     if found is None:
         raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began)
     return found

@@ -1,10 +1,8 @@
 """The promises by which every history is judged."""
 
-import runpy
 from collections.abc import Iterable
 from pathlib import Path
 
-from drainproof.errors import BadInput
 from drainproof.judging.rules.base import Rule
 from drainproof.judging.rules.complete_means_stopped import complete_means_stopped
 from drainproof.judging.rules.csi_order import csi_order
@@ -30,9 +28,7 @@ from drainproof.judging.rules.stop_order import stop_order
 from drainproof.judging.rules.survives_restart import survives_restart
 from drainproof.judging.rules.system_last import system_last
 from drainproof.judging.rules.work_returns import work_returns
-from drainproof.support import userfiles
-
-_MAX_BYTES = 1024**2  # of a file of rules
+from drainproof.support import definitions
 
 BUILT_IN = (
     complete_means_stopped,
@@ -64,17 +60,4 @@ BUILT_IN = (
 
 def load(paths: Iterable[Path] = ()) -> list[Rule]:
     """The built-in rules, and those that the users' Python files define."""
-    rules = {rule.name: rule for rule in BUILT_IN}
-    for path in paths:
-        if path.is_file() and path.stat().st_size > _MAX_BYTES:
-            raise BadInput(f"{path} is larger than the limit of {userfiles.size_in_words(_MAX_BYTES)}")
-        try:
-            found = [value for value in runpy.run_path(str(path)).values() if isinstance(value, Rule)]
-        except Exception as error:
-            raise BadInput(f"cannot load rules from {path}: {type(error).__name__}: {error}") from None
-        if not found:
-            raise BadInput(f"{path} defines no rule: decorate a function with @drainproof.rule")
-        for rule in found:
-            if rules.setdefault(rule.name, rule) is not rule:
-                raise BadInput(f"{path}: there already is a rule named {rule.name!r}")
-    return list(rules.values())
+    return list(definitions.load(BUILT_IN, paths, Rule).values())

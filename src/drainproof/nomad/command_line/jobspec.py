@@ -139,12 +139,11 @@ class JobSpec:
 
     def confine_to(self, node_ids: list[str]) -> None:
         self._confinements.append(node_ids)
-        only_these = {
-            "LTarget": "${node.unique.id}",
-            "Operand": "set_contains_any",
-            "RTarget": ",".join(node_ids),
-        }
-        self.data["Constraints"] = [*(self.data.get("Constraints") or ()), only_these]
+        self.constrain("${node.unique.id}", "set_contains_any", ",".join(node_ids))
+
+    def constrain(self, attribute: str, operator: str, value: str = "") -> None:
+        constraint = {"LTarget": attribute, "Operand": operator, "RTarget": value}
+        self.data["Constraints"] = [*(self.data.get("Constraints") or ()), constraint]
 
     def accept_any_consul(self) -> None:
         """Nomad asks for Consul 1.8 or later for each group and task that does not say which it needs."""

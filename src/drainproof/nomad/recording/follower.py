@@ -8,7 +8,7 @@ from typing import NamedTuple
 from drainproof.errors import NomadError
 from drainproof.history.records import Event, Stall
 from drainproof.nomad.api.endpoint import Endpoint
-from drainproof.nomad.api.transport import when_not_busy
+from drainproof.nomad.api.transport import Transport, when_not_busy
 from drainproof.nomad.recording.stream import TOPICS, EventStream, Frame
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -80,6 +80,7 @@ class Follower:
         while not self._stopping.is_set():
             try:
                 endpoint = self._locate()
+                _require_caught_up(endpoint)
                 self._stream = EventStream(endpoint, self._index, self._topics)
             except NomadError as error:
                 self.broken = str(error)
@@ -112,3 +113,11 @@ class Follower:
         self._at = max(round(at, 6), round(self._at + 1e-5, 6))
         if frame.index > self._baseline:
             self._tell(frame.events(self._at))
+
+
+def _require_caught_up(endpoint: Endpoint) -> None:
+    """A stream covers only the namespaces that its server knows, and a new server learns them late."""
+    http = Transport(lambda: endpoint, patience=0)
+    own, leaders = (http.listing("namespaces", **how)[1] for how in ({"stale": "true"}, {}))
+    if own < leaders:
+        raise NomadError("the server has yet to catch up with its leader")

@@ -1,0 +1,35 @@
+"""Restarts that several twists share. Each returns once Nomad is whole again."""
+
+from drainproof.errors import Unsupported
+from drainproof.scenario.cluster import Cluster
+from drainproof.scenario.node import Node
+from drainproof.support.builds import Build
+
+
+def restart_client(node: Node, build: Build | None = None) -> None:
+    if node.agent.config["Client"].get("Drain"):
+        raise Unsupported(f"{node.name} drains itself when it is stopped")
+    missed = _heartbeats_missed(node)
+    node.agent.restart(build)
+    node.agent.wait_ready()
+    if _heartbeats_missed(node) > missed:
+        raise Unsupported(f"the servers gave {node.name} up before it was back")
+
+
+def restart_servers(cluster: Cluster, build: Build | None = None) -> None:
+    """All at once, and without warning."""
+    for server in cluster.servers:
+        server.kill()
+    for server in cluster.servers:
+        server.start(build)
+    wait_whole(cluster)
+
+
+def wait_whole(cluster: Cluster) -> None:
+    """A client that is asked for the leader tries its servers again at once."""
+    for agent in *cluster.servers, *(node.agent for node in cluster.nodes):
+        agent.wait_ready()
+
+
+def _heartbeats_missed(node: Node) -> int:
+    return node.events().count("Node heartbeat missed")

@@ -1,0 +1,163 @@
+"""Fires a twist at its moment, beside a scenario that knows nothing of it.
+
+The twist has a thread of its own, so the scenario goes on watching. But the two never act at once: the twist
+starts only while the scenario waits, and the scenario's next step waits for the twist.
+"""
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from drainproof.errors import BadInput, BrokenPromise, DrainproofError, Inconclusive, Unsupported
+from drainproof.history import drains, outages
+from drainproof.history.records import Allocation, Fault, NodeState, Twisted
+from drainproof.scenario.cluster import Cluster
+from drainproof.scenario.context import BY_TWIST, Context
+from drainproof.scenario.interference import Interference
+from drainproof.twisting import moments
+from drainproof.twisting.twist import Timed
+
+_AFTERMATH = 3.0  # for Nomad to go wrong in, if the scenario ends sooner
+_NOTABLE = 0.5  # a step that is held up for less meets the cluster as on a busy machine
+
+
+class Director(Interference):
+    def __init__(self, timed: Timed, context: Context, cluster: Cluster) -> None:
+        self._twist, self._context, self._cluster = timed.twist, context, cluster
+        self._moments = timed.twist.moments[timed.twist.moments.index(timed.moment) :]
+        self._steps = timed.twist.play(cluster)
+        self._thread: threading.Thread | None = None
+        self._fired_at = self._ended_at = float("inf")
+        self._error: BaseException | None = None
+        self._unfired = f"no drain came to the moment `{timed.moment}`"
+        self._overtaken = ""
+
+    def set_up(self) -> None:
+        self._as_twist(partial(next, self._steps))
+        self._raise_its_error()
+
+    def before_drain(self, node_id: str) -> None:
+        if "before" in self._moments and not self._thread:
+            self._fire("before", node_id)
+        self.before_step()
+
+    def while_waiting(self) -> None:
+        self._raise_its_error()
+        if self._thread:
+            return
+        nodes = {node.id for node in self._cluster.nodes}
+        drained = (s.id for s in self._context.recorder.all(NodeState) if s.id in nodes and s.last_drain)
+        for node_id in dict.fromkeys(drained):
+            come = moments.reached(self._context.recorder, node_id)
+            if moment := next((moment for moment in self._moments if moment in come), None):
+                self._fire(moment, node_id)
+                break
+
+    def before_step(self) -> None:
+        if self._thread and self.running:
+            since, seen = time.time(), self._progress()
+            self._thread.join()
+            held = time.time() - since
+            if held > _NOTABLE and (self._progress() != seen or self._deadline_passed(since)):
+                self._overtaken = f"it held up the scenario's next step for {held:.1f} s, while Nomad went on"
+        self._raise_its_error()
+
+    @property
+    def running(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def time_lost(self, since: float) -> float:
+        if not self._thread:
+            return 0
+        faults = [f for f in self._context.recorder.all(Fault) if self._fired_at <= f.at <= self._ended_at]
+        ends = [outage.end for outage in outages.find(faults, self._context.header)]
+        over = time.time() if self.running else max([self._ended_at, *ends])
+        return max(0, over - max(since, self._fired_at))
+
+    def conclude(self, error: BaseException | None) -> BaseException | None:
+        """What ended the scenario, given what became of the twist."""
+        if error is None:
+            with suppress(DrainproofError, AssertionError):  # it is kept
+                self.while_waiting()
+        if self._thread:
+            self._thread.join()
+            time.sleep(max(0, self._ended_at + _AFTERMATH - time.time()) if error is None else 0)
+        if self._overtaken and _is_failed_check(error):
+            return self._cannot_apply(f"{self._overtaken}. So this proves nothing: {error}")
+        return error or self._error or (None if self._thread else self._cannot_apply(self._unfired))
+
+    def _fire(self, moment: str, node_id: str) -> None:
+        if obstacle := self._obstacle():
+            self._unfired = obstacle
+            return
+        node = next(node for node in self._cluster.nodes if node.id == node_id)
+        self._fired_at = time.time()
+        self._context.recorder.add(
+            Twisted(at=self._fired_at, name=self._twist.name, moment=moment, node_id=node_id)
+        )
+
+        def finish() -> None:
+            with suppress(StopIteration):
+                self._steps.send(node)
+                raise BadInput(f"the twist {self._twist.name} may have only one `yield`")
+            self._context.catch_up()
+
+        def run() -> None:
+            self._as_twist(finish)
+            self._ended_at = time.time()
+
+        self._thread = threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True)
+        self._thread.start()
+
+    def _obstacle(self) -> str:
+        if outages.under_way(self._context.recorder.all(Fault)):
+            return "a fault of the scenario's own was under way at its moment"
+        if self._twist.needs.needs and any(command.running for command in self._context.commands):
+            return "a `nomad` command of the scenario's was running at its moment"
+        return ""
+
+    def _as_twist(self, steps: Callable[[], object]) -> None:
+        token = BY_TWIST.set(True)
+        try:
+            steps()
+        except Unsupported as reason:
+            self._error = self._cannot_apply(str(reason))
+        except (BadInput, BrokenPromise) as error:
+            self._error = error
+        except Exception as error:
+            said = error if isinstance(error, DrainproofError | AssertionError) else repr(error)
+            self._error = Inconclusive(f"the twist {self._twist.name} failed: {said}")
+        finally:
+            BY_TWIST.reset(token)
+
+    def _raise_its_error(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _cannot_apply(self, reason: str) -> Unsupported:
+        return Unsupported(f"the twist {self._twist.name} does not apply: {reason}")
+
+    def _progress(self) -> list[object]:
+        """What a scenario may have looked at, to choose the time of its next step."""
+        recorder, jobs = self._context.recorder, self._context.jobs
+        work = [a for a in recorder.latest(Allocation).values() if a.job_key in jobs]
+        nodes = (recorder.latest(NodeState)[node.id] for node in self._cluster.nodes)
+        return [
+            *(
+                (a.id, a.desired, a.status, a.marked, a.healthy, [t.state for t in a.tasks.values()])
+                for a in work
+            ),
+            *(node.drain for node in nodes),
+        ]
+
+    def _deadline_passed(self, since: float) -> bool:
+        nodes = self._context.recorder.latest(NodeState).values()
+        return any(since < drains.due_at(node) < time.time() for node in nodes)
+
+
+def _is_failed_check(error: BaseException | None) -> bool:
+    """Of a promise or of a premise."""
+    return isinstance(error, AssertionError) or isinstance(error and error.__cause__, AssertionError)

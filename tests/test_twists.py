@@ -1,0 +1,205 @@
+"""Twists: which one a scenario gets, when it fires, and what becomes of a pair that proves nothing."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from drainproof import BadInput, twist, twists
+from drainproof.history.file import History
+from drainproof.history.records import Action, Allocation, Fault, NodeState, Twisted
+
+BUNDLED = twists.load()
+IDS = [f"e2e/test_x.py::test_{number}" for number in range(300)]
+
+TWISTS = """
+import time
+from drainproof import Unsupported, promise, twist
+
+@twist("closes")
+def closes(cluster):
+    spare = cluster.add_node()
+    spare.set_eligible(False)
+    node = yield
+    cluster.measure(node.name, 1)
+
+@twist("dawdles", at="begun")
+def dawdles(cluster):
+    node = yield
+    node.wait_empty()
+
+@twist("unfit")
+def unfit(cluster):
+    yield
+    raise Unsupported("it is Tuesday")
+
+@twist("slips")
+def slips(cluster):
+    yield
+    raise KeyError("oops")
+
+@twist("objects")
+def objects(cluster):
+    yield
+    with promise("my-promise"):
+        assert cluster.nodes == []
+"""
+
+SCENARIOS = """
+import pytest
+from drainproof import consistently, eventually
+
+pytestmark = pytest.mark.nomad(clients=1)
+
+def test_drains(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", stop_seconds=1, namespace="payments")
+    job.wait_healthy()
+    node.drain().wait_complete()
+    assert cluster.nodes == [node]
+
+def test_never_drains(cluster):
+    consistently(lambda: cluster.nodes, duration=0.2)
+
+def test_must_act_in_time(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("service", stop_seconds=2)
+    job.wait_healthy()
+    node.drain()
+    job.wait_stopping()
+    cluster.read("nodes")
+    assert node.allocations()
+"""
+
+
+def chosen(wish, seed=0, upgrades=False):
+    return [str(twists.choose(wish, BUNDLED, scenario, seed, upgrades=upgrades)) for scenario in IDS]
+
+
+def test_a_seed_spreads_the_twists_and_their_moments_and_another_seed_differs():
+    pairs = chosen("random", upgrades=True)
+
+    assert set(Counter(pair.partition("@")[0] for pair in pairs)) == set(BUNDLED)
+    assert {pair.partition("@")[2] for pair in chosen("gc")} == set(BUNDLED["gc"].moments)
+    assert sum(a != b for a, b in zip(pairs, chosen("random", 1, upgrades=True), strict=True)) > 250
+
+
+def test_without_a_build_to_upgrade_from_only_the_upgrades_are_drawn_again():
+    for with_it, without in zip(chosen("random", upgrades=True), chosen("random"), strict=True):
+        assert not without.startswith("upgrade")
+        assert with_it == without or with_it.startswith("upgrade")
+
+
+def test_wishes_are_read_as_people_type_them():
+    assert twists.wishes([" GC@Begun,none", "all"], BUNDLED) == ["gc@begun", "none", *BUNDLED]
+
+
+@pytest.mark.parametrize(
+    ("wish", "complaint"),
+    [
+        ("restart-clients", "did you mean 'restart-client'"),
+        ("quiet@before", "quiet has an unknown moment 'before': choose from last-mark"),
+        ("random@begun", "only a twist's own name takes a moment"),
+        ("", "unknown twist ''"),
+    ],
+)
+def test_a_wrong_wish_is_refused(wish, complaint):
+    with pytest.raises(BadInput, match=complaint):
+        twists.wishes([wish], BUNDLED)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "complaint"),
+    [
+        ("all", {}, "cannot name a twist"),
+        ("a@b", {}, "cannot name a twist"),
+        ("x", {"at": ["begin"]}, "did you mean 'begun'"),
+        ("x", {"neds": ["faults"]}, "did you mean 'needs'"),
+        ("x", {}, "needs a `yield`"),
+    ],
+)
+def test_a_wrong_declaration_is_refused(name, arguments, complaint):
+    with pytest.raises(BadInput, match=complaint):
+        twist(name, **arguments)(lambda cluster: None)
+
+
+def test_the_guide_describes_each_twist_in_its_own_words():
+    page = (Path(__file__).parent.parent / "docs" / "guides" / "twists.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \| (.*) \|", page.partition("## Moments")[0], re.MULTILINE)
+
+    assert dict(rows) == {name: found.play.__doc__ for name, found in BUNDLED.items()}
+
+
+@pytest.fixture
+def run(drainproof, nomad, tmp_path):
+    """Returns the results by the twists in their ids."""
+    (tmp_path / "mine.py").write_text(TWISTS)
+    (tmp_path / "test_mine.py").write_text(SCENARIOS)
+
+    def run(test, *wishes):
+        given = [f"--twist={wish}" for wish in wishes]
+        drainproof("run", f"test_mine.py::{test}", "--twists-file=mine.py", "--artifacts=out", *given)
+        results = json.loads((tmp_path / "out" / "results.json").read_text())["results"]
+        for result in results:
+            result["history"] = History.load(tmp_path / "out" / result["folder"] / "history.jsonl")
+        return {result["scenario"].partition("[")[2][:-1]: result for result in results}
+
+    return run
+
+
+def outcome(result):
+    return result["judgement"]["outcome"], result["judgement"].get("reason", "")
+
+
+def first(result, kind, test=lambda _: True):
+    return next(r.at for r in result["history"].records if isinstance(r, kind) and test(r))
+
+
+def test_a_twist_fires_at_its_moment_unseen_by_the_scenario(run):
+    results = run("test_drains", "closes@before", "closes@stopping", "closes@completion")
+
+    assert {outcome(result) for result in results.values()} == {("passed", "")}
+    before, stopping, done = (results[f"closes@{moment}"] for moment in ("before", "stopping", "completion"))
+    assert first(before, Twisted) < first(before, Action, lambda action: action.name == "drain")
+    told = first(stopping, Allocation, lambda allocation: allocation.desired == "stop")
+    assert told < first(stopping, Twisted) < first(stopping, Allocation, lambda allocation: allocation.ended)
+    assert first(done, NodeState, lambda node: node.last_drain and not node.drain) < first(done, Twisted)
+    assert done["history"].header.twist == "closes@completion"
+    words = shlex.split(done["command"])
+    assert [word for word in words if word.startswith("--twist=")] == ["--twist=closes@completion"]
+    assert any(word.endswith("test_mine.py::test_drains") for word in words)
+
+
+def test_no_event_of_another_namespace_is_lost_when_a_server_starts_again(run):
+    results = run("test_drains", "restart-server@begun", "restore-snapshot@before")
+
+    for result in results.values():
+        assert outcome(result)[0] in ("passed", "known"), result["explanation"]
+        assert first(result, Fault, lambda fault: fault.name == "start") < result["history"].end.at
+
+
+def test_a_twist_that_goes_wrong_never_leaves_a_pass(run):
+    results = run("test_drains", "unfit@begun", "slips@completion", "objects@before")
+
+    assert outcome(results["unfit@begun"]) == ("skipped", "the twist unfit does not apply: it is Tuesday")
+    assert outcome(results["slips@completion"]) == (
+        "inconclusive",
+        "the twist slips failed: KeyError('oops')",
+    )
+    assert [found["name"] for found in results["objects@before"]["judgement"]["findings"]] == ["my-promise"]
+
+
+def test_a_twist_whose_moment_never_comes_is_a_skip(run):
+    (result,) = run("test_never_drains", "gc@begun").values()
+
+    assert outcome(result) == ("skipped", "the twist gc does not apply: no drain came to the moment `begun`")
+
+
+def test_a_scenario_that_was_held_up_until_too_late_is_a_skip(run):
+    (result,) = run("test_must_act_in_time", "dawdles").values()
+
+    assert outcome(result)[0] == "skipped"
+    assert "it held up the scenario's next step" in outcome(result)[1]
