@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -42,9 +42,6 @@ from drainproof.scenario.waits import wait_for
 from drainproof.support import redaction
 from drainproof.support.builds import Build
 
-if TYPE_CHECKING:
-    from drainproof.scenario.job import Job
-
 Via = Literal["api", "cli"]
 
 BY_TWIST = ContextVar("by_twist", default=False)  # who calls: a twist, or else the scenario
@@ -71,7 +68,7 @@ class Context:
         self.disturbed = False  # until then, a time-out means that the set-up failed
         self.jobs_with_logs: set[str] = set()
         self.callers: Counter[str] = Counter()  # so that each gets a name of its own
-        self.jobs: dict[JobKey, Job] = {}  # the scenario's own,
+        self.jobs: dict[JobKey, Any] = {}  # the scenario's own `Job` handles,
         self.twists_jobs: set[JobKey] = set()  # and those that it knows nothing of
         self.commands: list[Command] = []
         self.interference = _NO_TWIST

@@ -1,7 +1,9 @@
 class Interference:
     """What a scenario's handles tell a twist, and ask of it. This is how it goes without one."""
 
-    running = False
+    @property
+    def running(self) -> bool:
+        return False
 
     def before_drain(self, node_id: str) -> None:
         """The scenario is about to have that node drained."""

@@ -20,7 +20,7 @@ def load(paths: Iterable[Path] = ()) -> dict[str, Twist]:
 
 def wishes(given: Sequence[str], twists: Mapping[str, Twist]) -> list[str]:
     """The values of `--twist`, checked, and with each twist in place of `all`."""
-    found = []
+    found: list[str] = []
     for wish in (word.strip().lower() for text in given for word in text.split(",")):
         name, at, moment = wish.partition("@")
         if name not in (names := [*twists, NONE, RANDOM, ALL]):
