@@ -70,8 +70,8 @@ def test_there_is_no_import_cycle():
 
 # Each may import only those before it.
 LAYERS = [
-    "errors", "support", "history", "model", "judging.rules", "bugs", "judging", "programs", "nomad",
-    "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live", "managed",
+    "errors", "support", "history", "model", "budgets", "judging.rules", "bugs", "judging", "programs",
+    "nomad", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live", "managed",
     "running", "gate", "explore", "rehearse", "plugin", "commands", "cli", "__main__",
 ]  # fmt: skip
 

@@ -154,6 +154,7 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     essence: str = ""  # a digest of all that cannot be changed in place, and of where it may run
     reschedule: Reschedule | None = None
     replaces_unreachable: bool = True  # an allocation whose client is disconnected or down gets a replacement
+    budget: dict[str, str] = {}  # what its meta, or its job's, says that it can bear
 
 
 class JobState(Event, frozen=True, kw_only=True, tag="job"):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from drainproof.errors import Inconclusive, NomadError
+from drainproof.history.names import job_name
 from drainproof.history.records import JobKey
 from drainproof.nomad.api import decode, shapes
 from drainproof.nomad.api.calls import Api
@@ -14,7 +15,7 @@ from drainproof.nomad.api.decode import Json
 from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.visiting.survey import Survey, in_parallel
 from drainproof.rehearse import conditions, paces, state
-from drainproof.rehearse.snapshot import Idle, Omission, Placed, Snapshot, job_name
+from drainproof.rehearse.snapshot import Idle, Omission, Placed, Snapshot
 from drainproof.support import places
 
 POLICY = places.FIXTURES / "policies" / "snapshot.hcl"

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
+from drainproof.history.names import job_name
 from drainproof.model import drainer
 from drainproof.nomad.api import shapes
 from drainproof.nomad.api.decode import seconds
@@ -16,7 +17,6 @@ from drainproof.nomad.scheduling.room import Work
 from drainproof.rehearse import state
 from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.luck import Squeeze
-from drainproof.rehearse.snapshot import job_name
 from drainproof.support.durations import in_words
 
 Name = Literal[

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drainproof.errors import BadInput, unknown
+from drainproof.history.names import is_named
 from drainproof.history.records import JobKey
 from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.rehearse import findings
 from drainproof.rehearse.findings import ADVICE, Finding
 from drainproof.rehearse.fleet import Fleet
-from drainproof.rehearse.snapshot import Snapshot, is_named
+from drainproof.rehearse.snapshot import Snapshot
 from drainproof.rehearse.times import Times
 
 

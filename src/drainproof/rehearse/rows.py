@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from drainproof.history.names import job_name
 from drainproof.history.records import JobKey
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
@@ -15,7 +16,6 @@ from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.findings import Finding
 from drainproof.rehearse.play import Outcome
 from drainproof.rehearse.question import Tolerance
-from drainproof.rehearse.snapshot import job_name
 from drainproof.rehearse.staging import Setting
 
 

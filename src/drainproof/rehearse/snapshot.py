@@ -2,7 +2,6 @@
 
 import os
 import sys
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from drainproof.errors import BadInput
+from drainproof.history.names import job_name
 from drainproof.history.records import JobKey
 from drainproof.nomad.api import shapes
 from drainproof.support import files, redaction, userfiles, versions
@@ -127,12 +127,3 @@ def _is_snapshot(path: Path) -> bool:
     except BadInput:
         return False
     return isinstance(document, dict) and {"version", "taken_at", "nodes"} <= document.keys()
-
-
-def job_name(key: JobKey) -> str:
-    return key[1] if key[0] == "default" else "/".join(key)
-
-
-def is_named(key: JobKey, pattern: str) -> bool:
-    """By its id, by `namespace/id`, or by a pattern of either."""
-    return any(name == pattern or fnmatchcase(name, pattern) for name in (key[1], "/".join(key)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from drainproof.errors import BadInput
+from drainproof.history.names import job_name
 from drainproof.history.records import NodeState
 from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad.api import shapes
@@ -17,7 +18,7 @@ from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.luck import Squeeze
 from drainproof.rehearse.play import Plan, refuse_too_many
 from drainproof.rehearse.question import Question
-from drainproof.rehearse.snapshot import Idle, Omission, Snapshot, job_name
+from drainproof.rehearse.snapshot import Idle, Omission, Snapshot
 from drainproof.rehearse.times import told_of
 from drainproof.rehearse.timing import DEFAULT_START
 from drainproof.support.builds import Build

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from drainproof.budgets.entries import stated_in
 from drainproof.nomad.api import shapes
 from drainproof.nomad.api.decode import Json
 
@@ -14,17 +15,18 @@ _NO_DATA = (
 
 
 def noted(job: shapes.Job, raw: Json) -> shapes.Job:
-    """With each task's `WritesToNode`, which is all that is kept of the config in `raw`."""
+    """With `WritesToNode` and `Budget`, which are all that is kept of the config and the meta in `raw`."""
     writers = {
         (group["Name"], task["Name"])
         for group in raw["TaskGroups"]
         for task in group.get("Tasks") or ()
         if any(source and not _is_no_data(source) for source in _writable_mounts(task.get("Config") or {}))
     }
+    metas = {group["Name"]: group.get("Meta") for group in raw["TaskGroups"]}
 
     def marked(group: shapes.Group) -> shapes.Group:
         tasks = (replace(task, WritesToNode=(group.Name, task.Name) in writers) for task in group.Tasks)
-        return replace(group, Tasks=tuple(tasks))
+        return replace(group, Tasks=tuple(tasks), Budget=stated_in(metas.get(group.Name), raw.get("Meta")))
 
     return replace(job, TaskGroups=tuple(map(marked, job.TaskGroups)))
 

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from drainproof.errors import BadInput
+from drainproof.history.names import is_named
 from drainproof.history.records import JobKey
 from drainproof.nomad.api import shapes
-from drainproof.rehearse.snapshot import is_named
 from drainproof.support import durations
 
 _LONGEST = 366 * 24 * 3600

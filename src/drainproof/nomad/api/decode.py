@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from drainproof.budgets.entries import stated_in
 from drainproof.history.records import (
     Allocation,
     Deployment,
@@ -260,6 +261,7 @@ def _group(group: Json, job: Json) -> GroupSpec:
         reschedule=_reschedule(group["ReschedulePolicy"]) if group.get("ReschedulePolicy") else None,
         replaces_unreachable=disconnect.get("Replace") is not False
         and not group.get("PreventRescheduleOnLost"),
+        budget=group.get("Budget") or stated_in(group.get("Meta"), job.get("Meta")),
     )
 
 

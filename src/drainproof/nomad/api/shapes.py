@@ -159,6 +159,7 @@ class Group(_Shape, frozen=True, kw_only=True):
     Networks: tuple[Network, ...] = ()
     Volumes: dict[str, VolumeRequest] = {}
     Services: tuple[Service, ...] = ()
+    Budget: dict[str, str] = {}  # not Nomad's: what its meta, or its job's, says that it can bear
 
     @property
     def checked_services(self) -> list[Service]:
