@@ -23,6 +23,7 @@ COMMANDS = {
     "snapshot": "copy a live cluster into a file, to rehearse on",
     "why": "say what a live drain is waiting for, and whether its node is safe to power off",
     "watch": "record and judge the drains of a live cluster",
+    "fetch": "download releases for a machine that will be offline",
     "clean": "undo what a kept or killed run left behind",
     "doctor": "say what this machine can run, and why not",
 }

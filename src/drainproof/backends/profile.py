@@ -1,6 +1,7 @@
 """A profile describes the cluster that each scenario gets."""
 
 import re
+from pathlib import Path
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -58,8 +59,8 @@ class Profile(Struct, frozen=True, kw_only=True):
         return self.tls is not False
 
     @classmethod
-    def load(cls, name_or_path: str) -> "Profile":
-        path = places.bundled_or_path("profile", name_or_path, places.FIXTURES / "profiles", ".yaml")
+    def load(cls, name_or_path: str, home: Path = Path()) -> "Profile":
+        path = places.bundled_or_path("profile", name_or_path, places.FIXTURES / "profiles", ".yaml", home)
         return userfiles.load_yaml(path, cls)
 
     def plus(self, other: "Profile", clients: int | None = None) -> "Profile":

@@ -1,8 +1,12 @@
 """Proves each known bug red on a release that has it, and green on one that does not."""
 
+import glob
+import os
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
+
+from msgspec.structs import replace
 
 from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, unknown
@@ -45,13 +49,22 @@ def main(arguments: list[str]) -> int:
         help="write a report for Nomad's maintainers of each bug named, or else of each that is still open",
     )
     given = parser.parse_args(arguments)
-    issues = _chosen(known_issues.load(given.known_issues_file, rules.load(given.rules)), given.ids)
+    all_rules = rules.load(given.rules)
+    issues = _chosen(known_issues.load(given.known_issues_file, all_rules), given.ids)
+    homes = {  # of the users' own issues
+        issue.id: places.expand(path).parent
+        for path in given.known_issues_file
+        for issue in known_issues.load([path], all_rules)
+        if issue not in known_issues.bundled()
+    }
     if given.reports and not given.ids:
         issues = [issue for issue in issues if not issue.fixed]
     for path in (_report_path(issue, given.reports) for issue in issues if given.reports):
         if not files.may_replace(path, bug_report.BEGINNING):
             raise BadInput(f"{path} is not a report of drainproof's: move it, or choose another --reports")
     folder = given.artifacts
+    located = [_locate(issue, homes.get(issue.id)) for issue in issues]
+    issues = [issue for issue, _ in located]
     specs = {found.version: found.spec for found in map(build.resolve, given.nomad)}
     specs |= {
         v: v
@@ -73,6 +86,7 @@ def main(arguments: list[str]) -> int:
             *(f"--rules={path}" for path in given.rules),
             *dict.fromkeys(f"--nomad={version}" for _, version in runs),
             *(f"--scenario={scenario}@{version}" for scenario, version in runs),
+            *dict.fromkeys(str(path) for _, paths in located for path in paths),
         ]
     )
     if not (run := launch.finished(status, folder)):  # it has said why
@@ -82,6 +96,27 @@ def main(arguments: list[str]) -> int:
     for issue in issues if given.reports else ():
         print(_write_report(issue, _runs(issue, issue.red, results), folder, given.reports))
     return outcome
+
+
+def _locate(issue: KnownIssue, home: Path | None) -> tuple[KnownIssue, list[Path]]:
+    """The issue with its scenario named as results will name it, and the files that may hold that.
+
+    A user's scenario lies beside the issue's file in `home`, or in the current folder, or is a bundled one.
+    """
+    file, colons, test = str(issue.shown_by).partition("::")
+    for folder in (home, Path()) if home else ():
+        pattern = os.path.abspath(folder / places.expand(file))  # noqa: PTH100 (as pytest, keep symlinks)
+        literal = glob.escape(pattern).replace("[*]", "*")
+        if paths := [Path(path) for path in sorted(glob.glob(literal)) if path.endswith(".py")]:  # noqa: PTH207
+            start = places.BUNDLE if Path(pattern).is_relative_to(places.BUNDLE) else Path()
+            return replace(issue, shown_by=os.path.relpath(pattern, start) + colons + test), paths
+    bundled = (str(path.relative_to(places.BUNDLE)) for path in places.SUITES.glob("test_*.py"))
+    if paths := [places.BUNDLE / name for name in sorted(bundled) if known_issues.covers(file, name)]:
+        return issue, paths
+    raise BadInput(
+        f"issue {issue.id}: `shown_by` names {file}, which is not in {home}, "
+        "in the current folder or among the bundled suites"
+    )
 
 
 def _report_path(issue: KnownIssue, reports: Path) -> Path:
@@ -124,6 +159,8 @@ def report(issues: list[KnownIssue], results: list[Result]) -> Exit:
 def _chosen(issues: list[KnownIssue], ids: list[str]) -> list[KnownIssue]:
     provable = {issue.id: issue for issue in issues if issue.shown_by and issue.red}
     for name in ids:
+        if name not in provable and any(issue.id == name for issue in issues):
+            raise BadInput(f"issue {name} cannot be proven: that takes its `shown_by` and its `red`")
         if name not in provable:
             raise BadInput(unknown("track-record entry", name, provable))
     return [provable[name] for name in dict.fromkeys(ids or provable)]

@@ -75,7 +75,7 @@ class Steps:
                 yield from self._run(job)
             case actions.AddNode(name):
                 yield f"start {name}; await /v1/node/{variable_of(name)} '.Status == \"ready\"'"
-            case actions.Cli(arguments):
+            case actions.Cli(arguments) if not isinstance(asked, actions.Request):
                 lives = self._timeline.lives
                 yield _nomad(*(self._allocation(w) if w in lives else shlex.quote(w) for w in arguments))
             case actions.OnNode(name) if command := _on_node(asked, variable_of(name)):

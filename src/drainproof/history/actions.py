@@ -125,6 +125,10 @@ class Cli(Asked, frozen=True, tag="cli"):
         return " ".join(self.arguments)
 
 
+class Request(Cli, frozen=True, tag="request"):
+    """Its arguments are an HTTP method and a path. As with a command, it may have asked for anything."""
+
+
 class Refused(Asked, frozen=True, tag="refused"):
     """The latest action with that target was not carried out, so no event is owed for it."""
 
@@ -135,5 +139,5 @@ AnyAsked = (
     Drain | CancelDrain | MakeEligible | MakeIneligible | AddNode | PurgeNode
     | Run | Scale | Stop | Purge | Launch | Evaluate | PromoteDeployment | FailDeployment
     | StopAllocation | RestartAllocation | SignalAllocation
-    | CreateVolume | RegisterVolume | SlowDown | FailCall | Cli | Refused
+    | CreateVolume | RegisterVolume | SlowDown | FailCall | Cli | Request | Refused
 )  # fmt: skip

@@ -104,9 +104,9 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if not _is_scenario(item):
         return (yield)
-    from drainproof.plugin import verdict
+    from drainproof.plugin import debugging, verdict
 
-    with verdict.gathering_subtests(item):
+    with verdict.gathering_subtests(item), debugging.keeping_the_frame(item):
         return (yield)
 
 

@@ -139,6 +139,7 @@ class Harness:
                 / _folder_name(selection.scenario_id(item) + selection.variant_of(item).tag),
                 first_build=self.builds[old] if upgrades else None,
                 twist=twist,
+                home=item.path.parent,
             )
         except Unsupported as reason:
             pytest.skip(str(reason))

@@ -36,6 +36,8 @@ class Commands:
         test = f"{file}::{selection.plain_id(item).partition('::')[2]}"
         start = self._drainproof if bundled or self._by_command else self._pytest
         twist = [f"--twist={timed}"] if (timed := selection.twist_of(item)) else []
+        if not bundled:  # its name, and any relative path in it, start from the folder of this run
+            start = ["env", "-C", str(item.config.invocation_params.dir), *start]
         return shlex.join(
             [*start, test, f"--nomad={self._harness.build_of(item).spec}", *twist, *self._options]
         )

@@ -14,7 +14,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
 from drainproof.judging.findings import Judgement
 from drainproof.judging.results import Result
-from drainproof.plugin import collector, plan, selection
+from drainproof.plugin import collector, debugging, plan, selection
 from drainproof.plugin.harness import TRIAL, Harness
 from drainproof.report import terminal
 from drainproof.support import files, redaction
@@ -64,7 +64,7 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
         )
         if trial.unsaved:
             result = replace(result.doubted(f"its artifacts were lost: {trial.unsaved}"), folder=None)
-        setattr(report, collector.ACCESS, trial.access())
+        setattr(report, collector.ACCESS, trial.access() if trial.kept else [])
         if judgement.outcome == "passed" and not timeline.header.exercises:  # then it has said what it is for
             setattr(report, collector.REMARK, terminal.what_was_missing(judgement, timeline))
     elif isinstance(error, Unsupported):
@@ -77,6 +77,8 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
     _attach(item, report, result)
     where = f"History and logs: {trial.folder}\n" if trial and result.folder else ""
     text = f"{result.explanation}\n\n{where}Run it again: {result.command}"
+    if debugging.stops(item, call, result.judgement) and trial and (access := trial.access()):
+        text += "\n  ".join(["\n\nUntil you leave the debugger, its cluster is still up:", *access])
     _restate(item, report, result.judgement, redaction.scrub(text))
 
 

@@ -41,6 +41,7 @@ class Trial:
     """Call `start`, run the scenario, call `finish`, and in any case `close`.
 
     The agents start on `first_build` if it is given, as for an upgrade. It runs under the `twist`, if any.
+    The files that the scenario names are looked for in `home` first.
     """
 
     def __init__(
@@ -52,12 +53,14 @@ class Trial:
         folder: Path,
         first_build: Build | None = None,
         twist: Timed | None = None,
+        home: Path = Path(),
     ) -> None:
         self.folder = folder
         self.history: History | None = None
         self.unsaved = ""  # why the artifacts could not be written
         self._scenario, self._settings, self._build, self._needs = scenario, settings, build, needs
-        self._twist, self._shape = twist, needs.shape(settings.profile)
+        self._twist, self._shape = twist, needs.shape(settings.profile, home)
+        self._home = home
         twists_needs = twist.twist.needs if twist else Needs()
         self._backend = settings.make_backend(first_build or build, twists_needs.shape(self._shape))
         for wanted in needs, twists_needs:
@@ -80,7 +83,7 @@ class Trial:
         if backend.consul:
             self._context.follow_consul(backend.consul)
         self._undo.callback(PACE.set, PACE.get())
-        context, cluster = self._context, Cluster(self._context)
+        context, cluster = self._context, Cluster(self._context, self._home)
         PACE.set(Pace(scale, context.pause, lambda since: context.twist.time_lost(since)))
         if self._twist:
             context.servers_added = backend.profile.servers > self._shape.servers
@@ -93,7 +96,7 @@ class Trial:
         return self._settings.keep and self._context is not None
 
     def access(self) -> list[str]:
-        return self._backend.access() if self.kept else []
+        return self._backend.access() if self._context else []
 
     def finish(self, error: BaseException | None, location: str = "") -> History:
         """Saves the history and the logs. `error` is what ended the scenario's code, if anything."""

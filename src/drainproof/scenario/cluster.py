@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from drainproof.backends.base import Capability
@@ -14,7 +15,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Measurement
 from drainproof.nomad.command_line.cli import Command
 from drainproof.nomad.command_line.jobspec import JobSpec
-from drainproof.scenario import placement
+from drainproof.scenario import placement, raw
 from drainproof.scenario.agent import Agent
 from drainproof.scenario.context import BY_TWIST, Context
 from drainproof.scenario.job import Job
@@ -29,8 +30,9 @@ from drainproof.support.durations import Duration
 class Cluster:
     """The cluster of one scenario. The `cluster` fixture gives one."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, home: Path = Path()) -> None:
         self._context = context
+        self._home = home  # the folder of the scenario's file
         self._backend = context.backend
         self._nodes = [Node(context, name, node_id) for name, node_id in self._backend.nodes.items()]
         self._servers = tuple(Agent(context, name) for name in self._backend.servers)
@@ -62,6 +64,16 @@ class Cluster:
         """The build under test, for `agent.start` and `agent.restart`."""
         return self._context.build
 
+    @property
+    def address(self) -> str:
+        """The URL of a server that is up. Unless the cluster is `open`, a caller also needs `environment`."""
+        return self.environment["NOMAD_ADDR"]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The `NOMAD_*` variables that point another program here: the address, certificates and token."""
+        return self._backend.endpoint().variables()
+
     def since(self, *releases: str) -> bool:
         """Whether this Nomad has a change that came in these releases: one, and its backports."""
         has_it, header = self.build.release.includes(*releases), self._context.header
@@ -79,7 +91,8 @@ class Cluster:
         """Registers a job under a unique id, and returns it without waiting for it to start.
 
         Args:
-            name_or_path: A job from `jobs/`, such as "service", or the path of any job file.
+            name_or_path: A job from `jobs/`, such as "service", or the path of any job file, from the
+                scenario's own folder or else from the current one.
             on: The nodes on which it starts. It stays free to move, unless it is a system or sysbatch job.
             variables: Values for the job file's variables.
 
@@ -103,7 +116,7 @@ class Cluster:
         variables: Mapping[str, object],
         namesake: Job | None = None,
     ) -> Job:
-        path = places.bundled_or_path("job", name_or_path, places.JOBS, ".nomad.hcl")
+        path = places.bundled_or_path("job", name_or_path, places.JOBS, ".nomad.hcl", self._home)
         bundled = path.parent == places.JOBS
         chosen = placement.listed(on)
         suffix = os.urandom(3).hex()
@@ -153,6 +166,26 @@ class Cluster:
         Example: `evaluations = cluster.read(f"job/{job.id}/evaluations", namespace=job.namespace)`
         """
         return self._context.api.http.get(*path.strip("/").removeprefix("v1/").split("/"), **parameters)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        on: Node | None = None,
+        token: str | None = None,
+        **parameters: object,
+    ) -> Any:
+        """Sends any request below `/v1/`, to a server or to the agent `on` that node, and records it.
+
+        The body and the answer are JSON, or else bytes. A refusal raises NomadError, with its `status`.
+
+        Example: `cluster.request("PUT", f"node/{node.id}/evaluate")`
+        """
+        return raw.send(
+            self._context, method, path, body, parameters, agent=on.name if on else None, token=token
+        )
 
     def cli(self, *arguments: str, on: Node | None = None) -> Command:
         """Starts the `nomad` command, against a server or against the agent `on` that node, and returns it.

@@ -1,5 +1,7 @@
 """What a scenario asks for: the arguments of `@pytest.mark.nomad`."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
 from drainproof.backends.base import Backend, Capability
@@ -19,10 +21,10 @@ class Needs(Struct, frozen=True, kw_only=True):
     exercises: tuple[str, ...] = ()  # the rules that must have had something to judge, for it to pass
     seconds: float = 8.0  # about how long it takes, so that long ones can start first
 
-    def shape(self, base: Profile) -> Profile:
+    def shape(self, base: Profile, home: Path = Path()) -> Profile:
         own = Profile(server_config=self.server_config, client_config=self.client_config)
         if self.profile:
-            own = Profile.load(self.profile).plus(own)
+            own = Profile.load(self.profile, home).plus(own)
         if base.dev and (own.servers > 1 or self.client_config):
             raise Unsupported(
                 "needs agents that a dev agent cannot stand in for: run it without --cluster dev"

@@ -21,16 +21,20 @@ def expand(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
-def bundled_or_path(kind: str, name: str | os.PathLike[str], folder: Path, suffix: str) -> Path:
-    """A bare name means a bundled file, whatever lies in the current folder. The rest are paths."""
+def bundled_or_path(
+    kind: str, name: str | os.PathLike[str], folder: Path, suffix: str, home: Path = Path()
+) -> Path:
+    """A bare name means a bundled file. The rest are paths, from `home` or else from the current folder."""
     bundled = {path.name.removesuffix(suffix): path for path in sorted(folder.glob(f"*{suffix}"))}
     if isinstance(name, str) and name.lower() in bundled:
         return bundled[name.lower()]
     path = expand(name)
-    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
-        return path.resolve()
+    tried = dict.fromkeys([home / path, path])
+    for candidate in tried:
+        if os.path.isfile(candidate):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
+            return candidate.resolve()
     if path.suffix or len(path.parts) > 1:
-        raise BadInput(f"there is no {kind} file at {path}")
+        raise BadInput(f"there is no {kind} file at {' or '.join(map(str, tried))}")
     raise BadInput(unknown(kind, str(name), bundled))
 
 

@@ -87,6 +87,12 @@ class Transport:
     def delete(self, *path: str, **params: Any) -> None:
         self._request("delete", path, params)
 
+    def send(self, method: str, *path: str, body: Any, params: dict[str, Any]) -> Any:
+        """Any request, sent once. A body and an answer are JSON, or else bytes."""
+        response = self._request(method, path, params, body)
+        is_json = response.headers.get("Content-Type", "").startswith("application/json")
+        return (_json(response, path) if is_json else response.content) if response.content else None
+
     def _request(
         self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any = None
     ) -> requests.Response:
@@ -107,8 +113,9 @@ class Transport:
             session=_session(endpoint),
         )
         requester.ENDPOINT = first
+        content = {"data" if isinstance(body, bytes) else "json": body}
         try:
-            response: requests.Response = requester.request(*rest, method=method, params=params, json=body)
+            response: requests.Response = requester.request(*rest, method=method, params=params, **content)
         except BaseNomadException as error:
             request = f"{method.upper()} /v1/{'/'.join(path)}"
             raise _explain(request, endpoint, error.nomad_resp) from None

@@ -39,6 +39,11 @@ def resolve(spec: str, product: Product = "Nomad") -> Build:
     return _inspect(spec, path, product)
 
 
+def is_release(spec: str) -> bool:
+    """Whether it has the form of something to download, as against a path."""
+    return bool(re.fullmatch(r"(?i)hashicorp:.*|v?\d+(\.\d+)*([-+][\w.+-]+)?", spec.strip()))
+
+
 def locate(spec: str, product: Product = "Nomad", *, linux: bool = False) -> tuple[str, Path]:
     """A spec that holds in any folder, and its file. With `linux`, a release is that for Linux."""
     spec = spec.strip()
@@ -47,7 +52,7 @@ def locate(spec: str, product: Product = "Nomad", *, linux: bool = False) -> tup
         versions.Release.of(version)
         return spec, _cached(_SIGNED, version.lstrip("vV"), product, linux)
     path = places.expand(spec)
-    if re.fullmatch(r"[vV]?\d+(\.\d+)*([-+][\w.+-]+)?", spec) and not path.is_file():
+    if is_release(spec) and not path.is_file():
         return spec, _cached("conda-forge", spec.lstrip("vV"), product, linux)
     if os.sep not in spec and not path.is_file() and (found := shutil.which(spec)):
         path = Path(found)
