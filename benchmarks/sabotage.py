@@ -78,7 +78,7 @@ def stalled():
         node._context.api.pause_scheduler(True)
         return (node,)
 
-    doctor(Node, "next_drain", pause)
+    doctor(Node, "_next_drain", pause)
 
 
 {"ignored": ignored, "always": lambda: set_every_flag(True), "stalled": stalled}[os.environ["SABOTAGE"]]()

@@ -4,7 +4,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from drainproof.history.actions import AnyAsked, Cli
+from drainproof.history.actions import AnyAsked, CancelDrain, Cli, Drain
 from drainproof.history.file import VERSION, History
 from drainproof.history.records import (
     Action,
@@ -111,7 +111,12 @@ class Story:
     def note(self, at, name, what, task="app"):
         return self.add(TaskNote(at=EPOCH + at, allocation_id=name, task=task, what=what))
 
+    def request(self, at, asked):
+        """What brings about a drain or a cancel. A watcher does not see it."""
+        return self if self.header.watched else self.add(Action(at=EPOCH + at, asked=asked))
+
     def drain(self, at, node, deadline=None, **spec):
+        self.request(at - 1e-4, Drain(self._latest[node].name, deadline and deadline - at, **spec))
         spec = DrainSpec(deadline_at=deadline and EPOCH + deadline, **spec)
         return self.change(at, node, drain=spec, eligible=False, last_drain=LastDrain(status="draining"))
 
@@ -121,6 +126,7 @@ class Story:
         )
 
     def cancel(self, at, node):
+        self.request(at - 1e-4, CancelDrain(self._latest[node].name))
         return self.change(at, node, drain=None, last_drain=LastDrain(status="canceled"), eligible=True)
 
     def fault(self, at, name, agent=None):

@@ -11,7 +11,7 @@ from story import Story
 
 from drainproof.bugs import BUGS, CAUSES, effects
 from drainproof.history.file import History
-from drainproof.history.records import Allocation, AnyRecord, End, LastDrain, TaskSpec
+from drainproof.history.records import Allocation, AnyRecord, End, Event, LastDrain, TaskSpec
 from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
 from drainproof.judging.known_issues import Signature
@@ -161,7 +161,8 @@ def test_an_unrelated_fault_beside_it_still_fails(path):
     real = History.load(path)
     story = Story().job("other").running("x", "other", "a").drain(0, "a").complete(1, "a").end(2, "x")
     shift = real.records[0].at - story.records[-1].at - 1
-    records = [replace(record, at=record.at + shift, index=0) for record in story.history().records]
+    records = [replace(record, at=record.at + shift) for record in story.history().records]
+    records = [replace(record, index=0) if isinstance(record, Event) else record for record in records]
 
     judgement = JUDGE(Timeline(History(real.header, [*records, *real.records], real.end)))
 
@@ -221,7 +222,8 @@ def test_it_does_not_own_what_came_before_its_cause():
 
 
 def test_it_does_not_own_what_it_cannot_do_to_the_same_allocation():
-    story = starting().note(4.9, "old", "alive").change(-2, "a", eligible=False)
+    story = starting().note(4.9, "old", "alive").act(-2.1, "make-ineligible", "a")
+    story.change(-2, "a", drain=None, last_drain=None)
 
     assert known_issues_in(collected(story, 2, "old").complete(2.1, "a")) == {
         "complete-means-stopped": ["starting-task-collected"],

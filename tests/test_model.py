@@ -41,7 +41,8 @@ def both_ways(monkeypatch):
 def test_the_rules_follow(both_ways):
     tasks = {"app": TaskSpec(kill_timeout=TIMEOUT)}
     tasks["sidecar"] = TaskSpec(kill_timeout=TIMEOUT, hook="prestart", sidecar=True)
-    story = Story().job("web", tasks=tasks).running("w", "web", "a").stop(10, "w")
+    story = Story().job("web", tasks=tasks).running("w", "web", "a")
+    story.change(9.9, "web", stopped=True).stop(10, "w")
     for name, at in ("app", 10), ("sidecar", 10 + TIMEOUT):
         over = at + TIMEOUT
         story.task(over, "w", name, state="dead", started_at=-9, killing_at=at, exited_at=over, killed=True)

@@ -110,7 +110,7 @@ def test_the_model_knows_only_the_types_of_a_history():
         used for used in used_by("model") if not within(used, "drainproof.model", *sys.stdlib_module_names)
     }
 
-    assert others == {"drainproof.history.records", "drainproof.history.lives"}
+    assert others == {f"drainproof.history.{name}" for name in ("records", "actions", "lives")}
 
 
 @pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])

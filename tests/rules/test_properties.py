@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from story import EPOCH, Story
 
 from drainproof.history.file import History
-from drainproof.history.records import AgentNote, Event, TaskSpec
+from drainproof.history.records import Action, AgentNote, Event, TaskSpec
 
 SEEDS = range(40)
 FAULTS = [
@@ -89,7 +89,7 @@ def drain(seed, fault=None):
 def test_a_correct_drain_breaks_no_rule_however_early_its_history_ends(seed):
     history = drain(seed)
     for cut in [len(history.records), *Random(seed).sample(range(1, len(history.records)), 10)]:
-        records = history.records[:cut]
+        records = history.records[: cut + isinstance(history.records[cut - 1], Action)]
         assert (
             broken_rules(History(history.header, records, replace(history.end, at=records[-1].at))) == set()
         )

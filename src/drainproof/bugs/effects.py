@@ -50,6 +50,14 @@ LEAVES_RUNNING = breaks("deadline-honoured", fault="not-stopped") + breaks(
     "system-last", fault="left-running"
 )
 
+# The servers never tell an allocation to stop, though they may replace it.
+NEVER_STOPS = (
+    breaks("drain-advances", fault="not-stopped")
+    + breaks("deadline-honoured", fault="not-stopped")
+    + breaks("placed-for-a-reason", fault="not-gone")
+    + breaks("replacement-waits", link="direct")
+)
+
 # A volume's release does not wait for its task, or lacks some of its steps.
 TAKES_THE_VOLUME = breaks("csi-order", fault="taken-in-use")
 CUTS_A_RELEASE_SHORT = then("csi-order", "e2e/test_csi_ordering.py")

@@ -1,7 +1,7 @@
 """Bugs in what the scheduler stops and places."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, fails, says, then
+from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, says, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Allocation, NodeState
 
@@ -31,11 +31,10 @@ def room_came_after_the_stop(scene: Scene) -> bool:
 # work on an ineligible node, and rejects the node's part of the plan with its stops, but not the rest.
 @Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
      "are never told to stop, even if they are replaced.",
-     breaks("drain-advances", fault="not-stopped") + breaks("deadline-honoured", fault="not-stopped")
-     + breaks("replacement-waits", link="direct"), racy=True)  # fmt: skip
+     NEVER_STOPS, racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
     """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
-    if not (scene.lives and (mark := scene.lives[0].drained)):
+    if not (scene.lives and (mark := scene.lives[0].marked)):
         return False
     old, lives = scene.lives[0], scene.timeline.lives_of(mark.job_key)
     replaced = (new.placed.at for new in lives if new.placed.previous_id == mark.id)
@@ -48,6 +47,7 @@ def stop_rejected_beside_a_failure(scene: Scene) -> bool:
 
 @Bug("27499", "A system job does not return to a drained node when the node is made eligible again.",
      breaks("work-returns", job_type="system")
+     + breaks("unwanted-stops", job_type="system", since="node-down")
      + fails("system-job-returns", "system-job-is-lost-with-its-node"),
      shown_by="test_system_jobs.py::test_a_system_job_returns_when_its_node_does", link="pull/27499",
      introduced="1.11.2", fixed="1.11.3", red="1.11.2", green="1.11.3")  # fmt: skip

@@ -45,6 +45,8 @@ def main(arguments: list[str]) -> int:
         for name in judgement.not_reproduced:
             racy = any(issue.id == name and issue.racy for issue in judge.known_issues)
             print(f"  Known issue {name} did not reproduce{', but it is racy' if racy else ''}.")
+        for what in judgement.unjudged:
+            print(f"  Not judged: {printable(what)}.")
         if given.verbose:
             print(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items()), sep="\n")
 

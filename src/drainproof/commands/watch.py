@@ -132,5 +132,6 @@ def _conclude(
     say(*(f"{url}: {words.calls(made)}" for url, made in calls.by_caller(timeline.all(Requests)).items()))
     say(f"{judgement.outcome}: {result.scenario}")
     say(*(f"  {line}" for line in result.explanation.splitlines()))
+    say(*(f"  Not judged: {what}." for what in judgement.unjudged))
     say(*(f"  {rule}: {verdict}" for rule, verdict in judgement.verdicts.items() if verbose))
     return result

@@ -45,6 +45,10 @@ class MakeIneligible(OnNode, frozen=True, tag="make-ineligible"):
     via: str = "api"
 
 
+class ExpectDrain(OnNode, frozen=True, tag="expect-drain"):
+    """The scenario leaves it to something else to drain the node."""
+
+
 class AddNode(OnNode, frozen=True, tag="add-node"): ...
 
 
@@ -136,7 +140,7 @@ class Refused(Asked, frozen=True, tag="refused"):
 
 
 AnyAsked = (
-    Drain | CancelDrain | MakeEligible | MakeIneligible | AddNode | PurgeNode
+    Drain | CancelDrain | MakeEligible | MakeIneligible | ExpectDrain | AddNode | PurgeNode
     | Run | Scale | Stop | Purge | Launch | Evaluate | PromoteDeployment | FailDeployment
     | StopAllocation | RestartAllocation | SignalAllocation
     | CreateVolume | RegisterVolume | SlowDown | FailCall | Cli | Request | Refused

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from drainproof.history import actions
+from drainproof.history import actions, requests
 from drainproof.history.records import Action, TaskNote
 from drainproof.history.timeline import Timeline
 
@@ -12,7 +12,7 @@ _IN_FLIGHT = 1.0  # a task may start just before the end, ahead of its allocatio
 def find(timeline: Timeline) -> Iterator[str]:
     if not timeline.nodes:
         yield "it has no node"
-    for action in _taken(timeline):
+    for action in requests.taken(timeline):
         if isinstance(action.asked, actions.Run) and action.target not in timeline.jobs:
             yield f"the job {action.target} was registered, but no event shows it"
         elif isinstance(action.asked, actions.Drain) and not _was_drained(timeline, action):
@@ -23,18 +23,6 @@ def find(timeline: Timeline) -> Iterator[str]:
     for life in timeline.lives.values():
         if not life.job_states or life.placed.node_id not in timeline.nodes:
             yield f"no event shows the job or the node of {timeline.label(life.placed.id)}"
-
-
-def _taken(timeline: Timeline) -> Iterator[Action]:
-    """The actions that Nomad did not refuse."""
-    refused = set()
-    for action in reversed(timeline.all(Action)):
-        if isinstance(action.asked, actions.Refused):
-            refused.add(action.target)
-        elif action.target in refused:
-            refused.remove(action.target)
-        else:
-            yield action
 
 
 def _was_drained(timeline: Timeline, action: Action) -> bool:

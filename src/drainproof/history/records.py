@@ -178,6 +178,11 @@ class Deployment(Event, frozen=True, kw_only=True, tag="deployment"):
     namespace: str = "default"
     status: str
     unpromoted: bool = False  # it asks for canaries, placed or not, that have yet to be promoted
+
+    @property
+    def job_key(self) -> JobKey:
+        return self.namespace, self.job_id
+
     canaries: dict[str, int] = {}  # how many of those, by group
 
 
@@ -423,6 +428,11 @@ class Header(Record, frozen=True, kw_only=True, tag="header"):
     def watched(self) -> bool:
         """It is of other people's drains, on a cluster whose faults and clients' settings are unknown."""
         return self.backend == "watched"
+
+    @property
+    def ours(self) -> bool:
+        """The cluster was made for the scenario, so the history has every request and every fault."""
+        return self.backend in ("local", "docker")
 
 
 class End(Record, frozen=True, kw_only=True, tag="end"):

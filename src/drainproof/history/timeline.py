@@ -154,6 +154,9 @@ class Timeline:
     def client_was_out(self, node_id: str, start: float, end: float) -> bool:
         return any(outage.agent == self.node_name(node_id) for outage in self.outages_during(start, end))
 
+    def servers_were_out(self, start: float, end: float) -> bool:
+        return any(outage.scope == "servers" for outage in self.outages_during(start, end))
+
     def due(
         self,
         start: float,

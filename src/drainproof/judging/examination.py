@@ -12,7 +12,7 @@ from drainproof.history.lives import Life
 from drainproof.history.records import AnyRecord
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding, Verdict
-from drainproof.judging.rules.base import HELD, Observation, Rule, Violation
+from drainproof.judging.rules.base import HELD, Observation, Rule, Unjudged, Violation
 
 # A machine that starved the harness for this long may have starved Nomad too.
 STARVED = 1.0
@@ -35,8 +35,13 @@ class Case:
         return Scene(self.timeline, finding.evidence, finding.traits, self.drain, self.lives, self.at)
 
 
-def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) -> Verdict:
-    """Adds what the rule proves to `cases`, and what kept it from proving anything to `doubts`."""
+def apply(
+    rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str], unjudged: list[str]
+) -> Verdict:
+    """Adds what the rule proves to `cases`, and what kept it from proving anything to `doubts`.
+
+    What the history cannot show goes to `unjudged`.
+    """
     try:
         observations = _observe(rule, timeline)
     except Exception as error:  # users write rules too, and their slips are not Nomad's
@@ -45,6 +50,7 @@ def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) 
     violations = [seen for seen in observations if isinstance(seen, Violation)]
     proven = [v for v in violations if not (v.late and timeline.stalled(*v.late) >= STARVED)]
     cases += [Case(_finding(rule, v), timeline, v.drain, v.lives, v.at, bool(v.late)) for v in proven]
+    unjudged += (unseen := [seen.what for seen in observations if isinstance(seen, Unjudged)])
     if proven:
         return "broken"
     if violations:
@@ -52,7 +58,7 @@ def apply(rule: Rule, timeline: Timeline, cases: list[Case], doubts: list[str]) 
             f"the machine was starved of CPU, so {rule.name} cannot be judged: {violations[0].message}"
         )
         return "unknown"
-    return "held" if observations else "not exercised"
+    return "unknown" if unseen else "held" if observations else "not exercised"
 
 
 def _observe(rule: Rule, timeline: Timeline) -> list[Observation]:
@@ -60,7 +66,7 @@ def _observe(rule: Rule, timeline: Timeline) -> list[Observation]:
         raise TypeError("it must `yield` what it sees")
     observations = list(yielded)
     for seen in observations:
-        if seen != HELD and not isinstance(seen, Violation):
+        if seen != HELD and not isinstance(seen, Violation | Unjudged):
             raise TypeError(f"it yielded {seen!r}, which is neither HELD nor a Violation")
     return observations
 

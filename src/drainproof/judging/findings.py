@@ -44,6 +44,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
     verdicts: dict[str, Verdict] = {}
     not_reproduced: tuple[str, ...] = ()  # known issues that this scenario should have shown
     cut_short: str = ""  # if a known issue kept the scenario from reaching its end: where and how
+    unjudged: tuple[str, ...] = ()  # what the history cannot show, since others act on its cluster unseen
 
     @property
     def known_issues(self) -> list[str]:

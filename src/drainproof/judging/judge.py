@@ -89,6 +89,7 @@ class Judge:
             verdicts=hearing.verdicts,
             not_reproduced=tuple(issue.id for issue in missing),
             cut_short=hearing.cut_short,
+            unjudged=tuple(dict.fromkeys(hearing.unjudged)),
         )
 
 
@@ -100,6 +101,7 @@ class _Hearing:
         self.cases: list[Case] = []
         self.verdicts: dict[str, Verdict] = {}
         self.doubts: list[str] = []
+        self.unjudged: list[str] = []
         self.cut_short = ""
         self._is_whole = True
         self._crash = self._known_crash()
@@ -126,7 +128,7 @@ class _Hearing:
                 self.verdicts[rule.name] = "unknown"
             else:
                 judged = readable if rule.needs_every_event else self.timeline
-                self.verdicts[rule.name] = examination.apply(rule, judged, cases, self.doubts)
+                self.verdicts[rule.name] = examination.apply(rule, judged, cases, self.doubts, self.unjudged)
         self.cases = [self._attributed(case) for case in cases]
 
     def set_aside_a_crash_before_any_drain(self) -> None:
@@ -197,7 +199,7 @@ class _Hearing:
     def _known_crash(self) -> AgentNote | None:
         """The first panic or exit, if it is a known issue. It explains the gap and time-outs that follow."""
         cases: list[Case] = []
-        examination.apply(no_panic, self.timeline, cases, [])
+        examination.apply(no_panic, self.timeline, cases, [], [])
         if cases and self.timeline.drains and self._attributed(cases[0]).finding.known_issue:
             return cases[0].scene.shown(AgentNote)[0]
         return None

@@ -6,6 +6,10 @@ BATCH = 1.0
 MERGE = 5.0
 # A client gathers its news for so long. client/client.go: allocSyncIntv
 CLIENT_SYNC = 0.2
+# By default a client is missed within so long. nomad/config.go: MinHeartbeatTTL, HeartbeatGrace
+MISSED = 30.0
+# The longest pause between a client's tries to claim a volume. client/allocrunner/csi_hook.go
+CLAIM_RETRY = 60.0
 
 # Where a job or a client sets none.
 KILL_TIMEOUT = 5.0  # nomad/structs/structs.go: DefaultKillTimeout
@@ -23,3 +27,5 @@ UNBLOCKED = 5.0
 CONSUL_SWEEP = 95.0
 # For a client to hear of a stop, and for a kill to take effect and be seen.
 CLIENT_ACTS = 4.0
+# For a client to prepare an allocation or clear it away, and to report that.
+TAKEN_UP = 15.0

@@ -28,7 +28,7 @@ _CROWD = 24  # with more allocations than this, rows are thin
 _NAME_LETTERS = 28
 _CLUSTER = "cluster"
 _NOT_MARKED = (
-    actions.Run | actions.Evaluate
+    actions.Run | actions.Evaluate | actions.ExpectDrain
     | actions.Drain | actions.CancelDrain | actions.MakeEligible | actions.MakeIneligible
 )  # fmt: skip
 

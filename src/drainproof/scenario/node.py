@@ -94,7 +94,7 @@ class Node:
         if limit == 0:
             raise BadInput("a deadline must be above zero: use force=True for now, or None for no deadline")
         request = DrainRequest(deadline=limit, force=force, ignore_system=ignore_system, meta=meta or {})
-        drain = self.next_drain()
+        drain = self._next_drain()
         self._context.act(actions.Drain(self.name, limit, bool(force), bool(ignore_system), str(via)))
         arguments = cli.drain_arguments(self.id, request)
         self._context.change_node(self.id, via, token, lambda api: api.drain(self.id, request), arguments)
@@ -108,6 +108,11 @@ class Node:
 
         Example: `drain = node.next_drain(); cluster.cli("node", "drain", "-enable", "-yes", node.id)`
         """
+        drain = self._next_drain()
+        self._context.act(actions.ExpectDrain(self.name))
+        return drain
+
+    def _next_drain(self) -> Drain:
         self._context.twist.before_drain(self.id)
         self._context.backend.will_change(self.id)
         self._context.disturbed = True

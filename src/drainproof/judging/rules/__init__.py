@@ -19,14 +19,20 @@ from drainproof.judging.rules.no_data_race import no_data_race
 from drainproof.judging.rules.no_panic import no_panic
 from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_ineligible
 from drainproof.judging.rules.no_stale_service import no_stale_service
+from drainproof.judging.rules.nodes_change_for_a_reason import nodes_change_for_a_reason
+from drainproof.judging.rules.nodes_obey import nodes_obey
 from drainproof.judging.rules.only_drained_nodes import only_drained_nodes
+from drainproof.judging.rules.placed_for_a_reason import placed_for_a_reason
+from drainproof.judging.rules.placed_starts import placed_starts
 from drainproof.judging.rules.replacement_waits import replacement_waits
 from drainproof.judging.rules.runs_once import runs_once
 from drainproof.judging.rules.spares_callers import spares_callers
 from drainproof.judging.rules.stays_closed import stays_closed
 from drainproof.judging.rules.stop_order import stop_order
+from drainproof.judging.rules.stops_for_a_reason import stops_for_a_reason
 from drainproof.judging.rules.survives_restart import survives_restart
 from drainproof.judging.rules.system_last import system_last
+from drainproof.judging.rules.unwanted_stops import unwanted_stops
 from drainproof.judging.rules.work_returns import work_returns
 from drainproof.support import definitions
 
@@ -53,6 +59,12 @@ BUILT_IN = (
     only_drained_nodes,
     drain_advances,
     lost_means_down,
+    nodes_obey,
+    nodes_change_for_a_reason,
+    placed_for_a_reason,
+    placed_starts,
+    stops_for_a_reason,
+    unwanted_stops,
     no_panic,
     no_data_race,
 )

@@ -35,9 +35,16 @@ class Violation:
             raise TypeError("a Violation's traits are a mapping")
 
 
+@dataclass(frozen=True)
+class Unjudged:
+    """The history cannot show `what`, such as "whether someone asked for it". That alone fails nothing."""
+
+    what: str
+
+
 HELD: Final = "held"
 
-Observation = Violation | Literal["held"]
+Observation = Violation | Unjudged | Literal["held"]
 Check = Callable[[Timeline], Iterable[Observation]]
 Traits = Mapping[str, Sequence[str]]  # the values of each; none if it can have any
 

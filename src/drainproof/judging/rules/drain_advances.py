@@ -16,11 +16,11 @@ from drainproof.model.timers import SOON
     traits={"fault": ("not-marked", "not-stopped")},
 )
 def drain_advances(timeline: Timeline) -> Iterator[Observation]:
-    """For services. Faults of the servers and a paused scheduler excuse lateness while they last."""
+    """Only services are paced. Faults of the servers and a paused scheduler excuse lateness meanwhile."""
     for lives in paced_groups(timeline):
         yield from _judge_marking(timeline, lives)
-        for life in lives:
-            yield from _judge_stopping(timeline, life)
+    for life in timeline.lives.values():
+        yield from _judge_stopping(timeline, life)
 
 
 def _judge_marking(timeline: Timeline, lives: list[Life]) -> Iterator[Observation]:
@@ -77,7 +77,7 @@ def _judge_marking(timeline: Timeline, lives: list[Life]) -> Iterator[Observatio
 
 
 def _judge_stopping(timeline: Timeline, life: Life) -> Iterator[Observation]:
-    if (mark := life.drained) and mark.live and not life.lost:
+    if (mark := life.marked) and mark.live and not (life.lost or mark.found):
         gone = life.first(lambda state: not state.live)
         due = timeline.due(mark.at, timeline.allow(SOON), scheduler=True)
         if (until := gone.at if gone else timeline.end.at) > due:

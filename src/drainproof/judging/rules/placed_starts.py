@@ -1,0 +1,70 @@
+import math
+from collections.abc import Iterator
+
+from drainproof.history.lives import Life
+from drainproof.history.records import CsiNote
+from drainproof.history.timeline import Timeline
+from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Unjudged, Violation, rule
+from drainproof.model.timers import CLAIM_RETRY, HEALTHY_DEADLINE, TAKEN_UP
+
+
+@rule(
+    "placed-starts",
+    "what is placed starts, once what it waits for has ended",
+    traits={"stage": ("not-taken-up", "not-started"), "job_type": JOB_TYPES},
+)
+def placed_starts(timeline: Timeline) -> Iterator[Observation]:
+    """Its client soon begins to prepare it. Images and templates may then take as long as Nomad gives health.
+
+    Faults of the servers, of its client and of its predecessor's excuse lateness while they last.
+    """
+    calls = [note.at for note in timeline.all(CsiNote) if note.call != "Probe"]
+    for life in timeline.lives.values():
+        if not life.placed.found:
+            yield from _judge(timeline, life, calls)
+
+
+def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Observation]:
+    placed, old = life.placed, timeline.lives.get(life.placed.previous_id or "")
+    over = life.first(lambda state: not state.live or state.status != "pending")
+    reported = life.first(lambda state: any(task.state != "pending" for task in state.tasks.values()))
+    started_at = min(filter(None, (life.started_at, *(e.at for e in (over, reported) if e), timeline.end.at)))
+    taken_up = life.first(lambda state: state.tasks)
+    free_at = max([placed.at, *(_gone_at(other) for other in _awaited(timeline, life))])
+    patience = timeline.allow(TAKEN_UP)
+    if earlier := [at for at in calls if at < started_at]:  # it may be waiting for a volume
+        free_at, patience = max(free_at, earlier[-1]), patience + CLAIM_RETRY
+    source = timeline.node_name(old.placed.node_id) if old else None
+
+    stages = {
+        "not-taken-up": (min(taken_up.at if taken_up else math.inf, started_at), patience),
+        "not-started": (started_at, patience + HEALTHY_DEADLINE),
+    }
+    for stage, (until, seconds) in stages.items():
+        if until > (due := timeline.due(free_at, seconds, node_id=placed.node_id, agent=source)):
+            if not timeline.header.ours:  # disks may be large, and volumes unseen
+                yield Unjudged("why an allocation took long to start")
+                return
+            yield Violation(
+                f"{timeline.label(placed.id)} had not started on {timeline.node_name(placed.node_id)} "
+                f"{until - free_at:.1f} s after it had nothing left to wait for",
+                [placed, old.ended if old else None, over],
+                {"stage": stage, "job_type": life.job_type},
+                late=(free_at, due),
+                lives=[life],
+            )
+            return
+    if life.started_at:
+        yield HELD
+
+
+def _awaited(timeline: Timeline, life: Life) -> list[Life]:
+    """The one that it replaces, and those that it preempts. client/allocwatcher/alloc_watcher.go"""
+    placed = life.placed
+    neighbours = timeline.lives_on(placed.node_id, placed.at) if timeline.header.ours else []
+    evicted = [other for other in neighbours if other.stopped and other.stopped.desired == "evict"]
+    return [*filter(None, [timeline.lives.get(placed.previous_id or "")]), *evicted]
+
+
+def _gone_at(life: Life) -> float:
+    return max(life.ended.at, life.last_alive_at or 0) if life.ended else math.inf
