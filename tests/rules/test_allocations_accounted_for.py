@@ -186,6 +186,8 @@ def test_it_may_wait_for_its_client_or_for_a_volume():
 
     assert starts(waiting().fault(0, "freeze", "b")) == "held"
     assert starts(waiting().fault(0, "freeze", "c")) == ["not-taken-up"]
+    restarted = waiting().fault(1.5, "kill", "server-1").fault(2, "start", "server-1")
+    assert (starts(restarted, until=90), starts(restarted)) == ("held", ["not-taken-up"])
     call = CsiNote(at=EPOCH + 40, call="NodeStageVolume", phase="end", plugin_allocation_id="p", node_id="b")
     assert starts(waiting().add(call)) == "held"
     assert starts(waiting().add(call), until=600) == ["not-taken-up"]

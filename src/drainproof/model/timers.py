@@ -10,6 +10,8 @@ CLIENT_SYNC = 0.2
 MISSED = 30.0
 # The longest pause between a client's tries to claim a volume. client/allocrunner/csi_hook.go
 CLAIM_RETRY = 60.0
+# And to ask about the allocation that a replacement waits for. client/allocwatcher: getRemoteRetryIntv
+WATCH_RETRY = 60.0
 
 # Where a job or a client sets none.
 KILL_TIMEOUT = 5.0  # nomad/structs/structs.go: DefaultKillTimeout

@@ -2,10 +2,11 @@ import math
 from collections.abc import Iterator
 
 from drainproof.history.lives import Life
-from drainproof.history.records import CsiNote
+from drainproof.history.outages import Outage
+from drainproof.history.records import Allocation, CsiNote
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Unjudged, Violation, rule
-from drainproof.model.timers import CLAIM_RETRY, HEALTHY_DEADLINE, TAKEN_UP
+from drainproof.model.timers import CLAIM_RETRY, HEALTHY_DEADLINE, TAKEN_UP, WATCH_RETRY
 
 
 @rule(
@@ -34,6 +35,10 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
     patience = timeline.allow(TAKEN_UP)
     if earlier := [at for at in calls if at < started_at]:  # it may be waiting for a volume
         free_at, patience = max(free_at, earlier[-1]), patience + CLAIM_RETRY
+    if old and any(
+        _cuts_off(timeline, placed, out) for out in timeline.outages_during(placed.at, free_at + 1)
+    ):
+        patience += WATCH_RETRY
     source = timeline.node_name(old.placed.node_id) if old else None
 
     stages = {
@@ -56,6 +61,10 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
             return
     if life.started_at:
         yield HELD
+
+
+def _cuts_off(timeline: Timeline, placed: Allocation, outage: Outage) -> bool:
+    return outage.scope == "servers" or outage.agent == timeline.node_name(placed.node_id)
 
 
 def _awaited(timeline: Timeline, life: Life) -> list[Life]:
