@@ -44,6 +44,24 @@ def test_a_system_job_that_drops_to_none_is_out_until_its_node_is_back(rehearse)
     assert "until node-1 is back" in done.found["ingress"]["outage"]
 
 
+def test_a_pinned_job_is_out_for_the_downtime(rehearse):
+    pinned = [job(name, Constraints=must("${attr.unique.hostname}", "edge")) for name in ("db", "wiki")]
+
+    done = rehearse(
+        *pinned,
+        "--drain=node-1",
+        "--downtime=5m",
+        "--start-time=wiki=2m",
+        "--start-time=1s",
+        "--max-outage=6m",
+    )
+
+    outages = {name: group["outage_seconds"] for name, group in done.groups.items()}
+    assert outages == pytest.approx({"db": 302, "wiki": 421}, abs=5)
+    assert "outage" not in done.found["db"]
+    assert "for 7 min, until node-1 is back" in done.found["wiki"]["outage"]
+
+
 def test_a_time_for_no_job_is_refused(drainproof, tmp_path):
     done = drainproof("rehearse", saved(tmp_path, job("web")), "--stop-time=web:ap=3s")
 

@@ -7,16 +7,15 @@ import argparse
 import sys
 from pathlib import Path
 
-from drainproof.commands import Exit, add_artifacts_option, parser_for
+from drainproof.commands import Exit, add_artifacts_option, parser_for, twin_options
 from drainproof.errors import BadInput
-from drainproof.live import connection
 from drainproof.nomad.api.drain_request import DrainRequest
-from drainproof.rehearse import copying, reports
+from drainproof.rehearse import reports
 from drainproof.rehearse.fleet import MAX_NODES, Fleet
 from drainproof.rehearse.question import Question, Tolerance
 from drainproof.rehearse.rehearsal import rehearse
 from drainproof.rehearse.snapshot import Snapshot
-from drainproof.rehearse.times import Times, Told, seconds
+from drainproof.rehearse.times import seconds
 from drainproof.report import markdown
 from drainproof.support import durations, files, redaction
 
@@ -27,6 +26,8 @@ def main(arguments: list[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
     if not given.files and given.source is None:
         raise BadInput("name job files, or a cluster or snapshot with --from")
+    if given.ignore_system and given.downtime is not None:
+        raise BadInput("a node that is away runs no system jobs: give --downtime without --ignore-system")
     deadline = None if given.no_deadline else seconds(given.deadline)
     question = Question(
         job_files=given.files,
@@ -35,12 +36,8 @@ def main(arguments: list[str]) -> int:
         drain=given.drain,
         rolling=given.rolling or not given.drain,
         request=DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system),
-        times=Times(
-            start=[Told.parse(text) for text in given.start_time],
-            stop=[Told.parse(text, of_tasks=True) for text in given.stop_time],
-            batch=[Told.parse(text) for text in given.batch_time],
-            kill_cap=None if given.max_kill_timeout is None else seconds(given.max_kill_timeout),
-        ),
+        times=twin_options.times(given),
+        add=twin_options.models(given),
         tolerance=Tolerance(
             max_outage=durations.seconds(given.max_outage),
             allowed=[Tolerance.allowance(a) for a in given.allow],
@@ -75,16 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--var", action="append", default=[], metavar="NAME=VALUE", help="as for `nomad job run`")
     add("--var-file", action="append", default=[], type=Path, metavar="FILE", help="as for `nomad job run`")
-    for option, value, what in (
-        ("--start-time", "[JOB=]D", "how long a task takes to start and serve (default: as it did live)"),
-        ("--stop-time", "[JOB[:TASK]=]D", "how long it takes to exit, or as a poststop task to run"),
-        (
-            "--batch-time",
-            "[JOB=]D",
-            "how much longer batch work needs (default: as earlier runs)",
-        ),
-    ):
-        add(option, action="append", default=[], metavar=value, help=what)
+    twin_options.add_times(parser)
 
     cluster = parser.add_argument_group("the cluster")
     add = cluster.add_mutually_exclusive_group().add_argument
@@ -94,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     cluster.add_argument(
         "--nomad", metavar="VERSION|PATH", help="what the twin runs (default: the source's version)"
     )
-    cluster.add_argument("--max-kill-timeout", metavar="D", help="as in your clients' configuration")
+    twin_options.add_newcomers(cluster)
     cluster.add_argument(
         "--upgrade-from", metavar="VERSION|PATH", help="start on this, and upgrade to --nomad"
     )
@@ -133,6 +121,4 @@ def _source(given: argparse.Namespace) -> Snapshot | Fleet | int | None:
         if given.nodes is not None and not 1 <= given.nodes <= MAX_NODES:
             raise BadInput(f"--nodes must be between 1 and {MAX_NODES}, not {given.nodes}")
         return int(given.nodes) if given.nodes else None
-    if "://" in given.source or not given.source.strip():
-        return copying.take(connection.connect(given.source, copying.POLICY))
-    return Snapshot.load(Path(given.source).expanduser())
+    return twin_options.snapshot(given.source)

@@ -39,16 +39,16 @@ class Levels:
             if at < until
         )
         tasks, level = Counter[str](), 0
-        self._changes = [] if steps and steps[0][0] == since else [(since, 0)]
+        self.changes = [] if steps and steps[0][0] == since else [(since, 0)]
         for at, simultaneous in groupby(steps, key=lambda step: step[0]):
             for _, step, allocation in simultaneous:
                 level += (tasks[allocation] + step > 0) - (tasks[allocation] > 0)
                 tasks[allocation] += step
-            self._changes.append((at, level))
-        ends = [at for at, _ in self._changes[1:]] + [until]
-        self.gaps = [(at, over) for (at, level), over in zip(self._changes, ends, strict=True) if not level]
-        self.first, self.last = self._changes[0][1], self._changes[-1][1]
-        self.fewest = min(level for _, level in self._changes)
+            self.changes.append((at, level))
+        ends = [at for at, _ in self.changes[1:]] + [until]
+        self.gaps = [(at, over) for (at, level), over in zip(self.changes, ends, strict=True) if not level]
+        self.first, self.last = self.changes[0][1], self.changes[-1][1]
+        self.fewest = min(level for _, level in self.changes)
         self.longest_gap = round(max((over - at for at, over in self.gaps), default=0.0), 3)
 
 

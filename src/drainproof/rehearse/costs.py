@@ -10,10 +10,14 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging import availability
 from drainproof.model import drainer, serving
 from drainproof.nomad.api import shapes
+from drainproof.rehearse.times import Times
 
 
 class Cost:
-    def __init__(self, timeline: Timeline, job: shapes.Job, group: shapes.Group, lives: list[Life]) -> None:
+    def __init__(
+        self, timeline: Timeline, job: shapes.Job, group: shapes.Group, lives: list[Life], times: Times
+    ) -> None:
+        self._downtime = times.downtime
         self.timeline, self.job, self.group, self.lives = timeline, job, group, lives
         end = timeline.end.at
         self.since = timeline.drains[0].start.at if timeline.drains else end
@@ -23,6 +27,11 @@ class Cost:
         serves = job.Type in serving.JOB_TYPES and self.served.first
         self.outage = self.served.longest_gap if serves else 0.0
         self.stays_down = bool(self.outage and not self.served.last)
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Its outage does not end, or lasts for a downtime that nobody has given."""
+        return self.stays_down or bool(self.down_with and self._downtime is None)
 
     @cached_property
     def is_touched(self) -> bool:

@@ -36,7 +36,7 @@ class Finding(Struct, frozen=True):
 
 def of(cost: Cost, no_room: str, max_outage: float) -> Iterator[Finding]:
     """`no_room` is why the scheduler could not place it, in its own words."""
-    if cost.outage > max_outage or cost.stays_down or cost.down_with:
+    if cost.outage > max_outage or cost.is_open_ended:
         yield Finding("outage", f"Nothing of it serves {_how_long(cost)}: {_why_down(cost)}")
     if cost.shortfall:
         drain, missing = cost.shortfall
@@ -115,7 +115,8 @@ def _unforced(drain: DrainSpan) -> str:
 
 def _how_long(cost: Cost) -> str:
     if cost.down_with:
-        return f"until {cost.down_with.start.name} is back"
+        known = "" if cost.is_open_ended else f"for {in_words(cost.outage)}, "
+        return f"{known}until {cost.down_with.start.name} is back"
     return "from then on" if cost.stays_down else f"for {in_words(cost.outage)}"
 
 

@@ -1,7 +1,7 @@
 """Where work lies, and where it goes, is partly the scheduler's luck. A verdict may not be."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -93,55 +93,56 @@ def squeezes(
     moves += sum(len(cluster.nodes) if work.job.on_every_node else 3 * work.group.Count for work in new)
     found: dict[GroupKey, Squeeze] = {}
     for seed in range(min(max(_MOVES // max(moves, 1), _FEWEST_TRIALS), _MOST_TRIALS)):
-        for key, squeeze in _Trial(cluster, seed).run(new, waiting, waves):
+        for key, squeeze in Trial(cluster, seed).run(new, waiting, waves):
             if key not in found or squeeze.missing > found[key].missing:
                 found[key] = squeeze
     return found
 
 
-class _Trial:
+class Trial:
+    """One way in which the scheduler might choose."""
+
     def __init__(self, cluster: Cluster, seed: int) -> None:
-        self._cluster, self._room, self._random = cluster, cluster.start.copy(), random.Random(seed)
+        self._cluster, self._random = cluster, random.Random(seed)
         self._liking = (0, 1, -1)[seed % 3]  # for any node, for a full one, or for an empty one
 
     def run(
         self, new: list[Work], waiting: list[Work], waves: Sequence[Wave]
     ) -> Iterator[tuple[GroupKey, Squeeze]]:
-        _put_system_jobs(self._cluster, self._room, new)
+        room = self._cluster.start.copy()
+        _put_system_jobs(self._cluster, room, new)
         wanted = [(work, "") for work in new if not work.job.on_every_node for _ in range(work.group.Count)]
-        yield from self._squeezed(self._place(wanted, set()), ())
-        waiting = [work for work in waiting if any(self._choices(work, set()))]
+        yield from self._squeezed(self.place(room, wanted, set()), ())
+        waiting = [work for work in waiting if any(self.choices(room, work, set()))]
         for wave in waves:
             out = {node.ID for node in wave}
-            leaving = [(work, node.ID) for node in wave for work in self._room.on(node.ID)]
+            leaving = [(work, node.ID) for node in wave for work in room.on(node.ID)]
             for work, node_id in leaving:
                 if work.job.Type == "batch":
-                    self._room.take(work, node_id)
-            left = self._place(
-                [(work, node_id) for work, node_id in leaving if work.job.Type == "service"], out
-            )
+                    room.take(work, node_id)
+            left = self.place(room, [move for move in leaving if move[0].job.Type == "service"], out)
             yield from self._squeezed(left, wave)
-            yield from self._squeezed([work for work in waiting if not any(self._choices(work, out))], wave)
-            self._place([(work, "") for work in left], set())
+            yield from self._squeezed([w for w in waiting if not any(self.choices(room, w, out))], wave)
+            self.place(room, [(work, "") for work in left], set())
 
-    def _place(self, moves: list[tuple[Work, str]], out: set[str]) -> list[Work]:
+    def place(self, room: Room, moves: list[tuple[Work, str]], out: Container[str]) -> list[Work]:
         """Each is with the node that it leaves. Gives those that find no other."""
         left = []
         self._random.shuffle(moves)
         for work, old in moves:
             if old:
-                self._room.take(work, old)
-            if choices := list(islice(self._choices(work, out), _COMPARED if self._liking else 1)):
-                self._room.put(work, max(choices, key=lambda new: self._liking * self._room.fullness(new)))
+                room.take(work, old)
+            if choices := list(islice(self.choices(room, work, out), _COMPARED if self._liking else 1)):
+                room.put(work, max(choices, key=lambda new: self._liking * room.fullness(new)))
             else:
                 left.append(work)
         return left
 
-    def _choices(self, work: Work, out: set[str]) -> Iterator[str]:
+    def choices(self, room: Room, work: Work, out: Container[str]) -> Iterator[str]:
         suited = self._cluster.suited(work)
         first = self._random.randrange(len(suited) or 1)
-        in_turn = (suited[n - first] for n in range(len(suited)))
-        return (node_id for node_id in in_turn if node_id not in out and self._room.fits(work, node_id))
+        in_turn = (*suited[first:], *suited[:first])
+        return (node_id for node_id in in_turn if node_id not in out and room.fits(work, node_id))
 
     def _squeezed(self, left: list[Work], wave: Wave) -> Iterator[tuple[GroupKey, Squeeze]]:
         for work in dict.fromkeys(left):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from drainproof.nomad.api import placement, shapes
 from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.nomad.builds import agent_log
 from drainproof.nomad.scheduling.room import GroupKey
+from drainproof.nomad.visiting.survey import in_parallel
 from drainproof.rehearse.clients import Clients
 from drainproof.rehearse.luck import Wave
 from drainproof.rehearse.snapshot import Omission, Snapshot
@@ -31,29 +33,55 @@ _AFTERWARDS = 2.0  # for which `watch`, too, goes on once all is quiet
 
 
 @dataclass(frozen=True, kw_only=True)
+class Step:
+    """What an operator does for one wave, in this order."""
+
+    add: Wave = ()  # new nodes, which the snapshot lacks
+    close: Wave = ()
+    nodes: Wave  # are drained, and then away for the downtime
+    reopen: Wave = ()
+    evaluate: Sequence[JobKey] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     snapshot: Snapshot  # with the job files in it
     new: Collection[JobKey]  # the job files
-    waves: Sequence[Wave]
-    rolling: bool  # each wave's nodes come back before the next
+    steps: Sequence[Step]
     request: DrainRequest
     times: Times
+    repeats: bool = False  # the drain of a node that is empty and still draining
     upgrade_to: Build | None = None
+
+    @property
+    def waves(self) -> list[Wave]:
+        return [step.nodes for step in self.steps]
 
     @cached_property
     def jobs(self) -> list[shapes.Job]:
         """Those that are copied."""
         keys = touched(self.snapshot, {node.ID for wave in self.waves for node in wave}, self.new)
-        return [job for job in self.snapshot.jobs if job.key in keys]
+        grows = any(step.add for step in self.steps)
+        return [job for job in self.snapshot.jobs if job.key in keys or (grows and job.on_every_node)]
 
     @cached_property
     def timings(self) -> dict[GroupKey, Timing]:
         return timings(self.jobs, self.snapshot.allocations, self.times)
 
 
+class Played(NamedTuple):
+    """The moments of a step whose drains came to an end."""
+
+    began: float
+    emptied: float
+    back: float
+    settled: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     history: History
+    played: list[Played]
     no_room: dict[GroupKey, str]  # why the scheduler could not place a group, in its own words
     omissions: list[Omission] = field(default_factory=list)
 
@@ -73,14 +101,19 @@ def play(twin: Twin, plan: Plan, abandoned: threading.Event) -> Outcome:
         _end_deployments(twin, stage)
         no_room = _why_no_room(twin, stage, [job for job in plan.jobs if job.key in plan.new], every=True)
         stage.clients.at_once = False
-        for wave in plan.waves:
-            emptied = _drain(stage, wave, plan.request)
+        played = []
+        for step in plan.steps:
+            _prepare(twin, stage, step)
+            began_at, emptied = stage.clock.now(), _drain(stage, step.nodes, plan)
             no_room |= _why_no_room(twin, stage, plan.jobs)
             if not emptied:
                 break
-            for node in wave if plan.rolling else ():
-                _bring_back(twin, stage, node, plan)
-            stage.run_until(lambda: not stage.clients.are_changing())
+            emptied_at = stage.clock.now()
+            if plan.times.downtime:
+                stage.wait(plan.times.downtime)
+            back_at = stage.clock.now()
+            _bring_back(twin, stage, step, plan)
+            played.append(Played(began_at, emptied_at, back_at, stage.clock.now()))
 
     end = End(at=stage.clock.now() + _AFTERWARDS, how="finished")
     notes = [note for name, log in twin.logs().items() for note in agent_log.notes(name, log, began)]
@@ -98,7 +131,7 @@ def play(twin: Twin, plan: Plan, abandoned: threading.Event) -> Outcome:
         max_kill_timeout=1e6,
     )
     history = History(header, sorted(records, key=lambda record: record.at), end)
-    return Outcome(history=history, no_room=no_room, omissions=omissions)
+    return Outcome(history=history, played=played, no_room=no_room, omissions=omissions)
 
 
 def refuse_too_many(count: int) -> None:
@@ -127,7 +160,14 @@ def _end_deployments(twin: Twin, stage: Stage) -> None:
     stage.settle()
 
 
-def _drain(stage: Stage, nodes: Sequence[shapes.Node], request: DrainRequest) -> bool:
+def _prepare(twin: Twin, stage: Stage, step: Step) -> None:
+    in_parallel(twin.rpc.register, step.add)
+    if step.add or step.close:
+        stage.run_until(lambda: not stage.clients.are_changing())
+    in_parallel(lambda node: twin.api.set_eligible(node.ID, False), step.close)
+
+
+def _drain(stage: Stage, nodes: Wave, plan: Plan) -> bool:
     """Whether the drains came to an end, and with them the tasks that they stopped."""
 
     def is_empty(node: shapes.Node) -> bool:
@@ -135,18 +175,21 @@ def _drain(stage: Stage, nodes: Sequence[shapes.Node], request: DrainRequest) ->
         return not (stage.nodes[node.ID].drain or stopping)
 
     for node in nodes:
-        stage.drain(node.ID, request)
+        stage.drain(node.ID, plan.request, repeat=plan.repeats)
     return stage.run_until(lambda: all(map(is_empty, nodes)))
 
 
-def _bring_back(twin: Twin, stage: Stage, node: shapes.Node, plan: Plan) -> None:
-    if plan.upgrade_to:
-        twin.rpc.register(
-            replace(node, Attributes=node.Attributes | {"nomad.version": plan.upgrade_to.version})
-        )
-    stage.forget(node.ID)
-    if node.SchedulingEligibility == "eligible":
-        twin.api.set_eligible(node.ID, True)
+def _bring_back(twin: Twin, stage: Stage, step: Step, plan: Plan) -> None:
+    for node in step.nodes:
+        stage.forget(node.ID)
+        if plan.upgrade_to and node in step.reopen:
+            twin.rpc.register(
+                replace(node, Attributes=node.Attributes | {"nomad.version": plan.upgrade_to.version})
+            )
+    in_parallel(lambda node: twin.api.set_eligible(node.ID, True), step.reopen)
+    for namespace, job in step.evaluate:
+        twin.api.evaluate(job, namespace)
+    stage.run_until(lambda: not stage.clients.are_changing())
 
 
 def _why_no_room(

@@ -43,6 +43,7 @@ class Question:
     var_files: Sequence[Path] = ()
     drain: Sequence[str] = ()  # none: every node
     rolling: bool = True
+    add: Sequence[str] = ()  # for each new node, the one that it is like
     request: DrainRequest
     times: Times
     tolerance: Tolerance

@@ -23,7 +23,8 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Forecast, 
     """Also gives the log of the twin's server."""
     source = question.source
     if isinstance(source, Snapshot):
-        staging.nodes_to_drain(source, question.drain)  # a mistyped name need not wait for a server
+        # A mistyped name need not wait for a server.
+        staging.nodes_to_drain(source, [*question.drain, *set(question.add)])
     if isinstance(source, Snapshot) and not (question.nomad or question.upgrade_from):
         target, omissions = build_like(source)
     else:
@@ -37,7 +38,7 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Forecast, 
     for line in reading.lines():
         say(line)
 
-    with _opened(first) as twin:
+    with opened(first) as twin:
         jobs = admission.admit_all(twin.api, reading)
         setting = staging.setting_for(question, reading, jobs, first, target)
         setting.omissions.extend(omissions)
@@ -49,7 +50,7 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Forecast, 
 
 
 @contextmanager
-def _opened(first: Build) -> Iterator[Twin]:
+def opened(first: Build) -> Iterator[Twin]:
     twin = Twin(first)
     try:
         twin.open()
@@ -66,7 +67,7 @@ def _at_its_slowest(plan: Plan, first: Build) -> Iterator[Callable[[], Outcome |
     def slowest() -> Outcome | None:
         if not any(timing.guesses for timing in plan.timings.values()):
             return None
-        with _opened(first) as twin:
+        with opened(first) as twin:
             return play(twin, replace(plan, times=replace(plan.times, slowest=True)), abandoned)
 
     with ThreadPoolExecutor(1) as pool:

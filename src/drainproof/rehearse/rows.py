@@ -57,7 +57,7 @@ def rows_of(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: T
     for job in sorted((*plan.snapshot.jobs, *idle.values()), key=lambda job: job.key):
         for group in job.TaskGroups:
             key, new = (job.key, group.Name), job.key in plan.new
-            cost = Cost(timeline, job, group, lives[key]) if key in lives else None
+            cost = Cost(timeline, job, group, lives[key], plan.times) if key in lives else None
             no_room, squeeze = outcome.no_room.get(key, ""), setting.squeezes.get(key)
             if job.key in idle and not squeeze:
                 continue
@@ -81,7 +81,7 @@ def rows_of(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: T
             yield Row(
                 answer=answer,
                 touched=bool(new or found or (cost and cost.is_touched)),
-                stays_down=bool(cost and (cost.stays_down or cost.down_with)),
+                stays_down=bool(cost and cost.is_open_ended),
                 counted=[finding for finding in found if not tolerance.allows(job.key, finding)],
             )
 

@@ -36,6 +36,7 @@ _TICK = 0.02
 _UNBLOCKING = 0.25  # work that waited for room is woken out of our sight
 _IN_FLIGHT = 0.5
 _HUNG = 120.0
+_OVERLOOKED = 0.25  # a drain that has been empty for so long may be one that Nomad has forgotten
 _AT_ONCE = 32
 
 
@@ -55,6 +56,7 @@ class Stage(Tape):
         self._terms: dict[str, DrainRequest] = {}  # of each drain
         self._deadlines: dict[str, float] = {}
         self._forced: set[str] = set()
+        self._to_repeat: dict[str, float] = {}  # each with the real time since which it has been empty
 
     @contextmanager
     def recording(self, jobs: list[JobKey]) -> Iterator[None]:
@@ -74,8 +76,11 @@ class Stage(Tape):
         finally:
             follower.stop()
 
-    def drain(self, node_id: str, request: DrainRequest) -> None:
+    def drain(self, node_id: str, request: DrainRequest, *, repeat: bool = False) -> None:
+        """`repeat` asks again if the node is empty and still draining, as an operator's loop may."""
         self._terms[node_id] = request
+        if repeat:
+            self._to_repeat[node_id] = math.inf
         if request.force:
             self._forced.add(node_id)
         elif request.deadline:
@@ -85,12 +90,17 @@ class Stage(Tape):
     def forget(self, node_id: str) -> None:
         """Once its drain is over."""
         del self._terms[node_id]
+        self._to_repeat.pop(node_id, None)
 
     def settle(self) -> None:
         """Until Nomad has nothing to do, without a jump."""
         self.run_until(lambda: True)
 
-    def run_until(self, done: Callable[[], bool]) -> bool:
+    def wait(self, seconds: float) -> None:
+        over_at = self.clock.now() + seconds
+        self.run_until(lambda: self.clock.now() >= over_at, alarm=over_at)
+
+    def run_until(self, done: Callable[[], bool], alarm: float = math.inf) -> bool:
         """False if nothing more can happen."""
         self._heard_at, self._calm = time.time(), False
         while True:
@@ -99,6 +109,7 @@ class Stage(Tape):
             self._listen()
             self._report()
             self._fire_deadlines(idle=False)
+            self._repeat_drains()
             if not self._is_idle():
                 if time.time() > self._heard_at + _HUNG:
                     raise Inconclusive(
@@ -107,9 +118,8 @@ class Stage(Tape):
             elif done():
                 return True
             elif not self._fire_deadlines(idle=True):
-                if (
-                    moment := min(self.clients.next_report_at(), *self._coming_deadlines(), math.inf)
-                ) == math.inf:
+                moment = min(self.clients.next_report_at(), *self._coming_deadlines(), alarm)
+                if moment == math.inf:
                     return False
                 self.clock.jump_to(moment)
 
@@ -178,10 +188,22 @@ class Stage(Tape):
             )
         return bool(due)
 
+    def _repeat_drains(self) -> None:
+        for node_id, since in list(self._to_repeat.items()):
+            if not self.nodes[node_id].drain or self._is_awaited(node_id):
+                continue
+            self._to_repeat[node_id] = min(since, time.time())
+            if time.time() > since + _OVERLOOKED:
+                del self._to_repeat[node_id]
+                self._twin.api.drain(node_id, self._terms[node_id])
+
+    def _is_awaited(self, node_id: str) -> bool:
+        return any(drainer.waits_for(s.job, s.state) for s in self.clients.staying_on(node_id))
+
     def _is_idle(self) -> bool:
-        if debts := set(self._debts()) - self._forgiven:
+        if any(debt not in self._forgiven for debt in self._debts()):
             if not self._listen(_TICK) and time.time() > self._heard_at + drainer.overdue_after(force=False):
-                self._forgiven |= debts
+                self._forgiven.update(self._debts())
             return False
         if self._index < self._reported_index:
             if not self._listen(_IN_FLIGHT):
@@ -202,11 +224,9 @@ class Stage(Tape):
     def _debts(self) -> Iterator[object]:
         """What Nomad is about to do. One that was forgiven is owed again when something about it changes."""
         for node_id in self._terms:
-            staying = list(self.clients.staying_on(node_id))
-            awaited = any(drainer.waits_for(stand_in.job, stand_in.state) for stand_in in staying)
-            if self.nodes[node_id].drain and (node_id in self._forced or not awaited):
+            if self.nodes[node_id].drain and (node_id in self._forced or not self._is_awaited(node_id)):
                 yield "completion", node_id, self._changed[node_id]
-            for stand_in in staying:
+            for stand_in in self.clients.staying_on(node_id):
                 state = stand_in.state
                 paced = self.nodes[node_id].drain and self.clients.may_move(stand_in)
                 if state.live and (state.marked or paced):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -12,11 +13,11 @@ from drainproof.model.timers import KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad.api import shapes
 from drainproof.nomad.scheduling.room import Cluster, GroupKey, work_of
 from drainproof.nomad.visiting.survey import ListedNode, choose
-from drainproof.rehearse import copying, fleet, luck, made_up
+from drainproof.rehearse import copying, fleet, luck, made_up, newcomers
 from drainproof.rehearse.fleet import Fleet
 from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.luck import Squeeze
-from drainproof.rehearse.play import Plan, refuse_too_many
+from drainproof.rehearse.play import Plan, Step, refuse_too_many
 from drainproof.rehearse.question import Question
 from drainproof.rehearse.snapshot import Idle, Omission, Snapshot
 from drainproof.rehearse.times import told_of
@@ -47,14 +48,19 @@ def setting_for(
         sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in jobs for g in j.TaskGroups)
     )
     question.times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle), *jobs])
-    nodes, cluster = nodes_to_drain(snapshot, question.drain), _cluster_of(snapshot)
+    nodes, added = nodes_to_drain(snapshot, question.drain), new_nodes(snapshot, question.add)
     waves = [[node] for node in nodes] if question.rolling else [nodes]
-    places = tuple(luck.worst_places(cluster, jobs, waves))
+    returns = question.rolling or question.times.downtime is not None
+    steps = [
+        Step(add=() if n else added, nodes=wave, reopen=[node for node in wave if returns and is_open(node)])
+        for n, wave in enumerate(waves)
+    ]
+    cluster, there = cluster_of(snapshot, added), {node.ID for node in snapshot.nodes}
+    places = tuple(placed for placed in luck.worst_places(cluster, jobs, waves) if placed.node_id in there)
     plan = Plan(
         snapshot=replace(snapshot, jobs=(*snapshot.jobs, *jobs), allocations=snapshot.allocations + places),
         new={job.key for job in jobs},
-        waves=waves,
-        rolling=question.rolling,
+        steps=steps,
         request=question.request,
         times=question.times,
         upgrade_to=target if question.upgrade_from else None,
@@ -68,9 +74,9 @@ def setting_for(
             *snapshot.omissions,
             *(omission for file in reading.files for omission in copying.omissions_of(file.job)),
             *_other_drains(snapshot, nodes),
-            *_runs_to_come(plan, cluster),
+            *runs_to_come(plan, cluster, waves[1:]),
         ],
-        assumptions=[*assumptions, *_assumed_of_runs(plan, reading, cluster), *_assumed_of_tasks(plan)],
+        assumptions=[*assumptions, *_assumed_of_runs(reading), *assumed(plan, cluster)],
     )
 
 
@@ -92,12 +98,16 @@ def _cluster_for(
         ]
         return without, jobs, replaced
     jobs = [_with_any_device(job) for job in jobs]
-    nodes, assumed = (
+    nodes, assumptions = (
         made_up.completed(source, jobs, version)
         if isinstance(source, Fleet)
         else made_up.fleet_for(jobs, source, version)
     )
-    return Snapshot(nodes=tuple(fleet.nodes_of(nodes, jobs)), volumes=fleet.volumes_for(jobs)), jobs, assumed
+    return (
+        Snapshot(nodes=tuple(fleet.nodes_of(nodes, jobs)), volumes=fleet.volumes_for(jobs)),
+        jobs,
+        assumptions,
+    )
 
 
 def _with_any_device(job: shapes.Job) -> shapes.Job:
@@ -129,6 +139,16 @@ def nodes_to_drain(snapshot: Snapshot, names: Sequence[str]) -> list[shapes.Node
     return [nodes[id] for id in dict.fromkeys(choose(listed, name).id for name in names)]
 
 
+def new_nodes(snapshot: Snapshot, models: Sequence[str]) -> list[shapes.Node]:
+    """`models` names, for each, the node that it is like."""
+    named = {name: nodes_to_drain(snapshot, [name])[0] for name in set(models)}
+    return newcomers.like([named[name] for name in models], snapshot.nodes)
+
+
+def is_open(node: shapes.Node) -> bool:
+    return node.SchedulingEligibility == "eligible"
+
+
 def _other_drains(snapshot: Snapshot, drained: list[shapes.Node]) -> Iterator[Omission]:
     busy = {placed.node_id for placed in snapshot.allocations if placed.status != "complete"}
     for node in snapshot.nodes:
@@ -143,8 +163,8 @@ def _may_run_on(cluster: Cluster, job: shapes.Job, waves: Sequence[luck.Wave]) -
     return any(not nodes.isdisjoint(cluster.suited(work)) for work in work_of(job))
 
 
-def _runs_to_come(plan: Plan, cluster: Cluster) -> Iterator[Omission]:
-    """A node that waits for its turn is open, so an idle job may begin a run there."""
+def runs_to_come(plan: Plan, cluster: Cluster, waiting: Sequence[luck.Wave]) -> Iterator[Omission]:
+    """An idle job may begin a run on a node that is open while it is `waiting` for its turn."""
     limit = 0.0 if plan.request.force else plan.request.deadline
 
     def may_outlast(idle: Idle) -> bool:
@@ -152,22 +172,22 @@ def _runs_to_come(plan: Plan, cluster: Cluster) -> Iterator[Omission]:
         needs = idle.work if told is None else told
         return needs is None or (limit is not None and needs >= limit)
 
-    later = (idle for idle in plan.snapshot.idle if _may_run_on(cluster, idle.job, plan.waves[1:]))
+    later = (idle for idle in plan.snapshot.idle if _may_run_on(cluster, idle.job, waiting))
     unsure = [idle.job for idle in later if may_outlast(idle)]
     if unsure:
         what = f"a run of {_names(unsure)} that begins on a node before its turn, and outlasts the deadline"
         yield Omission(what=f"{what}: say with --batch-time how long runs take", decisive=True)
 
 
-def _assumed_of_runs(plan: Plan, reading: Reading, cluster: Cluster) -> Iterator[str]:
+def _assumed_of_runs(reading: Reading) -> Iterator[str]:
     for file in reading.files:
         if file.job.get("Periodic") or file.job.get("ParameterizedJob"):
             yield f"one run of {file.job['ID']} is under way"
+
+
+def assumed(plan: Plan, cluster: Cluster) -> Iterator[str]:
     if idle := [idle.job for idle in plan.snapshot.idle if _may_run_on(cluster, idle.job, plan.waves[:1])]:
         yield f"no further run of {_names(idle)} begins before the drain does"
-
-
-def _assumed_of_tasks(plan: Plan) -> Iterator[str]:
     if plan.new:
         yield "as much of each job file's work as can be is on a node that is drained"
     guessed = " ".join(guess for timing in plan.timings.values() for guess in timing.guesses)
@@ -195,10 +215,14 @@ def _names(jobs: Sequence[shapes.Job]) -> str:
     )
 
 
-def _cluster_of(snapshot: Snapshot) -> Cluster:
-    cluster = Cluster(snapshot.nodes, snapshot.volumes)
+def cluster_of(snapshot: Snapshot, added: Sequence[shapes.Node] = ()) -> Cluster:
+    """The nodes that are `added` have their system jobs already."""
+    cluster = Cluster([*snapshot.nodes, *added], snapshot.volumes)
     work = {work.key: work for job in snapshot.jobs for work in work_of(job)}
     for placed in sorted(snapshot.allocations, key=lambda placed: (placed.job_key, placed.name)):
         if placed.status != "complete" and (key := (placed.job_key, placed.group)) in work:
             cluster.start.put(work[key], placed.node_id)
+    for node, each in product(added, [each for each in work.values() if each.job.Type == "system"]):
+        if each.group.Count and node.ID in cluster.suited(each) and cluster.start.fits(each, node.ID):
+            cluster.start.put(each, node.ID)
     return cluster

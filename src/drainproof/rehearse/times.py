@@ -43,6 +43,7 @@ class Times:
     stop: Sequence[Told] = ()
     batch: Sequence[Told] = ()
     kill_cap: float | None = None
+    downtime: float | None = None  # how long an empty node is away
     slowest: bool = False  # every guess is the worst that the job's settings allow, and not the likeliest
 
     def refuse_strays(self, jobs: Iterable[shapes.Job]) -> None:

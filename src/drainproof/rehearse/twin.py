@@ -123,7 +123,7 @@ class Twin(LocalBackend):
         self.build = build
 
     def is_scheduling(self) -> bool:
-        pending = self.api.http.get("evaluations", namespace="*", status="pending")
+        pending = self.api.http.get("evaluations", namespace="*", status="pending", per_page=2)
         if any(evaluation["ID"] != self._held_evaluation for evaluation in pending):
             return True
         workers = self.api.http.get("agent", "schedulers")["schedulers"]
