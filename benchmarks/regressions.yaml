@@ -257,7 +257,6 @@ Node endpoint:
   - change: A drain under way is dropped without completing when its client restarts
     batch: 3
     caught_by:
-      - e2e/test_client_faults.py::test_the_draining_client_restarts
       - e2e/test_restarts.py::test_a_task_that_was_stopping_is_not_started_again
   - change: Disabling the drain of a node that has finished draining turns LastDrain from complete to canceled
     batch: 3

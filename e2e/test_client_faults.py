@@ -46,21 +46,6 @@ def check_lost_tasks_are_stopped(cluster, job, source):
         assert not source.eligible
 
 
-@pytest.mark.nomad(server_config={}, needs=["faults", "loopback"], exercises="survives-restart", seconds=25)
-def test_the_draining_client_restarts(cluster):
-    """Only on the local backend do a client's tasks outlive it, as they do on a real host."""
-    source, spare = cluster.nodes
-    job, drain = drain_under_way(cluster, min_healthy_time="2s")
-
-    source.agent.restart()
-    source.agent.wait_ready()
-
-    with promise("drain-survives-restart"):
-        drain.wait_complete()
-        job.wait_healthy(on=spare)
-        assert [a.status for a in job.allocations(on=source)] == ["complete"] * 3
-
-
 def test_the_draining_client_freezes_until_it_is_lost(cluster):
     """Intended but surprising: the drain completes, unpaced, while the frozen client's tasks still run."""
     source, spare = cluster.nodes

@@ -27,7 +27,7 @@ def test_a_known_issue_names_things_that_exist(issue):
     for signature in issue.signatures:
         if signature.rule:
             assert signature.rule in [rule.name for rule in rules.BUILT_IN]
-        else:
+        elif signature.assertion != "*":
             assert f'"{signature.assertion}"' in suites
     if issue.shown_by:
         file, _, test = issue.shown_by.partition("::")

@@ -126,6 +126,17 @@ def test_a_wrong_declaration_is_refused(name, arguments, complaint):
         twist(name, **arguments)(lambda cluster: None)
 
 
+def test_an_id_from_a_report_selects_its_own_twist_and_no_other(drainproof):
+    test = "e2e/test_force.py::test_force_stops_everything_at_once"
+    named = [f"--scenario={test}[api][gc@stopping]", f"--scenario={test}[cli]"]
+
+    listed = re.findall(
+        r"at_once\[(.*)\]", drainproof("run", "e2e/test_force.py", *named, "--co", "-q").output
+    )
+
+    assert sorted(listed) == ["api-gc@stopping", "cli-none"]
+
+
 def test_the_guide_describes_each_twist_in_its_own_words():
     page = (Path(__file__).parent.parent / "docs" / "guides" / "twists.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| (.*) \|", page.partition("## Moments")[0], re.MULTILINE)
@@ -195,7 +206,7 @@ def test_a_twist_that_goes_wrong_never_leaves_a_pass(run):
 def test_a_twist_whose_moment_never_comes_is_a_skip(run):
     (result,) = run("test_never_drains", "gc@begun").values()
 
-    assert outcome(result) == ("skipped", "the twist gc does not apply: no drain came to the moment `begun`")
+    assert outcome(result) == ("skipped", "the twist gc does not apply: no drain came to any of its moments")
 
 
 def test_a_scenario_that_was_held_up_until_too_late_is_a_skip(run):

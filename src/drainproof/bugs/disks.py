@@ -1,9 +1,9 @@
 """Bugs of ephemeral disks that migrate or stick."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, fails, says
+from drainproof.bugs.effects import OUTLASTS_ANY_WAIT, breaks, fails, says
 from drainproof.bugs.scene import Scene
-from drainproof.history.records import AgentNote, Disk
+from drainproof.history.records import AgentNote, Disk, Fault
 
 _LOSES_THE_DISK = breaks("disk-follows", fault="missing", link="direct")
 
@@ -58,6 +58,22 @@ def old_client_had_left(scene: Scene) -> bool:
         and scene.timeline.client_was_out(old.placed.node_id, note.at, note.at)
         for note in notes
         for old in scene.lives[:1]
+    )
+
+
+# The servers collect an allocation once it has ended, and the client then refuses to send its disk.
+@Bug("disk-collected-before-the-copy", "If the old allocation is collected before its disk has been fetched, "
+     "the disk arrives empty, and no task event says so.",
+     OUTLASTS_ANY_WAIT, racy=True)  # fmt: skip
+def disk_collected_first(scene: Scene) -> bool:
+    """A collection came while a replacement waited, and its client then found no disk to fetch."""
+    timeline = scene.timeline
+    return any(
+        fault.name == "gc"
+        for new in scene.suspects
+        for note in timeline.all(AgentNote)
+        if new.placed.id in note.text and "error getting snapshot" in note.text and "not found" in note.text
+        for fault in timeline.between(Fault, new.placed.at, note.at)
     )
 
 

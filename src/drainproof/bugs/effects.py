@@ -44,6 +44,9 @@ def moves_on(status: str, **when: bool) -> Effect:
     )
 
 
+# A twist can bring a bug about in any scenario. The cause then has to show the harm that is left at the end.
+OUTLASTS_ANY_WAIT = fails("*", message="waited * s for *", scenario="*@*]")
+
 # The drainer leaves an allocation out.
 NEVER_MARKS = breaks("drain-advances", fault="not-marked")
 LEAVES_RUNNING = breaks("deadline-honoured", fault="not-stopped") + breaks(

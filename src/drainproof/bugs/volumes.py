@@ -1,7 +1,14 @@
 """Bugs in the release of CSI volumes and their claims."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, TAKES_THE_VOLUME, breaks, says, then
+from drainproof.bugs.effects import (
+    CUTS_A_RELEASE_SHORT,
+    OUTLASTS_ANY_WAIT,
+    TAKES_THE_VOLUME,
+    breaks,
+    says,
+    then,
+)
 from drainproof.bugs.endings import user_purged
 from drainproof.bugs.scene import Scene, cause
 from drainproof.history.records import AgentNote, CsiNote, Fault
@@ -63,6 +70,27 @@ def volume_not_restored(scene: Scene) -> bool:
             mounted = "NodePublishVolume" in calls and "NodeUnpublishVolume" not in calls
             if mounted and timeline.client_was_out(life.placed.node_id, life.ended.at, life.ended.at):
                 return True
+    return False
+
+
+# allocRunner.Run skips its postrun hooks in a shutdown. After the restart, csiHook knows of no mount to undo.
+@Bug("restart-skips-the-release", "If a client restarts while a task with a CSI volume stops, it never "
+     "releases the volume, and the replacement has to wait for a collection.",
+     OUTLASTS_ANY_WAIT, racy=True)  # fmt: skip
+def restarted_before_the_release(scene: Scene) -> bool:
+    """A replacement has never started, and since its predecessor's client restarted, no release has come."""
+    timeline = scene.timeline
+    mounts = calls_between(scene, timeline.header.at, timeline.end.at, "NodePublishVolume")
+    for new in scene.suspects:
+        old = timeline.lives.get(new.placed.previous_id or "")
+        if old and old.stopped and new.last.status == "pending" and not new.last.tasks:
+            volumes = {note.volume for note in mounts if note.allocation_id == old.placed.id}
+            restart = "start", timeline.node_name(old.placed.node_id)
+            for fault in timeline.between(Fault, old.stopped.at, timeline.end.at):
+                releases = calls_between(scene, old.stopped.at, fault.at, RELEASE[-1])
+                releases += calls_between(scene, fault.at, timeline.end.at, *RELEASE)
+                if (fault.name, fault.agent) == restart and volumes - {note.volume for note in releases}:
+                    return True
     return False
 
 

@@ -51,7 +51,8 @@ class Signature(Struct, frozen=True, kw_only=True):
         source, name = ("rule", self.rule) if self.rule else ("assertion", self.assertion)
         traits = {key.lower(): str(value).lower() for key, value in finding.traits.items()}
         return (
-            (finding.source, finding.name.lower()) == (source, str(name).lower())
+            finding.source == source
+            and _fits(str(name).lower(), finding.name.lower())
             and all(traits.get(key.lower()) == str(value).lower() for key, value in self.when.items())
             and covers(self.scenario, scenario)
             and _fits(self.message, finding.message)

@@ -1,6 +1,7 @@
 """Which scenarios run, under what ids, and in what order."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
@@ -17,6 +18,7 @@ from drainproof.nomad.builds import build
 from drainproof.plugin import options, sharding
 from drainproof.scenario.needs import Needs
 from drainproof.support import places, userfiles
+from drainproof.twisting.moments import MOMENTS
 from drainproof.twisting.twist import NONE, Timed, Twist
 
 _FIXTURE = "_drainproof_variant"
@@ -34,7 +36,8 @@ class Variant(NamedTuple):
 def variants(config: pytest.Config) -> list[Variant]:
     specs, attempts = options.specs(config), options.get(config, "repeat") or 1
     tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
-    wishes = twists.wishes(given, twists_of(config)) if (given := options.get(config, "twist")) else [NONE]
+    named = filter(None, map(_twist_in, options.get(config, "scenario") or ()))
+    wishes = list(dict.fromkeys([*_wishes(config, options.get(config, "twist")), *_wishes(config, [*named])]))
     return [
         Variant(spec, n, tag, wish, (wish if len(wishes) > 1 else "") + tag)
         for wish in wishes
@@ -42,6 +45,18 @@ def variants(config: pytest.Config) -> list[Variant]:
         for n in range(1, attempts + 1)
         for tag in [build_tag + (f"#{n}" if attempts > 1 else "")]
     ]
+
+
+def _wishes(config: pytest.Config, given: list[str] | None) -> list[str]:
+    if given is None:
+        return [NONE]
+    return twists.wishes(given, twists_of(config)) if given else []
+
+
+def _twist_in(pattern: str) -> str | None:
+    """A scenario's id, as results have it, asks for its own twist."""
+    found = re.search(rf"\[([a-z0-9-]+@(?:{'|'.join(MOMENTS)}))\]", pattern)
+    return found[1] if found else None
 
 
 def twists_of(config: pytest.Config) -> dict[str, Twist]:
@@ -174,6 +189,9 @@ def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -
 
 
 def _names(pattern: str, item: pytest.Item) -> bool:
+    asked = _wishes(item.config, options.get(item.config, "twist"))
+    if variant_of(item).wish not in (*asked, _twist_in(pattern)):
+        return False
     builds = f"@{variant_of(item).spec}", variant_of(item).tag.partition("#")[0]
     return any(known_issues.covers(pattern.removesuffix(suffix), scenario_id(item)) for suffix in builds)
 

@@ -7,13 +7,14 @@ starts only while the scenario waits, and the scenario's next step waits for the
 import contextvars
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from drainproof.errors import BadInput, BrokenPromise, DrainproofError, Inconclusive, Unsupported
 from drainproof.history import drains, outages
-from drainproof.history.records import Allocation, Fault, NodeState, Twisted
+from drainproof.history.records import Allocation, Fault, JobState, NodeState, Twisted
+from drainproof.model.timers import WATCH_RETRY
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import BY_TWIST, Context
 from drainproof.scenario.interference import Interference
@@ -32,7 +33,7 @@ class Director(Interference):
         self._thread: threading.Thread | None = None
         self._fired_at = self._ended_at = float("inf")
         self._error: BaseException | None = None
-        self._unfired = f"no drain came to the moment `{timed.moment}`"
+        self._unfired = "no drain came to any of its moments"
         self._overtaken = ""
 
     def set_up(self) -> None:
@@ -46,22 +47,15 @@ class Director(Interference):
 
     def while_waiting(self) -> None:
         self._raise_its_error()
-        if self._thread:
-            return
-        nodes = {node.id for node in self._cluster.nodes}
-        drained = (s.id for s in self._context.recorder.all(NodeState) if s.id in nodes and s.last_drain)
-        for node_id in dict.fromkeys(drained):
-            come = moments.reached(self._context.recorder, node_id)
-            if moment := next((moment for moment in self._moments if moment in come), None):
-                self._fire(moment, node_id)
-                break
+        self._fire_at_any(self._moments)
 
     def before_step(self) -> None:
         if self._thread and self.running:
-            since, seen = time.time(), self._progress()
+            since, changing = time.time(), self._changing()
+            seen = self._states(changing)
             self._thread.join()
             held = time.time() - since
-            if held > _NOTABLE and (self._progress() != seen or self._deadline_passed(since)):
+            if held > _NOTABLE and (self._states(changing) != seen or self._deadline_passed(since)):
                 self._overtaken = f"it held up the scenario's next step for {held:.1f} s, while Nomad went on"
         self._raise_its_error()
 
@@ -72,22 +66,29 @@ class Director(Interference):
     def time_lost(self, since: float) -> float:
         if not self._thread:
             return 0
-        faults = [f for f in self._context.recorder.all(Fault) if self._fired_at <= f.at <= self._ended_at]
-        ends = [outage.end for outage in outages.find(faults, self._context.header)]
-        over = time.time() if self.running else max([self._ended_at, *ends])
+        faults = (f for f in self._context.recorder.all(Fault) if self._fired_at <= f.at <= self._ended_at)
+        back_off = WATCH_RETRY if any(fault.name == "start" for fault in faults) else 0
+        over = time.time() if self.running else self._ended_at + back_off
         return max(0, over - max(since, self._fired_at))
 
     def conclude(self, error: BaseException | None) -> BaseException | None:
-        """What ended the scenario, given what became of the twist."""
-        if error is None:
-            with suppress(DrainproofError, AssertionError):  # it is kept
-                self.while_waiting()
+        """What ended the scenario, given what became of the twist. It fires now if it still can."""
+        if error is None and not self._error:
+            self._fire_at_any(self._twist.moments[::-1])
         if self._thread:
             self._thread.join()
             time.sleep(max(0, self._ended_at + _AFTERMATH - time.time()) if error is None else 0)
         if self._overtaken and _is_failed_check(error):
             return self._cannot_apply(f"{self._overtaken}. So this proves nothing: {error}")
         return error or self._error or (None if self._thread else self._cannot_apply(self._unfired))
+
+    def _fire_at_any(self, wanted: Sequence[str]) -> None:
+        nodes, recorder = {node.id for node in self._cluster.nodes}, self._context.recorder
+        drained = (state.id for state in recorder.all(NodeState) if state.id in nodes and state.last_drain)
+        for node_id in dict.fromkeys(drained):
+            come = set() if self._thread else moments.reached(recorder, node_id)
+            if moment := next((moment for moment in wanted if moment in come), None):
+                self._fire(moment, node_id)
 
     def _fire(self, moment: str, node_id: str) -> None:
         if obstacle := self._obstacle():
@@ -140,17 +141,26 @@ class Director(Interference):
     def _cannot_apply(self, reason: str) -> Unsupported:
         return Unsupported(f"the twist {self._twist.name} does not apply: {reason}")
 
-    def _progress(self) -> list[object]:
+    def _changing(self) -> set[str]:
+        """What may change by itself. A change to any other node or allocation is the twist's doing."""
+        recorder, jobs = self._context.recorder, self._context.recorder.latest(JobState)
+        draining = {node.id for node in self._cluster.nodes if node.draining}
+
+        def at_rest(a: Allocation) -> bool:
+            kind = jobs[a.job_key].type
+            settled = kind == "system" or (kind == "service" and a.healthy is not None)
+            return a.ended or (settled and a.live and a.status == "running" and not draining)
+
+        work = (a for a in recorder.latest(Allocation).values() if a.job_key in self._context.jobs)
+        return draining | {a.id for a in work if not at_rest(a)}
+
+    def _states(self, ids: set[str]) -> list[object]:
         """What a scenario may have looked at, to choose the time of its next step."""
-        recorder, jobs = self._context.recorder, self._context.jobs
-        work = [a for a in recorder.latest(Allocation).values() if a.job_key in jobs]
-        nodes = (recorder.latest(NodeState)[node.id] for node in self._cluster.nodes)
+        recorder = self._context.recorder
+        work = (a for a in recorder.latest(Allocation).values() if a.id in ids)
         return [
-            *(
-                (a.id, a.desired, a.status, a.marked, a.healthy, [t.state for t in a.tasks.values()])
-                for a in work
-            ),
-            *(node.drain for node in nodes),
+            *((a.desired, a.status, a.marked, a.healthy, [t.state for t in a.tasks.values()]) for a in work),
+            *(node.drain for node in recorder.latest(NodeState).values() if node.id in ids),
         ]
 
     def _deadline_passed(self, since: float) -> bool:

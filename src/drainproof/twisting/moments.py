@@ -11,8 +11,7 @@ def reached(recorder: Recorder, node_id: str) -> set[str]:
     """The moments that the drain of that node is at."""
     node, jobs = recorder.latest(NodeState)[node_id], recorder.latest(JobState)
     if not node.drain:
-        completed = node.last_drain and node.last_drain.status == "complete"
-        return {"completion"} if completed else set()
+        return {"completion"} if node.last_drain else set()
     work = [a for a in recorder.latest(Allocation).values() if a.node_id == node_id and not a.ended]
     awaited = [a for a in work if drainer.waits_for(jobs.get(a.job_key), a)]
     now = {

@@ -28,6 +28,9 @@ def _is_indifferent(cluster: Cluster, job: Job, draining: bool) -> bool:
         return False
     if any((a.ended and a.desired == "run") or a.healthy is False for a in job.allocations()):
         return False
+    closed = [node for node in cluster.nodes if not node.eligible]
+    if data["Type"] in ("system", "sysbatch") and closed and job.allocations(on=closed):
+        return False  # a new version stops those, by design
     blocks = [(group["Update"], group["Migrate"]) for group in data["TaskGroups"] if group["Migrate"]]
     health = ("HealthCheck", "MinHealthyTime", "HealthyDeadline")
     return all(
