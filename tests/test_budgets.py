@@ -1,10 +1,12 @@
 import math
+import re
 from pathlib import Path
 
 import pytest
 
-from drainproof.budgets import Budget, Budgets
-from drainproof.budgets.entries import stated_in
+from drainproof import cli
+from drainproof.budgets import Budget, Budgets, writing
+from drainproof.budgets.entries import Accepted, stated_in
 from drainproof.errors import BadInput
 
 SAMPLE = Path(__file__).parent / "samples/budgets-v1.yaml"
@@ -120,3 +122,67 @@ def test_a_budget_that_matches_nothing_is_an_error(load):
 def test_a_bad_entry_is_refused(load, entry, said):
     with pytest.raises(BadInput, match=f"budgets.yaml: .*{said}"):
         load(entry)
+
+
+def accepted(job, *findings, **more):
+    return Accepted(job=job, group="app", findings=findings, **more)
+
+
+BY_HAND = """\
+# ours
+Version: 1
+accepted:  # old
+- {job: stays, group: app, findings: [disk-lost]}  # ticket 12
+- job: changes
+  group: app
+  findings:
+    - outage
+  # soon
+- {job: goes, group: app, findings: outage}
+budgets:
+- {job: raft, min_available: 2}  # a quorum"""
+NOW = accepted("stays", "disk-lost"), accepted("changes", "outage", max_outage="1m"), accepted("no", "outage")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BY_HAND,
+        "\ufeff" + BY_HAND.replace("\n", "\r\n"),
+        "",
+        "version: 1 # é",
+        "accepted: []  # none\nbudgets: []",
+        "accepted:\n# none\n",
+        '{"version": 1, "budgets": [{"job": "raft", "min_available": 2}]}',
+    ],
+)
+def test_writing_keeps_what_is_there(text, tmp_path):
+    (path := tmp_path / "budgets.yaml").write_bytes(text.encode())
+    before = Budgets.load(writing.starting_point(path, None))
+
+    writing.save(path, before, NOW)
+
+    after, written = Budgets.load(path), path.read_bytes().decode()
+    assert (after.file.budgets, after.file.accepted) == (before.file.budgets, NOW)
+    assert [comment for comment in re.findall("#.*", text) if comment not in written] == []
+    writing.save(path, after, NOW)
+    assert path.read_bytes().decode() == written
+
+
+def test_a_new_file_starts_from_the_one_that_was_read(tmp_path):
+    path = tmp_path / "new/budgets.yaml"
+    before = Budgets.load(writing.starting_point(path, SAMPLE))
+
+    writing.save(path, before, before.file.accepted)
+
+    assert path.read_text() == SAMPLE.read_text()
+
+
+@pytest.mark.parametrize("text", ['job "web" {}', "version: 1\nnodes: []", "version: 2", "# notes"])
+def test_a_file_that_is_no_budgets_file_is_left_alone(text, tmp_path, capsys):
+    (path := tmp_path / "precious").write_text(text)
+
+    status = cli.main(["rehearse", "web.hcl", "--write-budgets", str(path), "--artifacts", str(tmp_path)])
+
+    assert (status, path.read_text()) == (2, text)
+    assert "precious: " in capsys.readouterr().err

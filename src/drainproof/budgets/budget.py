@@ -12,7 +12,8 @@ class Budget:
 
     min_available: int = 0  # allocations that must serve all the time
     max_outage: float = 0.0  # the longest time in which none may serve; infinite if any outage will do
-    source: str = ""  # who stated it, in words; empty if nobody did
+    source: str = ""  # where it comes from, in words; empty for the default
+    stated: bool = False  # someone wrote it for this group, in a budgets file or in its meta
 
     @property
     def floor(self) -> int:

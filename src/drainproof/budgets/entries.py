@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import ClassVar
@@ -10,6 +11,8 @@ from msgspec import Struct
 
 from drainproof.budgets.budget import Budget
 from drainproof.errors import BadInput, unknown
+from drainproof.history.names import job_name
+from drainproof.history.records import JobKey
 from drainproof.support import durations
 
 VERSION = 1
@@ -30,7 +33,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     def for_count(self, count: int, source: str) -> Budget:
         least = 0 if self.min_available is None else _least(self.min_available, count)
         longest = math.inf if self.max_outage is None else durations.seconds(self.max_outage)
-        return Budget(min_available=least, max_outage=longest, source=source)
+        return Budget(min_available=least, max_outage=longest, source=source, stated=True)
 
 
 class Entry(Limits, frozen=True, kw_only=True):
@@ -51,7 +54,7 @@ class Entry(Limits, frozen=True, kw_only=True):
         return f"job {self.job}" + (f", group {self.group}" if self.group != "*" else "")
 
 
-class Accepted(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Accepted(Struct, frozen=True, kw_only=True):
     """What a rehearsal found of one group, which is named exactly."""
 
     namespace: str = "default"
@@ -64,8 +67,15 @@ class Accepted(Struct, frozen=True, kw_only=True, omit_defaults=True):
         durations.seconds(self.max_outage or 0)
 
     @property
+    def key(self) -> tuple[JobKey, str]:
+        return (self.namespace, self.job), self.group
+
+    def has(self, finding: str) -> bool:
+        return finding in map(str.lower, self.findings)
+
+    @property
     def outage(self) -> float:
-        if "outage" not in map(str.lower, self.findings):
+        if not self.has("outage"):
             return 0.0
         return math.inf if self.max_outage is None else durations.seconds(self.max_outage)
 
@@ -74,6 +84,11 @@ class File(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     budgets: tuple[Entry, ...] = ()
     accepted: tuple[Accepted, ...] = ()
+
+    def __post_init__(self) -> None:
+        for (job, group), times in Counter(entry.key for entry in self.accepted).items():
+            if times > 1:
+                raise BadInput(f"`accepted` has {job_name(job)}.{group} twice")
 
 
 def stated_in(*metas: Mapping[str, str] | None) -> dict[str, str]:

@@ -61,12 +61,15 @@ class Budgets:
         equals = [budget for rank, budget in ranked if rank == best]
         return max(equals, key=lambda budget: (budget.min_available, -budget.max_outage))
 
+    def accepts(self, job: JobKey, group: str, finding: str) -> bool:
+        return bool((entry := self.accepted(job, group)) and entry.has(finding))
+
     def accepted(self, job: JobKey, group: str) -> Accepted | None:
         return self._accepted.get((lasting(job), group))
 
     @cached_property
     def _accepted(self) -> dict[tuple[JobKey, str], Accepted]:
-        return {((each.namespace, each.job), each.group): each for each in self.file.accepted}
+        return {each.key: each for each in self.file.accepted}
 
     def _candidates(
         self, job: JobKey, group: str, count: int, meta: Mapping[str, str] | None

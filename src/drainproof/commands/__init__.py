@@ -48,6 +48,16 @@ def add_address_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_budgets_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--budgets", type=named_file, metavar="FILE", help="what each job can bear")
+
+
+def named_file(text: str) -> Path:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the name is blank, as when a variable is not set")
+    return places.expand(text)
+
+
 def add_artifacts_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--artifacts",

@@ -5,17 +5,24 @@ Exits 0 if it is safe, 1 if not, 2 on bad input, and 3 if it cannot tell.
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from drainproof.commands import Exit, add_artifacts_option, parser_for, twin_options
+from drainproof.budgets import Budgets, writing
+from drainproof.commands import (
+    Exit,
+    add_artifacts_option,
+    add_budgets_option,
+    named_file,
+    parser_for,
+    twin_options,
+)
 from drainproof.errors import BadInput
-from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.rehearse import reports
 from drainproof.rehearse.fleet import MAX_NODES, Fleet
 from drainproof.rehearse.question import Question, Tolerance
 from drainproof.rehearse.rehearsal import rehearse
 from drainproof.rehearse.snapshot import Snapshot
-from drainproof.rehearse.times import seconds
 from drainproof.report import markdown
 from drainproof.support import durations, files, redaction
 
@@ -28,19 +35,22 @@ def main(arguments: list[str]) -> int:
         raise BadInput("name job files, or a cluster or snapshot with --from")
     if given.ignore_system and given.downtime is not None:
         raise BadInput("a node that is away runs no system jobs: give --downtime without --ignore-system")
-    deadline = None if given.no_deadline else seconds(given.deadline)
+    target = given.write_budgets
+    path = writing.starting_point(target, given.budgets) if target else given.budgets
+    budgets = Budgets.load(path, durations.seconds(given.max_outage))
     question = Question(
         job_files=given.files,
         variables=given.var,
         var_files=given.var_file,
         drain=given.drain,
         rolling=given.rolling or not given.drain,
-        request=DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system),
+        request=twin_options.terms(given),
         times=twin_options.times(given),
         add=twin_options.models(given),
         tolerance=Tolerance(
-            max_outage=durations.seconds(given.max_outage),
+            budgets=budgets if budgets.path else replace(budgets, path=target),
             allowed=[Tolerance.allowance(a) for a in given.allow],
+            accepts_all=bool(target),
         ),
         nomad=given.nomad,
         upgrade_from=given.upgrade_from,
@@ -53,6 +63,9 @@ def main(arguments: list[str]) -> int:
     answer, log = rehearse(question, say)
     for line in ("", *reports.for_terminal(answer)):
         say(line)
+    if target:
+        writing.save(target, budgets, answer.accepted)
+        say(f"{target} accepts the findings of {len(answer.accepted)} task group(s).")
     if given.json:
         print(redaction.scrub(files.as_json(answer.as_document())))
     markdown.append(reports.step_summary(answer))
@@ -94,14 +107,13 @@ def _parser() -> argparse.ArgumentParser:
     drain.add_argument(
         "--rolling", action="store_true", help="take nodes in turn, and reopen each (default without --drain)"
     )
-    add = drain.add_mutually_exclusive_group().add_argument
-    add("--deadline", default="1h", metavar="D", help="as for `nomad node drain` (default: 1h)")
-    add("--no-deadline", action="store_true")
-    add("--force", action="store_true")
-    drain.add_argument("--ignore-system", action="store_true")
+    twin_options.add_terms(drain)
 
-    add = parser.add_argument_group("the answer").add_argument
-    add("--max-outage", default="0s", metavar="D", help="an outage up to this is no finding (default: 0s)")
+    answer = parser.add_argument_group("the answer")
+    add = answer.add_argument
+    add_budgets_option(answer)
+    add("--write-budgets", type=named_file, metavar="FILE", help="record today's findings there as accepted")
+    add("--max-outage", default="0s", metavar="D", help="for a group with no budget (default: 0s)")
     add(
         "--allow",
         action="append",

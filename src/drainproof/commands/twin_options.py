@@ -1,10 +1,11 @@
-"""The options that `rehearse` and `plan` share."""
+"""The options that `rehearse`, `plan` and `ready` share."""
 
 import argparse
 from pathlib import Path
 
 from drainproof.errors import BadInput
 from drainproof.live import connection
+from drainproof.nomad.api.drain_request import DrainRequest
 from drainproof.rehearse import copying
 from drainproof.rehearse.fleet import MAX_NODES
 from drainproof.rehearse.snapshot import Snapshot
@@ -31,6 +32,19 @@ def times(given: argparse.Namespace) -> Times:
         kill_cap=None if given.max_kill_timeout is None else seconds(given.max_kill_timeout),
         downtime=None if given.downtime is None else seconds(given.downtime),
     )
+
+
+def add_terms(group: argparse._ArgumentGroup) -> None:
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--deadline", default="1h", metavar="D", help="as for `nomad node drain` (default: 1h)")
+    add("--no-deadline", action="store_true")
+    add("--force", action="store_true")
+    group.add_argument("--ignore-system", action="store_true")
+
+
+def terms(given: argparse.Namespace) -> DrainRequest:
+    deadline = None if given.no_deadline else seconds(given.deadline)
+    return DrainRequest(deadline=deadline or None, force=given.force, ignore_system=given.ignore_system)
 
 
 def add_newcomers(group: argparse._ArgumentGroup) -> None:

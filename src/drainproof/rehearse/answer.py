@@ -1,16 +1,19 @@
 """The verdict of a rehearsal, with all that it rests on."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from drainproof.budgets.entries import Accepted
 from drainproof.history.records import JobKey
 from drainproof.history.timeline import Timeline
 from drainproof.judging import availability, known_issues, rules
 from drainproof.judging.findings import Judgement
 from drainproof.judging.judge import Judge
+from drainproof.rehearse import accepting
+from drainproof.rehearse.findings import NOT_MODELLED
 from drainproof.rehearse.jobfiles import Reading
 from drainproof.rehearse.play import Outcome
 from drainproof.rehearse.question import Tolerance
@@ -46,6 +49,7 @@ class Forecast:
     omissions: list[Omission]
     assumptions: list[str]
     reading: Reading
+    accepted: Sequence[Accepted] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -87,8 +91,12 @@ def conclude(
 ) -> Forecast:
     """`slowest` gives the same with every guess at its worst. Only an answer that is safe needs it."""
     timeline = Timeline(outcome.history)
-    rows = list(rows_of(timeline, outcome, setting, tolerance))
     omissions = [*setting.omissions, *outcome.omissions, *_unsuited(timeline, outcome, setting)]
+    if tolerance.accepts_all:
+        tolerance = _accepting(filter(None, [outcome, slowest()]), omissions, setting, tolerance)
+    rows = list(rows_of(timeline, outcome, setting, tolerance))
+    waived = {row.job for row in rows if tolerance.budgets.accepts(row.job, row.answer.group, NOT_MODELLED)}
+    omissions = [structs.replace(o, decisive=False) if o.job in waived else o for o in omissions]
     answer = Forecast(
         timeline=timeline,
         rows=rows,
@@ -104,12 +112,26 @@ def conclude(
         omissions=list(_bearing_on({row.job for row in rows if row.touched}, omissions)),
         assumptions=setting.assumptions,
         reading=setting.reading,
+        accepted=tolerance.budgets.file.accepted,
     )
     if answer.verdict == "safe" and (worst := slowest()):
         at_worst = rows_of(Timeline(worst.history), worst, setting, tolerance)
         doubts = [_doubt(row, setting) for row in at_worst if row.counted]
         return replace(answer, omissions=[*answer.omissions, *doubts])
     return answer
+
+
+def _accepting(
+    outcomes: Iterable[Outcome], omissions: list[Omission], setting: Setting, tolerance: Tolerance
+) -> Tolerance:
+    def with_accepted(accepted: Iterable[Accepted]) -> Tolerance:
+        file = structs.replace(tolerance.budgets.file, accepted=tuple(accepted))
+        return replace(tolerance, budgets=replace(tolerance.budgets, file=file))
+
+    strict = with_accepted(())
+    rows = [row for each in outcomes for row in rows_of(Timeline(each.history), each, setting, strict)]
+    doubted = (omission.job for omission in omissions if omission.decisive)
+    return with_accepted(accepting.entries_for(rows, doubted, tolerance.budgets.file.accepted))
 
 
 def _doubt(row: Row, setting: Setting) -> Omission:

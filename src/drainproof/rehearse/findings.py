@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from drainproof.budgets import Budget
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
 from drainproof.history.names import job_name
@@ -20,11 +21,12 @@ from drainproof.rehearse.luck import Squeeze
 from drainproof.support.durations import in_words
 
 Name = Literal[
-    "outage", "unplaceable", "holds-drain", "disk-lost", "volume-stranded", "batch-cut-short",
+    "outage", "budget", "unplaceable", "holds-drain", "disk-lost", "volume-stranded", "batch-cut-short",
     "no-shutdown-delay",
 ]  # fmt: skip
 NAMES: tuple[str, ...] = get_args(Name)
 ADVICE = "no-shutdown-delay"
+NOT_MODELLED = "not-modelled"  # no finding, but a budgets file can accept it like one
 
 _MORE_ROOM = "Add a node that suits it, free room on one, or loosen what rules the others out."
 
@@ -34,10 +36,15 @@ class Finding(Struct, frozen=True):
     message: str  # its cause, and then what would mend it
 
 
-def of(cost: Cost, no_room: str, max_outage: float) -> Iterator[Finding]:
+def of(cost: Cost, no_room: str, budget: Budget) -> Iterator[Finding]:
     """`no_room` is why the scheduler could not place it, in its own words."""
-    if cost.outage > max_outage or cost.is_open_ended:
-        yield Finding("outage", f"Nothing of it serves {_how_long(cost)}: {_why_down(cost)}")
+    outage = math.inf if cost.is_open_ended else cost.outage
+    if outage and budget.breach(0, outage):
+        limit = f" It is over the limit: {budget}." if budget.source else ""
+        yield Finding("outage", f"Nothing of it serves {_how_long(cost)}: {_why_down(cost)}{limit}")
+    if cost.served.fewest < budget.min_available:
+        what = f"Only {cost.served.fewest} of it serve(s) at one point, and {budget}"
+        yield Finding("budget", f"{what}. {_to_keep(cost, budget)}")
     if cost.shortfall:
         drain, missing = cost.shortfall
         what = f"{missing} of its {cost.group.Count} had no node while {drain.start.name} was out"
@@ -69,13 +76,16 @@ def never_placed(count: int, why: str) -> Finding:
     )
 
 
-def by_luck(group: shapes.Group, squeeze: Squeeze) -> Iterator[Finding]:
+def by_luck(group: shapes.Group, squeeze: Squeeze, budget: Budget) -> Iterator[Finding]:
     """What did not happen in the twin, but would with other placements."""
     cause = f"if the scheduler puts other work on the {squeeze.suited} node(s) that suit it"
     what = f"{squeeze.missing} of its {group.Count} may have no node {_while(squeeze)}"
     yield Finding("unplaceable", f"{what}, {cause}. {_MORE_ROOM}")
-    if squeeze.missing >= group.Count:
+    left = max(group.Count - squeeze.missing, 0)
+    if not left and budget.breach(0, math.inf):
         yield Finding("outage", f"Nothing of it may serve {_while(squeeze)}, {cause}.")
+    if left < budget.min_available:
+        yield Finding("budget", f"Only {left} of it may serve {_while(squeeze)}, {cause}, and {budget}.")
 
 
 def of_next_run(squeeze: Squeeze) -> Finding:
@@ -139,6 +149,22 @@ def _why_down(cost: Cost) -> str:
     *first, last = changes
     mend = f"{', '.join(first)} and {last}" if first else last
     return f"{causes[0]}. {'If it keeps no state of its own' if group.Count == 1 else 'To mend it'}, {mend}."
+
+
+def _to_keep(cost: Cost, budget: Budget) -> str:
+    group, least = cost.group, budget.min_available
+    if cost.served.first < min(cost.live_before, least + 1):
+        return f"Only {cost.served.first} served even before. Mend the others first."
+    if cost.job.on_every_node:
+        return "Drain fewer of its nodes at once, or lower the budget."
+    if group.Count <= least:
+        return "A drain stops an allocation before its replacement starts, so its count must exceed that."
+    if group.Migrate and group.Migrate.MaxParallel > group.Count - least:
+        return f"Lower migrate's max_parallel to {group.Count - least}."
+    if not cost.drained:
+        return "More important work preempted it. Add room, or raise its priority."
+    cause, change = _lapses(cost)[0]
+    return f"That is because {cause}. To mend it, {change}."
 
 
 def _lapses(cost: Cost) -> list[tuple[str, str]]:

@@ -39,8 +39,10 @@ def headline(answer: Forecast) -> str:
             else "UNSAFE: Nomad has a bug that this drain meets."
         )
     allowed = sum(finding.name != ADVICE for row in touched for finding in row.answer.findings)
+    down = sum(bool(row.answer.outage_seconds) for row in touched)
     return (
         f"SAFE: none of {len(touched)} task group(s) would be hurt"
+        + (" beyond its budget" if down and any(row.budget.source for row in touched) else "")
         + (f", but for {allowed} allowed finding(s)" if allowed else "")
         + "."
     )

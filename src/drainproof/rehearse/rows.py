@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from drainproof.budgets import Budget
 from drainproof.history.names import job_name
 from drainproof.history.records import JobKey
 from drainproof.history.timeline import Timeline
@@ -38,6 +39,15 @@ class Row:
     touched: bool
     stays_down: bool = False
     counted: list[Finding] = field(default_factory=list)  # those that are neither allowed nor advice
+    budget: Budget = field(default_factory=Budget)
+    may_have_no_node: bool = False  # with other placements than the twin's
+
+    @property
+    def may_stay_down(self) -> bool:
+        return self.stays_down or self.may_have_no_node
+
+    def breaks_a_stated_budget(self, finding: Finding) -> bool:
+        return self.budget.stated and finding.name in ("outage", "budget")
 
     @property
     def job(self) -> JobKey:
@@ -61,18 +71,21 @@ def rows_of(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: T
             no_room, squeeze = outcome.no_room.get(key, ""), setting.squeezes.get(key)
             if job.key in idle and not squeeze:
                 continue
-            found = list(findings.of(cost, no_room, tolerance.max_outage)) if cost and cost.is_touched else []
+            count = (cost.live_before if cost else ran[key]) if job.on_every_node else group.Count
+            met = new or squeeze or (cost and cost.is_touched)
+            budget = tolerance.budget(job, group, count) if met else Budget()
+            found = list(findings.of(cost, no_room, budget)) if cost and cost.is_touched else []
             if new and (missing := _never_placed(job, group, cost)):
                 found = _merged([findings.never_placed(missing, no_room)], found)
             if squeeze and job.key in idle:
                 found = [findings.of_next_run(squeeze)]
             elif squeeze and not any(finding.name == "unplaceable" for finding in found):
-                found = _merged(found, findings.by_luck(group, squeeze))
+                found = _merged(found, findings.by_luck(group, squeeze, budget))
             answer = GroupForecast(
                 namespace=job.Namespace,
                 job=job.ID,
                 group=group.Name,
-                count=(cost.live_before if cost else ran[key]) if job.on_every_node else group.Count,
+                count=count,
                 fewest_running=cost.ran.fewest if cost else ran[key],
                 fewest_serving=cost.served.fewest if cost else served[key],
                 outage_seconds=round(cost.outage, 1) if cost and cost.is_touched else 0.0,
@@ -82,7 +95,9 @@ def rows_of(timeline: Timeline, outcome: Outcome, setting: Setting, tolerance: T
                 answer=answer,
                 touched=bool(new or found or (cost and cost.is_touched)),
                 stays_down=bool(cost and cost.is_open_ended),
-                counted=[finding for finding in found if not tolerance.allows(job.key, finding)],
+                counted=[finding for finding in found if not tolerance.allows(job.key, group.Name, finding)],
+                budget=budget,
+                may_have_no_node=bool(squeeze and squeeze.missing >= group.Count),
             )
 
 
