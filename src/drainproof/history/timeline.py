@@ -23,6 +23,7 @@ from drainproof.history.records import (
     Stall,
     TaskNote,
 )
+from drainproof.history.recoveries import Recoveries
 from drainproof.history.spans import Spans
 
 R = TypeVar("R", bound=Record)
@@ -64,6 +65,7 @@ class Timeline:
         self.drains = drains.find(self.all(NodeState))
         self.outages = outages.find(self.all(Fault), self.header)
         self.outages_during = Spans(self.outages, lambda outage: (outage.start, outage.end)).during
+        self._recoveries = Recoveries(self.records, self.lives.values(), self.node_name, self.allow(1))
         self.drains_during = Spans(self.drains, lambda drain: (drain.start.at, drain.ended_at)).during
         self._drains_of: dict[str, list[DrainSpan]] = defaultdict(list)
         for drain in self.drains:
@@ -171,12 +173,18 @@ class Timeline:
         The servers are always in its way; the scheduler, a node's client and another agent only if named.
         """
         named = agent, self.node_name(node_id) if node_id else None
-        while ends := [
-            outage.end
-            for outage in self.outages_during(start, start + seconds)
-            if {"servers": True, "scheduler": scheduler, "client": outage.agent in named}[outage.scope]
-        ]:
-            start = max(ends)
+
+        def over(outage: outages.Outage) -> float:
+            if outage.scope == "client":
+                return self._recoveries.of_client(outage) if outage.agent in named else 0
+            if outage.scope == "scheduler":
+                return outage.end if scheduler else 0
+            if node_id:  # a client backs off, and nothing shows when it hears the servers again
+                return outage.end
+            return self._recoveries.of_scheduler(outage) if scheduler else self._recoveries.of_leader(outage)
+
+        while (end := max(map(over, self.outages_during(start, start + seconds)), default=0)) > start:
+            start = end
         return start + seconds
 
     def stalled(self, start: float, end: float) -> float:

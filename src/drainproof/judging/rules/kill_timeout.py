@@ -1,10 +1,11 @@
+import math
 from collections.abc import Iterator
 
 from drainproof.history.lives import Life, TaskRun
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.stops import EARLY, own_delay, running_at, undisturbed_stops
+from drainproof.judging.rules.stops import EARLY, judged_stops, own_delay, running_at, was_interrupted
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
 
@@ -20,9 +21,10 @@ def kill_timeout(timeline: Timeline) -> Iterator[Observation]:
     The client's `max_kill_timeout` caps the time-out. A task waits only for those whose turn comes before
     its own. A stop with -no-shutdown-delay has no delay, and a task that is
     signalled or restarted by hand may end early. Except poststop tasks, and allocations whose client
-    was lost or had a fault meanwhile. On a watched cluster no kill is early, since the cap is unknown.
+    was lost. A client that restarts may begin the stop again, so it may be late, but never early. On a
+    watched cluster no kill is early, since the cap is unknown.
     """
-    for life, stop in undisturbed_stops(timeline):
+    for life, stop in judged_stops(timeline):
         for task in running_at(life, stop):
             yield from _judge(timeline, life, stop, task)
 
@@ -67,6 +69,8 @@ def _earliest_stopping(timeline: Timeline, life: Life, stop: Allocation, task: T
         other.exited_at and not (other.stopping_at and other.stopping_at < other.exited_at)
         for other in others
     )
+    if was_interrupted(timeline, life, stop):  # the beginning that its client reports may be the second
+        return 0 if by_itself else min(told_at + own_delay(life, None), task.stopping_at or math.inf)
     if by_itself or (task.stopping_at or told_at) < told_at:
         return task.stopping_at or 0
     return max(told_at + own_delay(life, None), task.stopping_at or 0)
@@ -91,8 +95,11 @@ def _due(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> flo
     running = [run.name for run in life.tasks.values() if run.stopping_at or run in running_at(life, stop)]
     sequences = (stopping.slowest(group, running, header.max_kill_timeout) for group in life.groups)
     turns = [steps[task.name] for steps in sequences if task.name in steps]
-    bounds = [(stop.at, max(turn.exits for turn in turns))]
-    if task.stopping_at:
-        bounds.append((max(task.stopping_at, stop.at), max(turn.exits - turn.begins for turn in turns)))
     slack = timeline.allow(CLIENT_ACTS)
-    return min(timeline.due(since, seconds + slack) for since, seconds in bounds) + header.clock_skew
+    due = timeline.due(stop.at, max(turn.exits for turn in turns) + slack, node_id=stop.node_id)
+    if task.stopping_at and not was_interrupted(timeline, life, stop):
+        since, own = max(task.stopping_at, stop.at), max(turn.exits - turn.begins for turn in turns) + slack
+        # From then on its client needs the servers only to deregister a service, and to report the end.
+        alone = task.exited_at and not life.services
+        due = min(due, since + own if alone else timeline.due(since, own, node_id=stop.node_id))
+    return due + header.clock_skew

@@ -6,7 +6,7 @@ from drainproof.history.records import Allocation, Service
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.listings import PROMPT, TRAITS, due_out, traits_of
-from drainproof.judging.rules.stops import own_delay, running_at, undisturbed_stops
+from drainproof.judging.rules.stops import judged_stops, own_delay, running_at
 
 
 @rule(
@@ -16,7 +16,7 @@ from drainproof.judging.rules.stops import own_delay, running_at, undisturbed_st
 )
 def spares_callers(timeline: Timeline) -> Iterator[Observation]:
     """For each service that had answered requests. Callers that lag more than the delay are owed nothing."""
-    for life, stop in undisturbed_stops(timeline):
+    for life, stop in judged_stops(timeline):
         for events in life.services.values():
             service = events[-1]
             requests = [record for record in life.requests if record.service_id == service.id]

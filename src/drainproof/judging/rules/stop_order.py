@@ -4,7 +4,7 @@ from drainproof.history.lives import Life, TaskRun
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.stops import EARLY, running_at, undisturbed_stops
+from drainproof.judging.rules.stops import EARLY, judged_stops, running_at, was_interrupted
 from drainproof.model import stopping
 
 _TOGETHER = 1.0
@@ -17,7 +17,7 @@ _TOGETHER = 1.0
 )
 def stop_order(timeline: Timeline) -> Iterator[Observation]:
     """For an allocation that the servers stop, unless its tasks were signalled or restarted meanwhile."""
-    for life, stop in undisturbed_stops(timeline):
+    for life, stop in judged_stops(timeline):
         tasks = [
             task
             for task in running_at(life, stop)
@@ -56,6 +56,7 @@ def _judge_turns(
                 and task.stopping_at
                 and other.stopping_at
                 and task.stopping_at > other.stopping_at + timeline.allow(_TOGETHER)
+                and not was_interrupted(timeline, life, stop)
             ):
                 message = f"{who} was stopped {task.stopping_at - other.stopping_at:.1f} s after {other.name}"
                 yield Violation(

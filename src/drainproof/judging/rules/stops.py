@@ -11,10 +11,11 @@ from drainproof.model import stopping
 EARLY = 0.05
 
 
-def undisturbed_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
-    """Each allocation that the servers stopped, and that event, unless its client had a fault.
+def judged_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
+    """Each allocation that the servers stopped, and that event, unless a fault may have ended its tasks.
 
     A purge of its node is one: the client then stops all that it has, and starts it again once it is back.
+    Another is the end of a client whose tasks do not outlive it, as in a container.
     """
     for life in timeline.lives.values():
         stop = life.stopped
@@ -24,8 +25,21 @@ def undisturbed_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
         purged = any(
             node.status == "purged" for node in timeline.node_during(stop.node_id, life.placed.at, until)
         )
-        if not (purged or timeline.client_was_out(stop.node_id, stop.at, until)):
+        if not (purged or (timeline.header.backend != "local" and was_interrupted(timeline, life, stop))):
             yield life, stop
+
+
+def undisturbed_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:
+    return (
+        (life, stop) for life, stop in judged_stops(timeline) if not was_interrupted(timeline, life, stop)
+    )
+
+
+def was_interrupted(timeline: Timeline, life: Life, stop: Allocation) -> bool:
+    """Its client was away during the stop, and may have begun it a second time."""
+    name, until = timeline.node_name(stop.node_id), life.ended.at if life.ended else timeline.end.at
+    outages = timeline.outages_during(stop.modified_at, until)
+    return any(outage.agent == name and outage.mended_at > stop.modified_at for outage in outages)
 
 
 def running_at(life: Life, stop: Allocation) -> list[TaskRun]:
