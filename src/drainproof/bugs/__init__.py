@@ -8,10 +8,11 @@ tests/histories has each one's recording as `bug-ID.jsonl`, and its near miss un
 from importlib import import_module
 from pkgutil import iter_modules
 
+from drainproof.bugs.bounds import BOUNDS
 from drainproof.bugs.bug import BUGS
 from drainproof.bugs.scene import CAUSES
 
 for _area in iter_modules(__path__):
     import_module(f"{__name__}.{_area.name}")
 
-__all__ = ["BUGS", "CAUSES"]
+__all__ = ["BOUNDS", "BUGS", "CAUSES"]

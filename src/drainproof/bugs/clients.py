@@ -3,10 +3,11 @@
 from itertools import pairwise
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, fails, says, then
+from drainproof.bugs.effects import breaks, fails, says, then, within
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Fault
 from drainproof.model.stopping import runs_afterwards
+from drainproof.model.timers import CLIENT_ACTS
 
 
 # Its registration writes back the status that it read before the heartbeat landed.
@@ -44,11 +45,12 @@ def several_left_to_stop(scene: Scene) -> bool:
      shown_by="test_leftovers.py::test_a_groups_shutdown_delay_is_served_once", link="pull/25157",
      fixed="1.8.12 1.9.8 1.10.0", red="1.9.7", green="1.11.3")  # fmt: skip
 def delay_served_twice(scene: Scene) -> bool:
-    """The allocation ended a whole group delay after its last task had."""
+    """The allocation ended a whole group delay after its last task had, and not much more."""
     return any(
         life.ended
         and life.last_alive_at
         and life.ended.at - life.last_alive_at > group.shutdown_delay - 1 > 0
+        and life.ended.at - life.last_alive_at < group.shutdown_delay + scene.timeline.allow(CLIENT_ACTS)
         for life in scene.suspects
         for group in life.groups
     )
@@ -57,8 +59,9 @@ def delay_served_twice(scene: Scene) -> bool:
 # Only as root under cgroups v1, so no scenario shows it everywhere.
 @Bug("second-kill-finds-no-cgroup",
      "If a client restarts while it waits out a kill_timeout, the killed task is never reported as ended.",
-     breaks("survives-restart", fault="stop-forgotten") + then("stop-goes-on"), fixed="1.7.0",
-     racy=True)  # fmt: skip
+     within("its-stop", breaks("survives-restart", fault="stop-forgotten")
+            + breaks("kill-timeout", fault="overstayed")) + then("stop-goes-on"),
+     fixed="1.7.0", racy=True)  # fmt: skip
 def kill_found_no_cgroup(scene: Scene) -> bool:
     """The kill that the old client had asked for removed the cgroup, so each kill of the new one fails."""
     return scene.logged("failed to kill task", "failed to find pids", "cgroup.procs: no such file")

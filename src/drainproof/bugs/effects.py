@@ -31,16 +31,22 @@ def panics(function: str, message: str = "*", **keys: str) -> Effect:
     return [{"rule": "no-panic", "when": {"in": function}, "message": message, **keys}]
 
 
+def within(bound: str, effect: Effect) -> Effect:
+    """Only as far as the question of that name in bounds.py allows."""
+    return [symptom | {"within": bound} for symptom in effect]
+
+
 def stays_draining(last_allocation: str) -> Effect:
-    return breaks("drain-finishes", last_allocation=last_allocation)
+    return within("the-drainers-next-look", breaks("drain-finishes", last_allocation=last_allocation))
 
 
 def moves_on(status: str, **when: bool) -> Effect:
     """The servers give an allocation this status while its task still runs, so nothing waits for it."""
-    return (
+    return within(
+        "its-stop",
         breaks("complete-means-stopped", allocation=status, **when)
         + breaks("replacement-waits", link="removed" if status == "removed" else "direct")
-        + breaks("csi-order", fault="plugin-stopped-first", task="running")
+        + breaks("csi-order", fault="plugin-stopped-first", task="running"),
     )
 
 
@@ -62,5 +68,5 @@ NEVER_STOPS = (
 )
 
 # A volume's release does not wait for its task, or lacks some of its steps.
-TAKES_THE_VOLUME = breaks("csi-order", fault="taken-in-use")
+TAKES_THE_VOLUME = within("its-stop", breaks("csi-order", fault="taken-in-use"))
 CUTS_A_RELEASE_SHORT = then("csi-order", "e2e/test_csi_ordering.py")

@@ -1,9 +1,11 @@
 """Bugs in what the scheduler stops and places."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, says, then
+from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, says, then, within
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Allocation, NodeState
+
+_AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job_type="system"))
 
 
 @Bug("16117", "A replacement that finds room only after the stop is not linked to the old "
@@ -46,8 +48,8 @@ def stop_rejected_beside_a_failure(scene: Scene) -> bool:
 
 
 @Bug("27499", "A system job does not return to a drained node when the node is made eligible again.",
-     breaks("work-returns", job_type="system")
-     + breaks("unwanted-stops", job_type="system", since="node-down")
+     _AWAITS_AN_EVALUATION
+     + within("the-next-evaluation", breaks("unwanted-stops", job_type="system", since="node-down"))
      + fails("system-job-returns", "system-job-is-lost-with-its-node"),
      shown_by="test_system_jobs.py::test_a_system_job_returns_when_its_node_does", link="pull/27499",
      introduced="1.11.2", fixed="1.11.3", red="1.11.2", green="1.11.3")  # fmt: skip
@@ -75,7 +77,7 @@ def _last_change(states: list[NodeState]) -> NodeState | None:
 # For a marked allocation the system scheduler plans only a stop, and the reopening has had its evaluation.
 @Bug("cancelled-force-stops-system-job", "If a forced drain is cancelled within a second, the node's system "
      "jobs are still stopped, and do not return.",
-     breaks("work-returns", job_type="system") + then("system-job-stays-or-returns"),
+     _AWAITS_AN_EVALUATION + then("system-job-stays-or-returns"),
      shown_by="test_changing_a_drain.py::test_a_cancelled_forced_drain_leaves_the_node_its_system_job",
      red="1.11.3")  # fmt: skip
 def stopped_on_a_reopened_node(scene: Scene) -> bool:

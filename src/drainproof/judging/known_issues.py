@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 
 from msgspec import Struct
 
-from drainproof.bugs import BUGS, CAUSES
+from drainproof.bugs import BOUNDS, BUGS, CAUSES
 from drainproof.bugs.bug import Bug
 from drainproof.errors import BadInput, unknown
 from drainproof.history.records import AgentNote
@@ -25,13 +25,14 @@ _RETIRED_CAUSES = ("publish-under-way", "reopened-while-dying")
 
 
 class Signature(Struct, frozen=True, kw_only=True):
-    NEVER_BLANK: ClassVar = ("when", "scenario", "cause", "message", "logged")
+    NEVER_BLANK: ClassVar = ("when", "scenario", "cause", "within", "message", "logged")
 
     rule: str | None = None
     assertion: str | None = None
     when: dict[str, str | bool | int | float] = {}
     scenario: str = "*"
     cause: str | None = None
+    within: str | None = None
     message: str = "*"
     logged: str | None = None
     with_rule: bool = False
@@ -45,6 +46,8 @@ class Signature(Struct, frozen=True, kw_only=True):
             raise BadInput("`with_rule` goes with an `assertion`")
         if self.cause and self.cause.lower() not in (*CAUSES, *_RETIRED_CAUSES):
             raise BadInput(unknown("cause", self.cause, CAUSES))
+        if self.within and self.within.lower() not in BOUNDS:
+            raise BadInput(unknown("bound", self.within, BOUNDS))
 
     def matches(self, finding: Finding, scenario: str) -> bool:
         """Whether the failure looks like this one. Only `is_proven` looks at the history."""
@@ -64,6 +67,7 @@ class Signature(Struct, frozen=True, kw_only=True):
             (shown_by_rule or not self.with_rule)
             and (not self.logged or any(_fits(self.logged, note.text) for note in notes))
             and (not self.cause or CAUSES.get(self.cause.lower(), lambda _: False)(case.scene))
+            and (not self.within or BOUNDS[self.within.lower()](case.scene))
         )
 
     def check_names(self, rules: Mapping[str, Rule]) -> None:
