@@ -20,6 +20,7 @@ COMMANDS = {
     "track-record": "prove each known bug red on a release that has it, and green on one that does not",
     "explore": "run random drain schedules under the same rules",
     "rehearse": "say what a drain will do to your jobs, on a throwaway twin",
+    "plan": "give the order in which to take nodes down, in waves that keep every budget",
     "snapshot": "copy a live cluster into a file, to rehearse on",
     "why": "say what a live drain is waiting for, and whether its node is safe to power off",
     "watch": "record and judge the drains of a live cluster",

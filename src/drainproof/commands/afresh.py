@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drainproof.support import artifacts, places
 
-WITH_ARTIFACTS = ("run", "gate", "bisect", "report", "track-record", "explore", "rehearse", "watch")
+WITH_ARTIFACTS = ("run", "gate", "bisect", "report", "track-record", "explore", "rehearse", "plan", "watch")
 
 # The folders of the runs that a command starts.
 _INNER_RUNS = {"gate": r"(candidate|baseline)(-\d+)?", "bisect": r"step-\d+"}
@@ -25,7 +25,7 @@ def start(command: str, arguments: Sequence[str]) -> None:
     if "--artifacts" in last:
         folder = places.expand(last["--artifacts"])
         ours = artifacts.files_in(folder)
-        if command == "rehearse":
+        if command in ("rehearse", "plan"):
             ours |= artifacts.files_in(folder, artifacts.OF_A_REHEARSAL)
         elif command == "report" or (command == "gate" and "--from" in last):
             named += [folder / "results.json" for place in named if _holds(place, folder)]

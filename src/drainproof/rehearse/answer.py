@@ -108,7 +108,7 @@ def conclude(
             )
             for drain in timeline.drains
         ],
-        judgement=_judge(timeline),
+        judgement=judge(timeline),
         omissions=list(_bearing_on({row.job for row in rows if row.touched}, omissions)),
         assumptions=setting.assumptions,
         reading=setting.reading,
@@ -156,7 +156,7 @@ def _unsuited(timeline: Timeline, outcome: Outcome, setting: Setting) -> Iterato
             yield Omission(what=what, job=job, decisive=True)
 
 
-def _judge(timeline: Timeline) -> Judgement:
+def judge(timeline: Timeline) -> Judgement:
     chosen = [rule for rule in rules.BUILT_IN if rule.name in _SERVER_RULES.split()]
     return Judge(chosen, known_issues.bundled())(timeline)
 

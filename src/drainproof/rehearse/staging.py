@@ -73,7 +73,7 @@ def setting_for(
         omissions=[
             *snapshot.omissions,
             *(omission for file in reading.files for omission in copying.omissions_of(file.job)),
-            *_other_drains(snapshot, nodes),
+            *other_drains(snapshot, nodes),
             *runs_to_come(plan, cluster, waves[1:]),
         ],
         assumptions=[*assumptions, *_assumed_of_runs(reading), *assumed(plan, cluster)],
@@ -149,7 +149,7 @@ def is_open(node: shapes.Node) -> bool:
     return node.SchedulingEligibility == "eligible"
 
 
-def _other_drains(snapshot: Snapshot, drained: list[shapes.Node]) -> Iterator[Omission]:
+def other_drains(snapshot: Snapshot, drained: list[shapes.Node]) -> Iterator[Omission]:
     busy = {placed.node_id for placed in snapshot.allocations if placed.status != "complete"}
     for node in snapshot.nodes:
         if node.ID in snapshot.draining and node.ID in busy and node not in drained:

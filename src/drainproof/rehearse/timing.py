@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from drainproof.history.records import GroupSpec, JobKey, TaskSpec
 from drainproof.model import stopping
-from drainproof.model.timers import HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
+from drainproof.model.timers import CLIENT_SYNC, HEALTHY_DEADLINE, KILL_TIMEOUT, MAX_KILL_TIMEOUT
 from drainproof.nomad.api import decode, shapes
 from drainproof.nomad.api.decode import seconds
 from drainproof.nomad.scheduling.room import GroupKey
@@ -30,6 +30,9 @@ class Timing:
         self.exits = {
             name: self._exit(task, told_of(times.stop, job, name)) for name, task in spec.tasks.items()
         }
+        steps = stopping.sequence(spec, self.exits).values()
+        afterwards = (self.exits[name] for name, task in spec.tasks.items() if stopping.runs_afterwards(task))
+        self.stop = max((step.exits for step in steps), default=0) + max(afterwards, default=0) + CLIENT_SYNC
         if shaky := sorted(placed.name for placed in live if placed.condition == "shaky"):
             self.guesses.append(f"whether {shaky[0]} serves, which has just crashed or is out of reach")
 

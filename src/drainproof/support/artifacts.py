@@ -13,6 +13,7 @@ RUNS_NOTHING = {"-h", "--help", "--co", "--collect-only", "-V", "--version", "--
 VERDICTS = {
     "results.json": r'\s*\{.*"narrowed_by":',
     "rehearsal.json": r'\s*\{(?=.*"version":)(?=.*"verdict": ?"(safe|unsafe|inconclusive)")',
+    "plan.json": r'\s*\{(?=.*"nomad_version":)(?=.*"verdict": ?"(complete|blocked|inconclusive)")',
     "junit.xml": r'.*<testsuites name="drainproof"',
     "report.html": r".*<title>drainproof[ :]",
 }

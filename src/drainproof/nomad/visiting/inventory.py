@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from drainproof.history.records import Allocation, JobState
 from drainproof.nomad.api import decode
 from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.visiting.node_filter import labels_of
 
 _SWITCHES = ("Node marked as", "Node drain strategy", "Node drain disabled")
 
@@ -93,9 +94,6 @@ class Inventory:
 
 def _facts(data: decode.Json) -> NodeFacts:
     pool = data.get("NodePool") or ""
-    labels = {"id": data["ID"], "name": data["Name"], "class": data["NodeClass"], "pool": pool or "default"}
-    for prefix, field in ("meta", "Meta"), ("attr", "Attributes"):
-        labels |= {f"{prefix}.{key}": value for key, value in (data.get(field) or {}).items()}
     return NodeFacts(
         id=data["ID"],
         name=data["Name"],
@@ -105,7 +103,7 @@ def _facts(data: decode.Json) -> NodeFacts:
         datacenter=data["Datacenter"],
         pool=pool,
         drivers=frozenset(name for name, info in (data.get("Drivers") or {}).items() if info["Healthy"]),
-        labels=labels,
+        labels=labels_of(data),
         index=data["ModifyIndex"],
         switches=tuple(
             event["CreateIndex"]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from drainproof.errors import BadInput, unknown
+from drainproof.nomad.api.decode import Json
 
 _PLAIN = ("id", "name", "class", "pool")
 _PREFIXES = ("meta", "attr")
@@ -30,6 +31,14 @@ class NodeFilter:
     def may_match(self, labels: Mapping[str, str]) -> bool:
         """For a node whose meta and attributes are not yet known."""
         return all(_holds(key, values, labels) for key, values in self.terms if key in _PLAIN)
+
+
+def labels_of(node: Json) -> dict[str, str]:
+    labels = {"id": node["ID"], "name": node["Name"], "class": node.get("NodeClass", "")}
+    labels["pool"] = node.get("NodePool") or "default"
+    for prefix, field in ("meta", "Meta"), ("attr", "Attributes"):
+        labels |= {f"{prefix}.{key}": value for key, value in (node.get(field) or {}).items()}
+    return labels
 
 
 def _holds(key: str, values: tuple[str, ...], labels: Mapping[str, str]) -> bool:
