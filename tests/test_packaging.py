@@ -71,8 +71,9 @@ def test_there_is_no_import_cycle():
 # Each may import only those before it.
 LAYERS = [
     "errors", "support", "history", "model", "budgets", "judging.rules", "bugs", "judging", "programs",
-    "nomad", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live", "managed",
-    "running", "gate", "explore", "rehearse", "planning", "plugin", "commands", "cli", "__main__",
+    "nomad", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live",
+    "running", "gate", "explore", "rehearse", "planning", "ready", "managed",
+    "plugin", "commands", "cli", "__main__",
 ]  # fmt: skip
 
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "rehearse": "say what a drain will do to your jobs, on a throwaway twin",
     "plan": "give the order in which to take nodes down, in waves that keep every budget",
     "snapshot": "copy a live cluster into a file, to rehearse on",
+    "ready": "say whether nodes of a live cluster may be drained now",
     "why": "say what a live drain is waiting for, and whether its node is safe to power off",
     "watch": "record and judge the drains of a live cluster",
     "fetch": "download releases for a machine that will be offline",

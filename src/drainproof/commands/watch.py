@@ -11,10 +11,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from drainproof.budgets import Budgets
 from drainproof.callers.request import Request
 from drainproof.commands import (
     add_address_option,
     add_artifacts_option,
+    add_budgets_option,
     add_judging_options,
     exit_for,
     parser_for,
@@ -26,7 +28,7 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging import figures
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Result, Run, issues_in
-from drainproof.live import connection
+from drainproof.live import budgeted, connection
 from drainproof.live.probes import Probes
 from drainproof.live.progress import Progress
 from drainproof.live.watcher import Watcher
@@ -62,6 +64,7 @@ def main(arguments: list[str]) -> int:
     add("--probe-rate", metavar="N", type=float, default=5, help="requests a second to each (default: 5)")
     add("--probe-status", metavar="CODE", type=int, default=200, help="counts as an answer (default: 200)")
     add("-v", "--verbose", action="store_true", help="show each rule's verdict")
+    add_budgets_option(parser)
     add_address_option(parser)
     add_artifacts_option(parser)
     add_judging_options(parser)
@@ -69,6 +72,7 @@ def main(arguments: list[str]) -> int:
     seconds = math.inf if given.duration is None else durations.seconds(given.duration)
     probes = Probes(given.probe, Request(status=given.probe_status, rate=given.probe_rate))
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
+    budgets = Budgets.load(given.budgets)
     survey = connection.connect(given.address)
     listed = survey.nodes()
     named = {node.id: node.name for node in (choose(listed, name) for name in given.nodes)}
@@ -76,7 +80,9 @@ def main(arguments: list[str]) -> int:
 
     started_at = time.time()
     say = _Output()
-    watcher = Watcher(survey, named, Progress(survey, judge.known_issues, say))
+    watcher = Watcher(survey, named, Progress(survey, judge.known_issues, say), budgets)
+    if not watcher.blind_spots:
+        budgeted.check(budgets, survey)
     say.when_lost = watcher.stopping.set
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, lambda *_: watcher.stopping.set())
@@ -86,7 +92,9 @@ def main(arguments: list[str]) -> int:
     say(f"Watching {whose} on Nomad {survey.version} at {survey.http.locate().address}. Ctrl-C ends it.")
     if watcher.blind_spots:
         say(f"The token may not see every namespace: it lacks {'; '.join(watcher.blind_spots)}.")
-    conclude = partial(_conclude, say=say, judge=judge, artifacts=given.artifacts, verbose=given.verbose)
+    conclude = partial(
+        _conclude, say=say, judge=judge, budgets=budgets, artifacts=given.artifacts, verbose=given.verbose
+    )
     say(*probes.complaints())
     with probes.calling(watcher.stopping) as with_requests:
         # A loop's variable would keep each history in memory beside the next.
@@ -112,11 +120,17 @@ def _wind_up(watcher: Watcher) -> None:
 
 
 def _conclude(
-    history: History, number: int, say: _Output, judge: Judge, artifacts: Path, verbose: bool
+    history: History,
+    number: int,
+    say: _Output,
+    judge: Judge,
+    budgets: Budgets,
+    artifacts: Path,
+    verbose: bool,
 ) -> Result:
     folder, timeline = f"watch-{number}", Timeline(history)
     history.save(artifacts / folder / file.NAME)
-    judgement, header = judge(timeline), history.header
+    judgement, header = budgeted.judged(judge(timeline), timeline, budgets), history.header
     result = Result(
         scenario=header.scenario + (f" ({number})" if number > 1 else ""),
         build=Build(header.nomad_version, header.nomad_version, "", ""),

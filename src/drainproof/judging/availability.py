@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from drainproof.history.lives import Life
-from drainproof.history.records import JobKey
+from drainproof.history.records import JobKey, JobState
 from drainproof.history.timeline import Timeline
 from drainproof.model import serving
 from drainproof.model.serving import Span
@@ -68,10 +68,12 @@ def by_group(timeline: Timeline) -> dict[tuple[JobKey, str], list[Life]]:
     return groups
 
 
-def of(timeline: Timeline) -> Iterator[Availability]:
+def of(
+    timeline: Timeline, whole: Callable[[JobState, str], bool] = lambda *_: False
+) -> Iterator[Availability]:
     """From the first drain that met the group, until the end or until its job no longer wanted it.
 
-    A system job counts only if it dropped to none.
+    A system job counts only if it dropped to none, unless the history has the `whole` of that group.
     """
     met_at: dict[tuple[JobKey, str], float] = {}
     for drain in timeline.drains:
@@ -87,8 +89,11 @@ def of(timeline: Timeline) -> Iterator[Availability]:
         if count := next((n for at, n in reversed(counts) if at <= since), counts[0][1]):
             until = next((at for at, n in counts if at > since and not n), end)
             ran, served = levels(groups[job, group], since, until, end)
-            if timeline.job_states[job][0].type == "system" and served.fewest:
-                continue  # a history need not have all of its allocations
+            if (first := timeline.job_states[job][0]).type == "system":
+                if whole(first, group):
+                    count = ran.first
+                elif served.fewest:
+                    continue
             yield Availability(
                 namespace=job[0],
                 job=job[1],

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Collection, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
+from drainproof.budgets import Budgets
 from drainproof.history.records import (
     Allocation,
     Deployment,
@@ -16,7 +18,9 @@ from drainproof.history.records import (
     Service,
 )
 from drainproof.history.tape import Tape, reaches
+from drainproof.live import budgeted
 from drainproof.live.booting import Booting
+from drainproof.live.upkeep import Upkeep
 from drainproof.model.timers import BATCH, SOON
 from drainproof.nomad.api.calls import Api
 from drainproof.nomad.visiting.survey import ListedAllocation, Survey, in_parallel
@@ -30,12 +34,14 @@ class Recording(Tape):
     What it reads on joining is recorded as `found`, and so are the events that were on their way meanwhile.
     """
 
-    def __init__(self, survey: Survey, named: Collection[str], index: int) -> None:
+    def __init__(self, survey: Survey, named: Collection[str], index: int, budgets: Budgets) -> None:
         super().__init__()
         self.joined: set[str] = set()
-        self.booting = Booting(survey)
+        self.booting, self._upkeep = Booting(survey), Upkeep(survey)
+        self._has_budget = partial(budgeted.has_one, budgets)
         self._survey, self._named = survey, named
         self._looked: dict[JobKey, int] = {}  # the index up to which its changes may have been read already
+        self._found: dict[str, Allocation] = {}  # as each that ran already was first seen
         self._at, self._index = time.time(), index
         self.began_at = self._at
         listed = survey.nodes()
@@ -96,8 +102,10 @@ class Recording(Tape):
             self.keep(replace(state, found=unseen or state.index <= self._looked[state.job_key]))
 
     def _matters(self, state: Allocation, job: JobState) -> bool:
-        """Of a system job's allocations on other nodes, only its witnesses do."""
-        return state.node_id in self._fleet and (state.node_id in self.joined or "sys" not in job.type)
+        """Of a system job's allocations on other nodes, only its witnesses do, unless it has a budget."""
+        return state.node_id in self._fleet and (
+            state.node_id in self.joined or "sys" not in job.type or self._has_budget(job, state.group)
+        )
 
     def _join(self, node_id: str) -> None:
         self.joined.add(node_id)
@@ -119,7 +127,7 @@ class Recording(Tape):
                 if a.state.id not in self.allocations and a.created_index <= self._index
                 if _is_current(a.state, since) and self._matters(a.state, job)
             ]
-            wanted += self._witnesses(job, listed)
+            wanted += (a for a in self._witnesses(job, listed) if not self._has_budget(job, a.state.group))
             if wanted or key not in self.jobs:
                 self._looked[key] = max(indexes)
                 self._note_versions(self.jobs.get(key, job), wanted)
@@ -165,10 +173,18 @@ class Recording(Tape):
     def keep(self, event: Event) -> None:
         """What was found has no time of its own, so nothing may come before it that we learnt later."""
         self._at = event.at if event.at >= self._at else self._at + 1e-6
-        super().keep(replace(event, at=self._at))
+        super().keep(event := replace(event, at=self._at))
+        if isinstance(event, Allocation) and event.found and event.status == "running":
+            self._found.setdefault(event.id, event)
 
     def note_checks(self) -> None:
         self.records += self.booting.news([a for a in self.allocations.values() if not a.found], self.jobs)
+        self.records += self._upkeep.news(filter(self._is_counted_on, self._found.values()), self.allocations)
+
+    def _is_counted_on(self, state: Allocation) -> bool:
+        job = self.jobs[state.job_key]
+        checked = state.group in job.groups and job.groups[state.group].has_checks
+        return checked and self._has_budget(job, state.group)
 
     def note_deletions(self) -> None:
         """Nomad deletes jobs, allocations and services without an event. Only what is ending can be hit."""

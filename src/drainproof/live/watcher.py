@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from drainproof.budgets import Budgets
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.history import file
 from drainproof.history.file import History
@@ -35,10 +36,14 @@ class Watcher:
     """`show` gets each new record, and None whenever there is nothing to do."""
 
     def __init__(
-        self, survey: Survey, named: Collection[str], show: Callable[[Recording, Record | None], None]
+        self,
+        survey: Survey,
+        named: Collection[str],
+        show: Callable[[Recording, Record | None], None],
+        budgets: Budgets,
     ) -> None:
         self.stopping = threading.Event()
-        self._survey, self._named, self._show = survey, named, show
+        self._survey, self._named, self._show, self._budgets = survey, named, show, budgets
         self._inbox: queue.Queue[News] = queue.Queue(_BACKLOG)
         self._drained: set[str] = set()
         self.blind_spots = survey.blind_spots()
@@ -53,7 +58,7 @@ class Watcher:
         self._follower.start()
         try:
             while not self.stopping.is_set():
-                recording = Recording(self._survey, self._named, self._index)
+                recording = Recording(self._survey, self._named, self._index, self._budgets)
                 try:
                     self._record(recording, until)
                 except (NomadError, Inconclusive) as error:

@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from drainproof.budgets import Budgets
 from drainproof.errors import BadInput, NomadError, WaitTimeout
 from drainproof.history import actions
 from drainproof.history.records import Allocation
@@ -24,6 +26,8 @@ from drainproof.nomad.visiting.inventory import Inventory, NodeFacts
 from drainproof.nomad.visiting.node_filter import NodeFilter
 from drainproof.nomad.visiting.permissions import Permissions, is_denial
 from drainproof.nomad.visiting.survey import Survey
+from drainproof.ready.check import Check
+from drainproof.rehearse.times import Times
 from drainproof.scenario.context import Context
 from drainproof.scenario.waits import PACE, wait_for
 from drainproof.support.durations import Duration, seconds
@@ -128,6 +132,8 @@ def managed_nodes(
     deadline: Duration | None = "1h",
     ignore_system: bool = False,
     meta: Mapping[str, str] | None = None,
+    until_ready: bool = False,
+    budgets: str | os.PathLike[str] | None = None,
     until_safe: bool = False,
 ) -> Iterator[list[ManagedNode]]:
     """Waits until each filter matches a ready node, and gives all the nodes that match.
@@ -139,6 +145,8 @@ def managed_nodes(
         timeout: How long to wait for the nodes, and on exit how long to wait past the deadline.
         drain_on_exit: If the block ends without an error, drain the nodes and wait until they are empty.
         deadline, ignore_system, meta: For those drains, as in `Node.drain`.
+        until_ready: Before those drains, wait until `drainproof ready` says go for all the nodes at once.
+        budgets: A budgets file for that. To name one is to ask for `until_ready`.
         until_safe: After those drains, also wait until `drainproof why` calls each node safe to power off.
 
     Example: `with managed_nodes("class=blue", drain_on_exit=True): start_green_machines()`
@@ -149,8 +157,10 @@ def managed_nodes(
         raise BadInput('managed_nodes needs a filter, such as "name=web-1"')
     if limit == 0:
         raise BadInput("a deadline must be above zero, or None for no deadline")
-    if until_safe and not drain_on_exit:
-        raise BadInput("until_safe goes with drain_on_exit")
+    for name, value in {"until_safe": until_safe, "until_ready": until_ready, "budgets": budgets}.items():
+        if value and not drain_on_exit:
+            raise BadInput(f"{name} goes with drain_on_exit")
+    bearable = Budgets.load(None if budgets is None else Path(budgets))
     texts = {str(key): str(value) for key, value in (meta or {}).items()}
     link = _connect(cluster, address, token)
     if drain_on_exit:
@@ -159,6 +169,8 @@ def managed_nodes(
     yield list(nodes)
     if drain_on_exit:
         request = DrainRequest(deadline=limit, ignore_system=ignore_system, meta=texts)
+        if until_ready or bearable.path:
+            _await_go(link, nodes, Check(Survey(link.http), bearable, request, Times()), patience)
         _start_drains(link, nodes, request)
         _await_empty(link, nodes, request, (limit or _FOR_EVER) + patience)
         if until_safe:
@@ -205,6 +217,19 @@ def _await_ready(link: _Link, filters: Sequence[NodeFilter], timeout: float) -> 
         name="node-joins",
     )
     return [ManagedNode(link, facts) for facts in ready]
+
+
+def _await_go(link: _Link, nodes: Sequence[ManagedNode], check: Check, timeout: float) -> None:
+    lines: list[str] = []
+
+    def go() -> bool | None:
+        answer = check.ask([node.id for node in nodes if link.api.node(node.id)])
+        lines[:] = answer.lines()
+        return answer.verdict == "go" or None
+
+    link.renew()
+    wanted = f"{', '.join(node.name for node in nodes)} to be ready for a drain"
+    wait_for(wanted, lambda: link.poll(go), timeout, seen=lambda: "\n".join(lines), name="nodes-ready")
 
 
 def _start_drains(link: _Link, nodes: Sequence[ManagedNode], request: DrainRequest) -> None:

@@ -59,7 +59,7 @@ class Cluster:
 
     def __init__(self, nodes: Iterable[shapes.Node], volumes: Iterable[shapes.CsiVolume] = ()) -> None:
         self.nodes = {node.ID: node for node in nodes}
-        self._plugins = {(volume.Namespace, volume.ID): volume.PluginID for volume in volumes}
+        self._volumes = {(volume.Namespace, volume.ID): volume for volume in volumes}
         self._suited: dict[Work, list[str]] = {}
         self.sizes = {node.ID: _size(node) for node in self.nodes.values()}
         self.start = Room(self)
@@ -86,7 +86,7 @@ class Cluster:
     def _offers(self, node: shapes.Node, job: shapes.Job, volume: shapes.VolumeRequest) -> bool:
         source = volume.source_for("[0]")
         if volume.Type == "csi":
-            return self._plugins.get((job.Namespace, source)) in node.CSINodePlugins
+            return (found := self._volumes.get((job.Namespace, source))) is not None and _reaches(node, found)
         return source in node.HostVolumes and (volume.ReadOnly or not node.HostVolumes[source].ReadOnly)
 
 
@@ -151,6 +151,14 @@ class Room:
         for whose, rule in work.spread_over.items():
             value = constraints.value_of(rule.LTarget, self._cluster.nodes[node_id])
             yield (whose, value), int(rule.RTarget or 1) if value else 0
+
+
+def _reaches(node: shapes.Node, volume: shapes.CsiVolume) -> bool:
+    """scheduler/feasible/feasible.go: CSIVolumeChecker"""
+    if not ((plugin := node.CSINodePlugins.get(volume.PluginID)) and plugin.Healthy):
+        return False
+    own = (plugin.NodeInfo.AccessibleTopology or shapes.Topology()).Segments
+    return not volume.Topologies or any(each.Segments.items() <= own.items() for each in volume.Topologies)
 
 
 def work_of(job: shapes.Job) -> list[Work]:

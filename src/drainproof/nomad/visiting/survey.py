@@ -122,6 +122,7 @@ class Survey:
     def __init__(self, http: Transport) -> None:
         self.http = http
         self._clients = Transport(http.locate, patience=0, timeout=_CLIENT_PATIENCE)
+        self.clients = Api(self._clients)  # gives up soon, as a client may be away
 
     def now(self) -> float:
         """By the clock of the agent that we ask, since times are compared with Nomad's own."""
@@ -209,7 +210,7 @@ class Survey:
     def failing_checks(self, allocation: Allocation) -> list[str]:
         """Of Nomad's own discovery. A check that has yet to run is not failing."""
         with suppress(NomadError):  # before 1.4 there are none, and the client may be away
-            return [text for text in Api(self._clients).failing_checks(allocation) if ": pending" not in text]
+            return [text for text in self.clients.failing_checks(allocation) if ": pending" not in text]
         return []
 
     def checks_pass(self, allocation: Allocation) -> bool | None:

@@ -1,0 +1,1 @@
+"""Whether nodes of a live cluster may be drained now. Every request is a GET."""
