@@ -48,6 +48,7 @@ def test_a_token_with_node_write_drains_and_is_named(cluster):
 
     drain.wait_complete()
     with promise("drain-names-its-token"):
+        assert node.last_drain
         assert node.last_drain.accessor_id.removeprefix("token:") == token.accessor
 
 

@@ -43,6 +43,7 @@ def test_work_that_the_deadline_stops_is_not_replaced(cluster, kind):
 
     job.wait_ended(on=source)
     with promise("runs-until-the-deadline"):
+        assert drain.deadline_at
         assert cluster.life_of(work).task.ran_until(drain.deadline_at)
     with promise("batch-is-not-replaced"):
         consistently(lambda: len(job.allocations()) == 1, duration=2)

@@ -31,6 +31,7 @@ def test_a_new_deadline_replaces_the_old_one(cluster, node, work):
         drain.wait_complete(timeout=15)
         (stopped,) = work.wait_ended()
         assert drain.deadline_reached
+        assert drain.deadline_at
         assert cluster.life_of(stopped).task.ran_until(drain.deadline_at)
 
 
@@ -43,6 +44,7 @@ def test_a_deadline_that_was_lifted_does_not_fire(node, work, later):
     node.drain(deadline=later)
 
     with premise("the first deadline had not passed"):
+        assert first_deadline
         assert time.time() < first_deadline
     with promise("lifted-deadline-is-gone"):
         consistently(lambda: drain.running and work.running(), duration=6)
@@ -53,6 +55,7 @@ def test_a_cancelled_drain_leaves_no_deadline_behind_and_can_start_again(node, w
     first = node.drain(deadline=4)
     first.cancel()
     with premise("the drain was cancelled before its deadline"):
+        assert first.deadline_at
         assert time.time() < first.deadline_at
 
     second = node.drain(deadline="1h")
@@ -122,8 +125,10 @@ def test_a_cancelled_drains_deadline_stops_nothing(node, work):
     drain.cancel()
 
     with premise("the drain was cancelled before its deadline"):
+        assert drain.deadline_at
         assert time.time() < drain.deadline_at
     with promise("lifted-deadline-is-gone"):
+        assert node.last_drain
         consistently(lambda: work.running() and node.last_drain.status == "canceled", duration=4)
         assert "Node drain complete" not in node.events()
 
@@ -137,6 +142,8 @@ def test_a_new_deadline_counts_from_now_and_the_drain_keeps_its_start(cluster, n
 
     after = cluster.read(f"node/{node.id}")
     with promise("update-changes-only-the-terms"):
+        assert drain.deadline_at
+        assert node.last_drain
         assert drain.deadline_at - drain.started_at > 3601
         assert after["DrainStrategy"]["StartedAt"] == before["DrainStrategy"]["StartedAt"]
         assert after["LastDrain"]["StartedAt"] == before["LastDrain"]["StartedAt"]

@@ -35,6 +35,7 @@ def test_the_command_blocks_until_the_allocations_have_stopped(cluster, node):
     with promise("command-blocks"):
         assert result.exit_code == 0
         assert "All allocations on node" in result.output
+        assert cluster.life_of(allocation).task.noted("exit")
         assert cluster.life_of(allocation).task.noted("exit") < returned_at
 
 

@@ -105,6 +105,25 @@ def test_every_kind_of_claim_is_released(cluster):
         assert [line for line in source.agent.log().splitlines() if "postrun failed" in line] == []
 
 
+@pytest.mark.nomad(clients=1, exercises="stays-closed", seconds=14)
+def test_a_volume_has_one_call_at_a_time(cluster):
+    (node,) = cluster.nodes
+    plugin = csi.run_plugin(cluster, "monolith")
+    volume = plugin.create_volume(shared=True)
+    for seconds, call in enumerate(plugin.mount_steps[:2], 1):
+        plugin.slow_down(call, seconds)
+    node.drain(ignore_system=True).wait_complete()
+    jobs = [plugin.run_writer(volume), plugin.run_writer(volume)]
+    with premise("both users wait for the node"):
+        eventually(lambda: all(job.blocked() for job in jobs))
+
+    node.set_eligible(True)
+
+    with promise("volume-is-shared"):
+        for job in jobs:
+            job.wait_healthy()
+
+
 def test_several_volumes_on_one_node_are_all_released(cluster):
     drain_once(cluster, csi.run_plugin(cluster), volume_count=3)
 
@@ -163,6 +182,7 @@ def test_a_volume_is_usable_elsewhere_after_a_drain_that_cannot_wait(cluster, te
     job.wait_ended(on=source)
     new = check_volumes_move(cluster, plugin, job, old, [volume], spare, timeout=20)
     before, after = cluster.lives_of([old, new])
+    assert before.task.exited_at
     cluster.measure("volume unusable", after.task.started_at - before.task.exited_at)
     cluster.measure("unmounts skipped", int("NodeUnpublishVolume" not in volume.steps(on=source)), unit="")
 
@@ -217,6 +237,7 @@ def test_garbage_collection_leaves_a_stopping_task_its_volume(cluster, slow):
 
     exited_at = eventually(lambda: cluster.life_of(old).task.exited_at, what="the task to exit")
     with promise("csi-order"):
+        assert exited_at
         assert [note for note in plugin.notes("NodeUnpublishVolume") if note.at < exited_at] == []
     check_volumes_move(cluster, plugin, job, old, volumes, spare)
     drain.wait_complete()

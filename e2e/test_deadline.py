@@ -22,6 +22,7 @@ def check_held_until_the_deadline(cluster, job, sources, spare, via):
         for drain in drains:
             drain.wait_complete(timeout=20)
         job.wait_ended(on=sources, timeout=20)
+    assert all(life.marked for life in cluster.lives_of(old))
     _first, *held = sorted(cluster.lives_of(old), key=lambda life: life.marked.at)
     with promise("runs-until-the-deadline"):
         assert [life.last for life in held if not life.task.ran_until(deadlines[life.last.node_id])] == []

@@ -53,5 +53,36 @@ def test_services_leave_first_after_a_restart_in_place_and_under_interpolated_na
     job.wait_ended(on=source)
     life = cluster.life_of(old)
     with promise("deregistered-first"):
+        assert life.stopped
         assert life.task.ran_until(life.stopped.at + 5)
         assert all(life.task.ran_until(events[-1].at + 1.5) for events in life.services.values())
+
+
+@pytest.mark.nomad(clients=1, exercises=["delay-comes-first", "deregisters-first"], seconds=9)
+def test_a_restart_waits_for_the_shutdown_delay(cluster):
+    """The rules compare the restart with the drain that follows it."""
+    (node,) = cluster.nodes
+    job = cluster.run("custom", tasks={"app": {"services": 1, "shutdown_delay": "3s"}})
+    (allocation,) = job.wait_healthy()
+    eventually(job.services)
+
+    job.restart_allocation(allocation)
+
+    with promise("task-restarts"):
+        eventually(lambda: [note.what for note in cluster.life_of(allocation).notes].count("prepared") == 2)
+        eventually(job.services)
+    node.drain().wait_complete()
+
+
+@pytest.mark.nomad(clients=1, exercises=["delay-comes-first", "deregisters-first"], seconds=10)
+def test_the_end_of_a_leader_gives_the_other_tasks_their_delays(cluster):
+    (node,) = cluster.nodes
+    settings = {"services": 1, "shutdown_delay": "2s"}
+    tasks = {"leader": {"leader": True, "seconds": 3}, "app": settings}
+    job = cluster.run("custom", type="batch", groups={"app": settings}, tasks=tasks)
+    (allocation,) = job.wait_running()
+
+    node.drain().wait_complete()
+
+    with promise("leader-ends-its-group"):
+        assert cluster.life_of(allocation).tasks["app"].signalled_at

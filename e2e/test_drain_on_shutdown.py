@@ -52,8 +52,10 @@ def test_the_deadline_ends_a_self_drain(cluster):
     drain = shut_down(leaving)
 
     with promise("self-drain-keeps-its-deadline"):
+        assert drain.deadline_at
         assert drain.deadline_at - drain.started_at == pytest.approx(3, abs=1)
         assert drain.wait_complete(timeout=20).deadline_reached
+        assert all(life.marked for life in cluster.lives_of(old))
         _first, *held = sorted(life.marked.at for life in cluster.lives_of(old))
         assert min(held) >= drain.deadline_at
         leaving.agent.wait_exit()
@@ -68,6 +70,7 @@ def test_a_client_is_still_there_to_stop_what_its_deadline_ends(cluster):
 
     with promise("stays-until-its-deadline"):
         leaving.agent.wait_exit()
+        assert drain.deadline_at
         assert time.time() >= drain.deadline_at
         assert cluster.life_of(work).task.ran_until(drain.deadline_at)
 

@@ -20,6 +20,7 @@ def test_a_completed_drain_is_recorded_with_its_message_and_meta(cluster):
 
     drain.wait_complete()
     with promise("drain-is-recorded"):
+        assert node.last_drain
         assert node.last_drain.status == "complete"
         assert node.last_drain.meta == {"message": "kernel update", "ticket": "OPS 7=b", "by": "ci"}
         events = [message for message in node.events() if "drain" in message]
@@ -32,6 +33,7 @@ def test_a_changed_and_cancelled_drain_is_recorded(cluster):
 
     node.drain(meta={"message": "kernel update"})
     with promise("drain-is-recorded"):
+        assert node.last_drain
         assert node.last_drain.status == "draining"
     node.drain(deadline="2h")
     cluster.cli("node", "drain", "-disable", "-yes", "-m", "wrong node", node.id).check()
@@ -49,6 +51,7 @@ def test_a_second_drain_has_a_record_of_its_own(cluster):
     record = cluster.read(f"node/{node.id}")["LastDrain"]
     first.cancel(keep_ineligible=True)
     with promise("idle-cancel-leaves-the-record"):
+        assert node.last_drain
         consistently(lambda: node.last_drain.status == "complete" and not node.eligible, duration=1.1)
 
     node.drain().wait_complete()
@@ -72,6 +75,7 @@ def test_a_change_of_eligibility_is_recorded_and_moves_nothing(cluster):
             "eligible",
             "ineligible",
         ]
+        assert node.last_drain
         assert node.last_drain.status == "complete"
     with promise("cordon-moves-nothing"):
         job.update()
@@ -94,6 +98,7 @@ def test_the_record_says_when_the_drain_began_and_ended(cluster, ending):
         drain.cancel()
 
     with promise("times-are-recorded"):  # Nomad rounds them down to a second
+        assert node.last_drain
         record = eventually(lambda: node.last_drain.status == ending and node.last_drain)
         assert record.started_at == pytest.approx(drain.started_at - 0.5, abs=1.5)
         assert ended_after - 1 <= record.updated_at <= time.time()

@@ -16,6 +16,7 @@ def check_all_stop_at_once(cluster, job, sources, spare, via):
         for drain in drains:
             drain.wait_complete(timeout=20)
         job.wait_ended(on=sources, timeout=20)
+        assert all(life.marked for life in cluster.lives_of(job.allocations(on=sources)))
         marks = [[life.marked.index for life in cluster.lives_of(job.allocations(on=n))] for n in sources]
         # Each node's go in one batch, but the drainer's ordinary pacing may get its one allocation in first.
         assert sum(len(batch) - batch.count(max(batch)) for batch in marks) <= 1

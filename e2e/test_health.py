@@ -106,6 +106,8 @@ def test_min_healthy_time_counts_from_the_last_task_that_stays(cluster):
 
     first = cluster.life_of(job.allocations(on=spare)[0])
     with promise("health-waits-for-every-task"):
+        assert first.first(lambda state: state.healthy)
+        assert first.tasks["app"].reported.started_at
         assert first.first(lambda state: state.healthy).at >= first.tasks["app"].reported.started_at + 1.9
 
 
@@ -141,4 +143,5 @@ def test_a_task_that_restarts_starts_min_healthy_time_anew(cluster):
     decided = eventually(lambda: [a for a in job.allocations(on=spare) if a.healthy is not None])[0]
     with promise("health-starts-anew"):
         task = decided.tasks["app"]
+        assert task.started_at or not decided.healthy
         assert not decided.healthy or (task.restarts, decided.at >= task.started_at + 2.9) == (1, True)

@@ -38,4 +38,6 @@ def test_system_jobs_stop_after_the_service(cluster, via):
         system.wait_ended(on=source, timeout=10)
         assert [allocation.id for allocation in system.running()] == [untouched.id]
     with promise("drain-waits-for-tasks"):
+        assert cluster.life_of(evicted).task.signalled_at
+        assert cluster.life_of(old).task.exited_at
         assert cluster.life_of(evicted).task.signalled_at > cluster.life_of(old).task.exited_at

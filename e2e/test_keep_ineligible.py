@@ -26,6 +26,7 @@ def test_keep_ineligible_keeps_new_work_away(cluster, via):
     drain.cancel(keep_ineligible=True, via=via)
 
     with promise("stays-ineligible"):
+        assert source.last_drain
         assert (source.draining, source.last_drain.status) == (False, "canceled")
         assert not source.eligible
         # A system job goes to every node that will have it.
@@ -42,6 +43,7 @@ def test_a_plain_cancel_lets_new_work_in(cluster, via):
     drain.cancel(via=via)
 
     with promise("eligible-again"):
+        assert source.last_drain
         assert (source.draining, source.last_drain.status) == (False, "canceled")
         assert source.eligible
         cluster.run("system").wait_healthy(on=[source, spare], timeout=20)

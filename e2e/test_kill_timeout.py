@@ -28,6 +28,8 @@ def test_a_task_that_ignores_its_signal_holds_the_drain(cluster, via):
 
     with promise("killed-at-kill-timeout"):
         assert old.task.killed
+        assert old.task.exited_at
+        assert old.task.stopping_at
         assert old.task.exited_at - old.task.stopping_at >= 2
     with promise("drain-waits-for-tasks"):
         assert drain.completed_at - drain.started_at >= 2
@@ -41,6 +43,8 @@ def test_a_shutdown_delay_holds_the_drain(cluster, via):
     drain, old = drain_and_replace(cluster, job, via)
 
     with promise("signalled-after-shutdown-delay"):
+        assert old.task.signalled_at
+        assert old.task.stopping_at
         assert old.task.signalled_at - old.task.stopping_at >= 3
     with promise("drain-waits-for-tasks"):
         assert drain.completed_at - drain.started_at >= 3

@@ -23,6 +23,8 @@ def test_a_groups_shutdown_delay_is_served_once(cluster):
     job.wait_ended()
     life = cluster.life_of(old)
     with promise("group-delay-is-served"):
+        assert life.stopped
+        assert all(task.exited_at for task in life.tasks.values())
         assert life.tasks["main"].ran_until(life.stopped.at + 5)
         assert life.tasks["main"].exited_at < life.tasks["helper"].exited_at
     with promise("group-delay-is-not-repeated"):

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.nomad(clients=2, exercises="max-parallel", seconds=14)
 
 def waves(cluster, allocations):
     """The sizes of the batches in which the drainer marked them, in order."""
+    assert all(life.marked for life in cluster.lives_of(allocations))
     marks = Counter(life.marked.index for life in cluster.lives_of(allocations))
     return [size for _, size in sorted(marks.items())]
 
@@ -77,6 +78,7 @@ def test_the_next_wave_waits_for_min_healthy_time(cluster):
     source.drain().wait_complete()
 
     first_replacement = cluster.life_of(job.allocations(on=spare)[0])
+    assert all(life.marked for life in cluster.lives_of(old))
     last_mark = max(life.marked.at for life in cluster.lives_of(old))
     with promise("waits-for-min-healthy-time"):
         assert last_mark - first_replacement.placed.at >= 3
@@ -90,6 +92,7 @@ def test_a_replacement_that_never_gets_healthy_holds_the_drain_until_healthy_dea
     source.drain().wait_complete()
 
     first_replacement = cluster.life_of(job.allocations(on=spare)[0])
+    assert all(life.marked for life in cluster.lives_of(old))
     last_mark = max(life.marked.at for life in cluster.lives_of(old))
     with premise("the replacement never got healthy"):
         assert first_replacement.last.healthy is False

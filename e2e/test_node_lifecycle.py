@@ -64,6 +64,7 @@ def test_exit_records_its_meta_and_outlasts_the_drain(cluster):
         assert node.allocations() == []
         assert cluster.life_of(slow).task.noted("exit")
     with promise("drain-is-recorded"):
+        assert node.last_drain
         assert (node.last_drain.status, node.last_drain.meta) == ("complete", meta)
 
 
@@ -82,6 +83,7 @@ def test_exit_uses_a_token_that_was_rotated_in_between(cluster):
             assert not acl.accepts(old)
 
     with promise("drain-names-its-token"):
+        assert node.last_drain
         assert node.last_drain.accessor_id.removeprefix("token:") == token.accessor
     with promise("only-the-system-job-stays"):
         assert [a.id for a in node.allocations()] == [a.id for a in kept]
@@ -99,6 +101,7 @@ def test_a_node_that_is_gone_at_exit_does_not_stop_the_others_drain(cluster):
             assert [node.registered for node in managed] == [False, True]
 
     with promise("exit-waits-for-the-tasks"):
+        assert other.last_drain
         assert (other.allocations(), other.last_drain.status) == ([], "complete")
 
 

@@ -31,6 +31,8 @@ def test_a_stop_by_hand_releases_a_held_allocation_without_its_delay(cluster):
     life = cluster.life_of(held)
     with promise("delay-is-skipped"):
         assert life.by_hand
+        assert life.stopped
+        assert life.task.signalled_at
         assert life.task.signalled_at < life.stopped.modified_at + 4
 
 

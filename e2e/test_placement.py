@@ -60,3 +60,18 @@ def test_allocations_share_a_node_if_distinct_hosts_is_false(cluster):
     with promise("distinct-hosts-can-be-off"):
         assert [reason for reason in job.blocked() if "distinct_hosts" in reason] == []
     job.wait_healthy(on=spare)
+
+
+@pytest.mark.nomad(needs=["own-cluster"])
+def test_distinct_hosts_does_not_count_a_namesake(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("choosy", on=source, distinct_hosts="true")
+    namesake = job.copy_to("staging", on=spare, distinct_hosts="true")
+    job.wait_healthy(on=source)
+    namesake.wait_healthy(on=spare)
+
+    source.drain().wait_complete()
+
+    with promise("namesake-is-another-job"):
+        eventually(lambda: job.allocations(on=spare), timeout=5)
+    job.wait_healthy(on=spare)

@@ -30,9 +30,26 @@ def test_a_task_keeps_its_signal_its_delay_and_its_services(cluster):
     life = cluster.life_of(allocation)
     with promise("stopped-as-before"):
         assert [note.detail for note in life.notes if note.what == "signal"] == ["SIGUSR1"]
+        assert life.stopped
         assert life.task.signalled_at - life.stopped.modified_at >= 2
         assert life.task.noted("exit")
         eventually(lambda: not job.services(), timeout=10)
+
+
+@pytest.mark.nomad(exercises="delay-comes-first")
+def test_a_groups_shutdown_delay_outlasts_a_restart(cluster):
+    (node,) = cluster.nodes
+    job = cluster.run("custom", groups={"app": {"shutdown_delay": "15s", "services": 1}})
+    job.wait_healthy()
+    eventually(job.services)
+    drain = node.drain()
+    with premise("the delay has begun"):
+        eventually(lambda: not job.services())
+
+    node.agent.kill()
+    node.agent.start()
+
+    drain.wait_complete()
 
 
 def test_a_drained_node_stays_closed_and_keeps_its_record(cluster):
@@ -81,6 +98,7 @@ def test_a_drain_keeps_its_terms_and_its_record_through_a_restart_of_the_server(
     with promise("terms-survive"):
         assert drain.wait_complete().deadline_reached
         assert system.running()
+        assert node.last_drain
         assert node.last_drain.meta == {"ticket": "OPS-7"}
 
 

@@ -39,4 +39,5 @@ def test_a_deadline_does_not_start_anew_with_a_new_leader(cluster):
     with premise("the new leader took over before the deadline"):
         assert drain.running
     with promise("deadline-is-kept"):
+        assert drain.deadline_at
         assert drain.wait_complete().completed_at < drain.deadline_at + 7

@@ -83,6 +83,7 @@ def test_each_node_keeps_its_own_deadline(cluster):
     early, *late = [node.drain(deadline=d) for node, d in zip(cluster.nodes, (1, 8, 8.5), strict=True)]
 
     with promise("own-deadline"):
+        assert all(drain.deadline_at for drain in late)
         assert early.wait_complete().completed_at < late[0].deadline_at
         for drain, job in zip(late, jobs[1:], strict=True):
             assert drain.wait_complete().completed_at >= drain.deadline_at

@@ -46,6 +46,8 @@ def test_the_delays_of_a_group_and_its_task_add_up_and_all_their_services_leave_
     life = drained(cluster, job)
 
     with promise("delays-add-up"):
+        assert life.task.signalled_at
+        assert life.stopped
         assert 5 <= life.task.signalled_at - life.stopped.modified_at < 7.5
 
 
@@ -59,6 +61,8 @@ def test_a_groups_delay_holds_without_services_and_follows_an_update_in_place(cl
     life = drained(cluster, job)
 
     with promise("updated-delay-counts"):
+        assert life.task.signalled_at
+        assert life.stopped
         assert life.task.signalled_at - life.stopped.modified_at >= 3
 
 
@@ -73,6 +77,8 @@ def test_each_task_gets_its_own_kill_timeout(cluster):
 
     with promise("own-kill-timeout"):
         assert life.tasks["patient"].noted("exit")
+        assert life.tasks["hasty"].exited_at
+        assert life.tasks["hasty"].stopping_at
         assert 1 <= life.tasks["hasty"].exited_at - life.tasks["hasty"].stopping_at < 4
 
 

@@ -27,10 +27,15 @@ def test_tasks_stop_and_start_in_their_order(cluster):
         poststop_exit(cluster, old)
     stopped, started = cluster.life_of(old).tasks, cluster.life_of(new).tasks
     with promise("sidecar-outlives-main"):
+        assert stopped["main"].exited_at
+        assert stopped["sidecar"].signalled_at
         assert stopped["main"].exited_at < stopped["sidecar"].signalled_at
     with promise("poststop-follows-main"):
+        assert stopped["poststop"].started_at
         assert stopped["main"].exited_at < stopped["poststop"].started_at
     with promise("prestart-precedes-main"):
+        assert started["prestart"].exited_at
+        assert started["main"].started_at
         assert started["prestart"].exited_at < started["main"].started_at
     with promise("drain-waits-for-tasks"):
         assert not stopped["poststop"].ran_after(drain.completed_at)

@@ -107,3 +107,15 @@ def test_another_nodes_drain_does_not_repeat_finished_work(cluster, ending):
 
     with promise("finished-work-stays-finished"):
         consistently(lambda: len(job.allocations(on=done)) == 1, duration=2)
+
+
+@pytest.mark.nomad(exercises="deadline-honoured")
+def test_batch_work_that_is_queued_again_is_not_forgotten(cluster):
+    """New releases do not replace drained batch work. One that sets out to must go through with it."""
+    (node,) = cluster.nodes
+    job = cluster.run("batch")
+    job.wait_running()
+    node.drain(force=True).wait_complete()
+    job.wait_ended()
+
+    node.set_eligible(True)

@@ -80,7 +80,7 @@ def test_a_doctored_drain_breaks_only_this_rule(calls, before, fault):
 # Made-up histories
 
 
-def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error="", shared=False):
+def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error="", shared=False, serial=0):
     note = CsiNote(
         at=EPOCH + at,
         call=name,
@@ -89,6 +89,7 @@ def call(story, at, name, node, *, user="", volume="v", lasts=0.01, error="", sh
         node_id=node,
         volume=volume,
         shared=shared,
+        serial=serial,
         allocation_id=user if name in (PUBLISH, UNPUBLISH) else "",
     )
     story.add(note).add(replace(note, at=note.at + lasts, phase="end", error=error))
@@ -315,8 +316,34 @@ def test_a_volume_is_not_unstaged_under_a_publish():
         call(story, 3, UNSTAGE, "a")
         return story
 
-    assert story(lasts=2).says(RULE) == [{"fault": "unstaged-early"}]
-    assert story(lasts=1).says(RULE) == "held"
+    assert {"fault": "unstaged-early"} in story(lasts=2).says(RULE)
+    assert story(lasts=0.4).says(RULE) == "held"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "fault", "calls"),
+    [
+        ({"name": STAGE}, {"name": STAGE}, None, "node"),
+        ({"name": ATTACH}, {"name": ATTACH, "node": "b"}, None, "controller"),
+        ({"name": ATTACH}, {"name": ATTACH}, "b", "controller"),
+        ({"name": STAGE}, {"name": STAGE}, "server-1", "node"),
+        ({"name": STAGE, "lasts": 0.5}, {"name": STAGE}, None, None),
+        ({"name": STAGE}, {"name": STAGE, "node": "b"}, None, None),
+        ({"name": STAGE}, {"name": STAGE, "volume": "w"}, None, None),
+        ({"name": STAGE}, {"name": ATTACH}, None, None),
+        ({"name": STAGE, "error": "CANCELLED"}, {"name": STAGE}, None, None),
+        ({"name": STAGE}, {"name": STAGE}, "a", None),
+        ({"name": ATTACH}, {"name": ATTACH}, "server-1", None),
+    ],
+)
+def test_a_caller_has_one_call_for_a_volume_at_a_time(first, second, fault, calls):
+    story = Story().fault(1.5, "kill", fault) if fault else Story()
+    call(story, 1, **{"node": "a", "lasts": 5, "shared": True} | first)
+    call(story, 2, **{"node": "a", "shared": True, "serial": 1} | second)
+
+    found = [finding.traits for finding in judged(story.history()).findings]
+
+    assert found == ([{"fault": "two-at-once", "calls": calls}] if calls else [])
 
 
 @pytest.mark.parametrize("steps", [(STAGE, PUBLISH), (PUBLISH,)], ids=["staging", "no-staging"])

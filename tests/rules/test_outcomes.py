@@ -1,56 +1,15 @@
-"""work-returns, disk-follows, no-stale-service, deregisters-first and runs-once."""
+"""disk-follows, no-stale-service, deregisters-first and runs-once."""
 
 import pytest
+from msgspec.structs import replace
 from story import EPOCH, Story
 
-from drainproof.history.records import AgentNote, Disk, DiskEntry, Room, TaskSpec
+from drainproof.history.records import AgentNote, Disk, DiskEntry, TaskSpec
 
 
 def evicted(kind="service", **job):
     story = Story(version=2).job("j", kind, **job).running("old", "j", "a", slot=0).drain(0, "a")
     return story.evict(1, "old").end(2, "old").complete(2.1, "a")
-
-
-def room(at, fits=True, node=""):
-    return Room(at=EPOCH + at, namespace="default", job_id="j", group="g", node_id=node, fits=fits)
-
-
-@pytest.mark.parametrize(
-    ("story", "verdict"),
-    [
-        (evicted().place(3, "new", "j", "b", slot=0).start(4, "new"), "held"),
-        (evicted().add(room(8)), [{"job_type": "service"}]),
-        (evicted("system").change(3, "a", eligible=True).add(room(9, node="a")), [{"job_type": "system"}]),
-        (evicted(count=2).place(3, "new", "j", "b", slot=0).add(room(9)), [{"job_type": "service"}]),
-        (evicted().add(room(8, fits=False)), "not exercised"),
-        (evicted().add(room(7)), "not exercised"),
-        (evicted().change(5, "b", status="ready").add(room(9)), "not exercised"),
-        (evicted().fault(2, "pause-scheduler").add(room(30)), "not exercised"),
-        (evicted().job("j", at=2, stopped=True).add(room(30)), "not exercised"),
-        (evicted().place(3, "new", "j", "b", slot=0).end(4, "new", "failed").add(room(30)), "not exercised"),
-        (evicted("batch").add(room(30)), "not exercised"),
-    ],
-    ids=[
-        "back",
-        "forgotten",
-        "system",
-        "one-of-two",
-        "no-room",
-        "too-soon",
-        "node-changed",
-        "paused",
-        "stopped",
-        "failed",
-        "batch",
-    ],
-)
-def test_work_returns(story, verdict):
-    assert story.says("work-returns") == verdict
-
-
-def test_a_replacement_that_ends_unasked_is_not_the_drains_loss():
-    story = evicted().place(3, "new", "j", "b", slot=0).end(4, "new")
-    assert story.add(room(30)).says("work-returns") == "not exercised"
 
 
 BEFORE = {"alloc/data": "drwxrwxrwx", "alloc/data/file": "-rwxr-xr-x", "alloc/data/link": "Lrwxrwxrwx"}
@@ -106,6 +65,28 @@ REFUSED = AgentNote(
     ],
 )
 def test_disk_follows(story, verdict):
+    assert story.says("disk-follows") == verdict
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "verdict"),
+    [
+        ("alloc/data/file", {}, "held"),
+        ("alloc/data/file", {"content": "other"}, [{"fault": "changed", "link": "direct"}]),
+        ("alloc/data/link", {"content": "other"}, [{"fault": "changed", "link": "direct"}]),
+        ("alloc/data/link", {"mode": "drwxrwxrwx"}, [{"fault": "changed", "link": "direct"}]),
+        ("alloc/data/file", {"owner": "0:0"}, [{"fault": "owner", "link": "direct"}]),
+        ("alloc/data/link", {"owner": "0:0"}, "held"),
+        ("alloc/data/file", {"content": "", "owner": ""}, "held"),
+        ("alloc/data/file", {"content": "other", "owner": "0:0", "modified_at": EPOCH + 5}, "held"),
+    ],
+)
+def test_a_disk_keeps_its_contents_and_owners(path, change, verdict):
+    story = disks(BEFORE)
+    *_, before, after = story.records
+    for entries in before.entries, after.entries:
+        entries[path] = replace(entries[path], owner="7:7", content="digest")
+    after.entries[path] = replace(after.entries[path], **change)
     assert story.says("disk-follows") == verdict
 
 

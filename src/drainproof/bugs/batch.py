@@ -1,9 +1,9 @@
-"""Bugs that run batch work a second time."""
+"""Bugs that run batch work a second time, or forget it."""
 
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
-from drainproof.history.records import Allocation, Fault, NodeState
+from drainproof.history.records import Allocation, Evaluation, Fault, NodeState
 
 _REPEATS_DRAINED_WORK = (
     breaks("runs-once", work="drained")
@@ -42,6 +42,18 @@ def drained_work_not_counted(scene: Scene) -> bool:
         return False
     old, new = scene.lives
     return bool(old.drained and old.stopped and old.stopped.at < new.placed.at and not new.placed.previous_id)
+
+
+@Bug("26025",
+     "Drained batch work that finds no room at once is queued, and then dropped as if it had finished.",
+     breaks("work-returns", job_type="batch", after="drain"),
+     shown_by="test_work_returns.py::test_batch_work_that_is_queued_again_is_not_forgotten",
+     link="pull/26025", fixed="1.8.15 1.9.11 1.10.3", red="1.9.7", green="1.11.3")  # fmt: skip
+def stop_taken_for_success(scene: Scene) -> bool:
+    """The drained allocation's client reported it as complete, and its job's evaluation did wake up."""
+    jobs = {life.placed.job_key for life in scene.lives if life.last.status == "complete"}
+    latest = {e.id: e for e in scene.timeline.all(Evaluation) if e.job_key in jobs}
+    return bool(jobs) and all(evaluation.status != "blocked" for evaluation in latest.values())
 
 
 @Bug("23858",

@@ -4,11 +4,12 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.lives import Life
-from drainproof.history.records import Deployment, JobKey
+from drainproof.history.records import Deployment, JobKey, JobState
 
 
 @Bug("25726", "Draining a node with more unhealthy canaries than max_parallel leaves their deployment stuck.",
-     fails("deployment-survives-drained-canaries"),
+     breaks("work-returns", short_of="canaries", after="drain")
+     + fails("deployment-survives-drained-canaries"),
      shown_by="test_deployments.py::test_a_drain_of_canaries_that_are_not_yet_healthy", link="pull/25726",
      fixed="1.8.13 1.9.9 1.10.1", red="1.9.7", green="1.11.3")  # fmt: skip
 def drained_canaries_still_counted(scene: Scene) -> bool:
@@ -54,6 +55,9 @@ def replaced_beside_a_canary(scene: Scene) -> bool:
 def canaries_await_promotion(scene: Scene) -> bool:
     """While a deployment has canaries to promote, the scheduler places nothing else that is missing."""
     drained, live = _canaries(scene)
+    if scene.has("short_of", "canaries"):  # it places those only while there is an old version to replace
+        lives = scene.timeline.lives_of(scene.shown(JobState)[0].job_key)
+        return not any(life.last.live and not life.placed.canary for life in lives)
     jobs = {life.placed.job_key for life in drained + live}  # older histories have no other sign of it
     jobs |= {
         job for job, deployment in _latest_deployments(scene, "running").items() if deployment.unpromoted
@@ -82,6 +86,7 @@ def _latest_deployments(scene: Scene, status: str) -> dict[JobKey, Deployment]:
 def _canaries(scene: Scene) -> tuple[list[Life], list[Life]]:
     """The drained canaries and the live ones, of the jobs whose deployment is still running."""
     running = _latest_deployments(scene, "running")
-    lives = scene.timeline.lives.values()
+    jobs = scene.shown(JobState)
+    lives = scene.timeline.lives_of(jobs[0].job_key) if jobs else scene.timeline.lives.values()
     canaries = [life for life in lives if life.placed.canary and life.placed.job_key in running]
     return [life for life in canaries if life.drained], [life for life in canaries if life.last.live]

@@ -44,6 +44,21 @@ def controller_not_called(scene: Scene) -> bool:
     return bool(unmounted) and not any(note.plugin_allocation_id == plugin.placed.id for note in asked)
 
 
+_AT_ONCE = "test_csi_ordering.py::test_a_volume_has_one_call_at_a_time"
+
+Bug("17996-at-once", "The servers send a CSI controller several calls for one volume at once.",
+    breaks("csi-order", fault="two-at-once", calls="controller"), shown_by=_AT_ONCE, link="pull/17996",
+    fixed="1.4.12 1.5.8 1.6.1", red="1.5.6", green="1.6.3")  # fmt: skip
+
+
+@Bug("20550", "A client sends its CSI plugin several calls for one volume at once.",
+     breaks("csi-order", fault="two-at-once", calls="node"), shown_by=_AT_ONCE, link="pull/20550",
+     fixed="1.6.11 1.7.8 1.8.0", red="1.7.7", green="1.9.7")  # fmt: skip
+def one_plugin_called_twice(scene: Scene) -> bool:
+    """Both calls went to one instance, which is all that the fix keeps in order."""
+    return len({note.plugin_allocation_id for note in scene.shown(CsiNote)}) == 1
+
+
 @Bug("slow-csi-unpublish", "An allocation counts as ended before its volume is unmounted, so a drain stops "
      "the CSI plugin mid-call.",
      breaks("csi-order", fault="plugin-stopped-first", task="ended") + CUTS_A_RELEASE_SHORT,

@@ -108,7 +108,7 @@ def placed_beside_a_dying_task(scene: Scene) -> bool:
 
 
 @Bug("24297", "The scheduler leaves out a poststart task's resources, so drained work overfills a node.",
-     fails("poststart-task-needs-room"),
+     breaks("placement-fits") + fails("poststart-task-needs-room"),
      shown_by="test_placement.py::test_a_replacement_needs_room_for_its_poststart_task", link="pull/24297",
      fixed="1.7.15 1.8.7 1.9.2", red="1.7.7", green="1.9.7")  # fmt: skip
 def poststart_task_placed(scene: Scene) -> bool:

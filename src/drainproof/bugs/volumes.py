@@ -11,7 +11,8 @@ from drainproof.bugs.effects import (
 )
 from drainproof.bugs.endings import user_purged
 from drainproof.bugs.scene import Scene, cause
-from drainproof.history.records import AgentNote, CsiNote, Fault
+from drainproof.history import actions
+from drainproof.history.records import AgentNote, CsiNote, Evaluation, Fault, JobState
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
 _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
@@ -191,10 +192,16 @@ Bug("claim-collection-denied",
     shown_by="test_csi_recovery.py::test_a_claim_is_released_if_its_node_is_purged_without_a_drain",
     introduced="2.0.1", red="2.0.5")  # fmt: skip
 
-Bug("28275", "Work that waits for a missing CSI volume does not start when the volume is registered.",
-    says("new-volume-unblocks-work", "*missing CSI Volume*"),
-    shown_by="test_csi_recovery.py::test_work_that_waits_for_a_volume_starts_once_it_is_registered",
-    link="pull/28275", fixed="1.10.15 1.11.9 2.0.5", red="1.11.3", green="2.0.5")  # fmt: skip
+
+@Bug("28275", "Work that waits for a missing CSI volume does not start when the volume is registered.",
+     breaks("work-returns") + says("new-volume-unblocks-work", "*missing CSI Volume*"),
+     shown_by="test_csi_recovery.py::test_work_that_waits_for_a_volume_starts_once_it_is_registered",
+     link="pull/28275", fixed="1.10.15 1.11.9 2.0.5", red="1.11.3", green="2.0.5")  # fmt: skip
+def volume_came_after_the_evaluation(scene: Scene) -> bool:
+    """The job has had no evaluation since a volume was registered."""
+    timeline, jobs = scene.timeline, {job.job_key for job in scene.shown(JobState)}
+    since = max((e.at for e in timeline.all(Evaluation) if e.job_key in jobs), default=timeline.end.at)
+    return any(timeline.asked(kind, since) for kind in (actions.RegisterVolume, actions.CreateVolume))
 
 
 def calls_between(scene: Scene, start: float, end: float, *names: str) -> list[CsiNote]:

@@ -12,8 +12,8 @@ from drainproof.explore.events import Tally, tally_of
 from drainproof.explore.schedule import Schedule, opening
 from drainproof.explore.step import LONGEST_SETTLING, SERVERS, Step, Table
 from drainproof.explore.workloads import KILL_TIMEOUT
-from drainproof.history import replacements
 from drainproof.history.timeline import Timeline
+from drainproof.judging.rules import demands
 from drainproof.model import drainer
 from drainproof.model.timers import BATCH, SOON
 from drainproof.scenario.cluster import Cluster
@@ -165,7 +165,7 @@ def _unless_refused() -> Iterator[None]:
 
 def _is_owed(timeline: Timeline) -> bool:
     """Work that has yet to return, a service that has yet to go, or a task that has yet to exit."""
-    if replacements.unreplaced(timeline) and any(states[-1].open for states in timeline.nodes.values()):
+    if demands.unmet(timeline):
         return True
     return any(
         any(events[-1].registered for events in life.services.values())

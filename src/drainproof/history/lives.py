@@ -10,6 +10,7 @@ from drainproof.history.records import (
     Checks,
     GroupSpec,
     JobState,
+    Process,
     Requests,
     Service,
     TaskNote,
@@ -26,6 +27,7 @@ class TaskRun:
     reported: TaskState
     notes: list[TaskNote]
     clock_skew: float = 0.0
+    seen_until: float = 0.0  # when the operating system last showed its own process
 
     def __repr__(self) -> str:
         return f"<task {self.name}, {self.reported.state}>"
@@ -61,7 +63,8 @@ class TaskRun:
         """The latest moment at which it provably still ran."""
         if self.notes:
             return self.notes[-1].at
-        return self.reported.exited_at or self.reported.killing_at or self.reported.started_at
+        reported = self.reported.exited_at or self.reported.killing_at or self.reported.started_at
+        return max(reported or 0, self.seen_until) or None
 
     def ran_after(self, moment: float) -> bool:
         """Whether it provably ran after a moment on another host's clock."""
@@ -83,6 +86,7 @@ class Life:
     services: dict[str, list[Service]] = field(default_factory=dict)  # the events of each, by its id
     checks: list[Checks] = field(default_factory=list)
     requests: list[Requests] = field(default_factory=list)
+    processes: list[Process] = field(default_factory=list)
     by_hand: bool = False  # `nomad alloc stop` marked it, and not the drainer
     skips_delay: bool = False
     prodded: bool = False  # one of its tasks was signalled or restarted by something other than a stop
@@ -187,8 +191,9 @@ class Life:
         for note in self.notes:
             runs[note.task] = [note] if note.what == "start" else [*runs.get(note.task, ()), note]
         pending = TaskState(state="pending")
+        seen = {p.task: p.until for p in sorted(self.processes, key=lambda p: p.until) if p.launcher}
         return {
-            name: TaskRun(name, reported.get(name, pending), notes, self.clock_skew)
+            name: TaskRun(name, reported.get(name, pending), notes, self.clock_skew, seen.get(name, 0.0))
             for name, notes in runs.items()
         }
 

@@ -288,6 +288,7 @@ class Process(Record, frozen=True, kw_only=True, tag="process"):
     task: str
     pid: int
     launcher: int = 0  # the pid of the executor or driver that started it; 0 for a child that a task has left
+    orphaned: bool = False  # it has outlived its launcher
 
 
 class CsiNote(Record, frozen=True, kw_only=True, tag="csi"):

@@ -17,6 +17,7 @@ from drainproof.history.records import (
     JobKey,
     JobState,
     NodeState,
+    Process,
     Record,
     Requests,
     Service,
@@ -91,6 +92,9 @@ class Timeline:
         for checks in self.all(Checks):
             if checks.allocation_id in lives:
                 lives[checks.allocation_id].checks.append(checks)
+        for process in self.all(Process):
+            if process.allocation_id in lives:
+                lives[process.allocation_id].processes.append(process)
         for requests in self.all(Requests):
             if requests.allocation_id in lives:
                 lives[requests.allocation_id].requests.append(requests)

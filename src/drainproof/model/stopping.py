@@ -65,3 +65,8 @@ def longest(group: GroupSpec, cap: float = math.inf) -> float:
 
 def is_bounded(group: GroupSpec) -> bool:
     return not any(map(runs_afterwards, group.tasks.values()))
+
+
+def before_a_restart(groups: Iterable[GroupSpec]) -> float:
+    """A restart of the whole allocation first waits out the group's delay. group_service_hook.go"""
+    return max((group.shutdown_delay for group in groups), default=0.0)

@@ -12,6 +12,10 @@ MISSED = 30.0
 CLAIM_RETRY = 60.0
 # And to ask about the allocation that a replacement waits for. client/allocwatcher: getRemoteRetryIntv
 WATCH_RETRY = 60.0
+# An evaluation stays with a scheduler that has died for so long. nomad/config.go: EvalNackTimeout
+EVALUATION_HELD = 60.0
+# A client gives up on a call to a CSI plugin. client/csi_endpoint.go: CSIPluginRequestTimeout
+CSI_CALL = 120.0
 
 # Where a job or a client sets none.
 KILL_TIMEOUT = 5.0  # nomad/structs/structs.go: DefaultKillTimeout

@@ -1,16 +1,20 @@
 """A last look at the cluster, for what no event tells: room, disks, services and the tasks' output."""
 
 import re
+import time
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from drainproof.backends.base import Capability
 from drainproof.errors import DrainproofError, NomadError
-from drainproof.history import replacements, shortages
+from drainproof.history import replacements
 from drainproof.history.lives import Life
 from drainproof.history.records import CsiNote
 from drainproof.history.timeline import Timeline
+from drainproof.judging.rules import demands
+from drainproof.judging.rules.one_process import undecided as processes_undecided
+from drainproof.judging.rules.work_returns import undecided as room_undecided
 from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.recording.probes import Probes
 from drainproof.nomad.recording.views import views
@@ -18,6 +22,8 @@ from drainproof.nomad.scheduling import fits
 from drainproof.scenario.context import Context
 
 _PATIENCE = 3.0
+_SETTLING = 6.0
+_POLL = 0.25
 _MAX_LOGS = 50  # allocations, the newest
 
 
@@ -26,11 +32,9 @@ def inspect(context: Context) -> dict[str, str]:
     logs: dict[str, str] = {}
     with suppress(DrainproofError):
         if not context.recorder.gap:
-            timeline = context.timeline()
             http = Transport(context.api.http.locate, patience=0, timeout=_PATIENCE)
             probes = Probes(http)
-            _note_fits(context, timeline, http)
-            _note_room(context, timeline, probes)
+            timeline = _settle(context, http)
             _note_disks(context, timeline, probes)
             _note_vanished_services(context, timeline)
             logs = _task_logs(context, timeline, probes)
@@ -38,21 +42,39 @@ def inspect(context: Context) -> dict[str, str]:
     return logs
 
 
-def _note_room(context: Context, timeline: Timeline, probes: Probes) -> None:
-    open_nodes = [node_id for node_id, states in timeline.nodes.items() if states[-1].open]
-    for short in shortages.at_the_end(timeline):
-        if short.node_id in open_nodes or (open_nodes and not short.node_id):
-            with suppress(NomadError):
-                if room := probes.room_for(short.job, short.group, short.node_id):
-                    context.recorder.add(room)
+def _settle(context: Context, http: Transport) -> Timeline:
+    """A scenario that ends with work owed, or a process left, would end too soon for a rule to object.
+
+    So this waits for as long as Nomad is allowed to take, if that is not long, and then looks again.
+    """
+    _note_room(context, timeline := context.timeline(), http)
+    timeline = context.timeline() if demands.unmet(timeline) else timeline
+    horizon, waited = time.time() + timeline.allow(_SETTLING), False
+    with suppress(DrainproofError):
+        while any(time.time() < due + _POLL < horizon for due in _undecided(timeline)):
+            context.pause(_POLL)
+            timeline, waited = context.timeline(), True
+        if waited:
+            _note_room(context, timeline, http)
+        if demands.unmet(timeline):
+            context.catch_up()  # with whatever has only just made room
+    return timeline
 
 
-def _note_fits(context: Context, timeline: Timeline, http: Transport) -> None:
+def _undecided(timeline: Timeline) -> list[float]:
+    return [*room_undecided(timeline), *processes_undecided(timeline)]
+
+
+def _note_room(context: Context, timeline: Timeline, http: Transport) -> None:
     jobs = [states[-1] for states in timeline.job_states.values()]
     if jobs and not timeline.header.foreign_work:
         with suppress(NomadError):
             for record in fits.reckon(http, list(timeline.nodes), jobs):
                 context.recorder.add(record)
+    for demand in demands.unmet(timeline):
+        with suppress(NomadError):
+            if room := Probes(http).room_for(demand.job, demand.group, demand.node_id):
+                context.recorder.add(room)
 
 
 def _note_disks(context: Context, timeline: Timeline, probes: Probes) -> None:

@@ -145,7 +145,7 @@ class LocalBackend(OwnedBackend):
 
     def watch_processes(self) -> Callable[[], list[Process]]:
         assert self._keeper
-        watch = ProcessWatch(self._keeper.pid)
+        watch = ProcessWatch(self._keeper.pid, in_cgroups=self.isolation == Isolation.CGROUPS)
         self._held.callback(watch.stop)
         return watch.records
 

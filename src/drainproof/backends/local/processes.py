@@ -1,5 +1,6 @@
 """Watches the operating system for the processes of a local cluster's tasks."""
 
+import os
 import threading
 import time
 from contextlib import suppress
@@ -18,7 +19,8 @@ class _Descendant:
     process: psutil.Process
     parent: int  # when we first saw it
     looks: int = 0
-    record: Process | None = None  # once it has shown a task's environment
+    of_a_task: bool = False
+    record: Process | None = None
     root: "_Descendant | None" = None  # the task's own process, which started it
     outlived: bool = False  # it was seen after that had gone
 
@@ -29,7 +31,8 @@ class ProcessWatch:
     The keeper adopts orphans, so all of a cluster's processes descend from it. A stranger is read only once.
     """
 
-    def __init__(self, keeper: int) -> None:
+    def __init__(self, keeper: int, *, in_cgroups: bool) -> None:
+        self._in_cgroups = in_cgroups
         self._keeper = keeper
         self._known = {keeper}
         self._living: dict[int, _Descendant] = {}
@@ -58,7 +61,7 @@ class ProcessWatch:
         for pid, one in list(self._living.items()):
             one.looks += 1
             # Between its fork and its exec, a task still has its executor's environment.
-            if not one.record and one.looks.bit_count() == 1:
+            if not one.of_a_task and one.looks.bit_count() == 1:
                 self._identify(one)
             before = time.time()
             if pid not in pids or (one.record and not _lives(one.process)):
@@ -67,7 +70,8 @@ class ProcessWatch:
                     one.record = replace(one.record, gone_at=time.time())
                     self._gone += filter(None, [_worth_keeping(one)])
             elif one.record:
-                one.record = replace(one.record, until=max(before, one.record.at))
+                orphaned = bool(one.record.launcher) and one.record.launcher not in pids
+                one.record = replace(one.record, until=max(before, one.record.at), orphaned=orphaned)
                 one.outlived = not one.root or one.root.process.pid not in self._living
 
     def _adopt(self, pids: set[int]) -> None:
@@ -81,19 +85,24 @@ class ProcessWatch:
 
     def _identify(self, one: _Descendant) -> None:
         parent = self._living.get(one.parent)
-        if parent and not parent.record:
+        if parent and not parent.of_a_task:
             self._identify(parent)
         with suppress(psutil.Error, OSError, KeyError):
             environment, now = one.process.environ(), time.time()
+            launcher = one.parent if parent and not parent.of_a_task else 0
+            one.of_a_task = "NOMAD_ALLOC_ID" in environment
+            one.root = parent.root or parent if parent and parent.record else None
+            in_its_group = one.root and os.getpgid(one.process.pid) == one.root.process.pid
+            if not (launcher or self._in_cgroups or in_its_group):
+                return  # without cgroups, Nomad cannot know of a child that has left the task's process group
             one.record = Process(
                 at=now,
                 until=now,
                 allocation_id=environment["NOMAD_ALLOC_ID"],
                 task=environment["NOMAD_TASK_NAME"],
                 pid=one.process.pid,
-                launcher=one.parent if parent and not parent.record else 0,
+                launcher=launcher,
             )
-            one.root = parent.root or parent if parent and parent.record else None
 
 
 def _worth_keeping(one: _Descendant) -> Process | None:

@@ -7,6 +7,7 @@ from drainproof.judging.rules.base import Rule
 from drainproof.judging.rules.complete_means_stopped import complete_means_stopped
 from drainproof.judging.rules.csi_order import csi_order
 from drainproof.judging.rules.deadline_honoured import deadline_honoured
+from drainproof.judging.rules.delay_comes_first import delay_comes_first
 from drainproof.judging.rules.deregisters_first import deregisters_first
 from drainproof.judging.rules.disk_follows import disk_follows
 from drainproof.judging.rules.drain_advances import drain_advances
@@ -21,9 +22,11 @@ from drainproof.judging.rules.no_placement_on_ineligible import no_placement_on_
 from drainproof.judging.rules.no_stale_service import no_stale_service
 from drainproof.judging.rules.nodes_change_for_a_reason import nodes_change_for_a_reason
 from drainproof.judging.rules.nodes_obey import nodes_obey
+from drainproof.judging.rules.one_process import one_process
 from drainproof.judging.rules.only_drained_nodes import only_drained_nodes
 from drainproof.judging.rules.placed_for_a_reason import placed_for_a_reason
 from drainproof.judging.rules.placed_starts import placed_starts
+from drainproof.judging.rules.placement_fits import placement_fits
 from drainproof.judging.rules.replacement_waits import replacement_waits
 from drainproof.judging.rules.runs_once import runs_once
 from drainproof.judging.rules.spares_callers import spares_callers
@@ -47,11 +50,14 @@ BUILT_IN = (
     replacement_waits,
     csi_order,
     work_returns,
+    placement_fits,
     disk_follows,
     no_stale_service,
     deregisters_first,
+    delay_comes_first,
     spares_callers,
     runs_once,
+    one_process,
     survives_restart,
     stop_order,
     health_waits,

@@ -8,6 +8,7 @@ from drainproof.history.records import CsiNote, Fault, Record
 from drainproof.history.timeline import Timeline, within
 from drainproof.judging.rules.base import FLAG, HELD, Observation, Violation, rule
 from drainproof.judging.rules.marks import is_forced
+from drainproof.model.timers import CSI_CALL
 
 # For a client to see that a task has ended, and to say so.
 REPORTING = 2.0
@@ -61,7 +62,9 @@ class _Hold:
             "unmount-skipped",
             "taken-in-use",
             "plugin-stopped-first",
+            "two-at-once",
         ),
+        "calls": ("controller", "node"),
         "left": ("mounted", "attached"),
         "task": ("running", "ended", "signalled", "not-signalled"),
         **dict.fromkeys(("after_gc", "after_failed_unmount"), FLAG),
@@ -75,9 +78,12 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
     Steps that the plugin does not declare are not asked for. Without a controller publish, a volume is
     taken from one node when it is mounted on the next.
 
+    Nor may the leader, or one client, have two calls for a volume under way.
+
     Except at a deadline or with force, when the unmount may be skipped, though the volume is still not
     taken from a running task; and on a node that Nomad has lost.
     """
+    yield from _judge_overlaps(timeline)
     calls: dict[str, list[CsiNote]] = defaultdict(list)
     for note in timeline.all(CsiNote):
         calls[note.volume].append(note)
@@ -121,6 +127,54 @@ def csi_order(timeline: Timeline) -> Iterator[Observation]:
                 used |= {note.volume, note.node_id}
             else:
                 del holds[note.node_id], by_node[note.node_id][note.volume]
+
+
+def _judge_overlaps(timeline: Timeline) -> Iterator[Violation]:
+    """The leader has one call at a time under way for a volume, and so has each client.
+
+    nomad/csi_endpoint.go: serializedControllerRPC. client/pluginmanager/csimanager/volume.go: serializedOp
+    """
+    under_way: dict[tuple[str, str], list[CsiNote]] = defaultdict(list)  # by volume and caller
+    for note in timeline.all(CsiNote):
+        if note.call in ("Start", "Stop"):
+            for calls in under_way.values():
+                calls[:] = [call for call in calls if call.plugin_allocation_id != note.plugin_allocation_id]
+        if not (note.volume and note.call.startswith(("Node", "Controller"))):
+            continue
+        side = "node" if note.call.startswith("Node") else "controller"
+        calls = under_way[note.volume, note.node_id if side == "node" else ""]
+        if note.phase == "end":
+            calls[:] = [call for call in calls if not _ends(note, call)]
+            continue
+        if other := next((call for call in calls if _is_awaited(timeline, call, note.at)), None):
+            yield Violation(
+                f"{note.call} of {note.volume} for {timeline.node_name(note.node_id)} began while "
+                f"{other.call} of it was still under way",
+                [other, note],
+                {"fault": "two-at-once", "calls": side},
+                at=note.at,
+            )
+        calls.append(note)
+
+
+def _ends(note: CsiNote, call: CsiNote) -> bool:
+    same = (note.plugin_allocation_id, note.serial, note.call) == (
+        call.plugin_allocation_id,
+        call.serial,
+        call.call,
+    )
+    return same and note.phase == "end"
+
+
+def _is_awaited(timeline: Timeline, call: CsiNote, moment: float) -> bool:
+    """Whether its caller still knew of it then. A controller's call goes through the leader and a client."""
+    plugin = timeline.lives.get(call.plugin_allocation_id)
+    callers = [timeline.node_name(plugin.placed.node_id if plugin else call.node_id)]
+    callers += timeline.header.servers if call.call.startswith("Controller") else ()
+    errors = (note.error for note in timeline.between(CsiNote, moment, timeline.end.at) if _ends(note, call))
+    given_up = moment > call.at + CSI_CALL or next(errors, "").startswith(("CANCELLED", "DEADLINE"))
+    since = call.at - timeline.allow(REPORTING)  # an agent may still call as it shuts down
+    return not (given_up or any(f.agent in callers for f in timeline.between(Fault, since, moment)))
 
 
 def _takes_over(call: CsiNote, hold: _Hold, attaching: set[str]) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from drainproof.history import replacements
 from drainproof.history.lives import Life
-from drainproof.history.records import AgentNote, Disk
+from drainproof.history.records import AgentNote, Disk, DiskEntry
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 
@@ -10,10 +10,10 @@ from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 @rule(
     "disk-follows",
     "a migrating disk arrives whole, or the loss is reported",
-    traits={"fault": ("missing", "changed"), "link": ("none", "direct")},
+    traits={"fault": ("missing", "changed", "owner"), "link": ("none", "direct")},
 )
 def disk_follows(timeline: Timeline) -> Iterator[Observation]:
-    """Compares the two disks as they are at the end: paths, kinds, permissions and sizes.
+    """Compares the two disks as they are at the end: paths, kinds, permissions, sizes, contents and owners.
 
     The new tasks may have changed theirs, so a difference counts only where nothing has been written since
     they were set up, or where Nomad never made the copy. Reported means in a task event, since an agent's
@@ -40,29 +40,38 @@ def _judge(
     def untouched(path: str) -> bool:
         return path in after.entries and after.entries[path].modified_at <= set_up_at
 
-    missing, changed = [], []
+    missing, changed, given_away = [], [], []
     for path, entry in before.entries.items():
         folder, found = path.rpartition("/")[0], after.entries.get(path)
         if folder not in after.entries or folder in after.unlisted or entry.mode[0] not in "-dL":
             continue  # its folder has been judged, or cannot be; sockets and pipes do not travel
         if found is None and (untouched(folder) or complaint or not linked):
             missing.append(path)
-        elif (
-            found
-            and entry.mode[0] == "-"
-            and untouched(path)
-            and (found.mode, found.size) != (entry.mode, entry.size)
-        ):
-            changed.append(
-                f"{path} ({entry.mode}, {entry.size} bytes, is now {found.mode}, {found.size} bytes)"
-            )
-    if after.loss_reported or not (missing or changed):
+        elif found and untouched(path):
+            if difference := _difference(entry, found):
+                changed.append(f"{path} ({difference})")
+            elif entry.owner and found.owner not in ("", entry.owner) and entry.mode[0] != "L":
+                given_away.append(f"owner of {path} ({entry.owner} is now {found.owner})")
+    if after.loss_reported or not (missing or changed or given_away):
         return HELD
-    what = f"without {', '.join(missing[:5])}" if missing else f"with a different {changed[0]}"
+    what = (
+        f"without {', '.join(missing[:5])}" if missing else f"with a different {(changed or given_away)[0]}"
+    )
     return Violation(
         f"the disk of {timeline.label(old.placed.id)} reached {timeline.label(new.placed.id)} {what}, "
         "and no task event says so",
         [old.stopped, new.placed, complaint, before, after],
-        {"fault": "missing" if missing else "changed", "link": "direct" if linked else "none"},
+        {
+            "fault": "missing" if missing else "changed" if changed else "owner",
+            "link": "direct" if linked else "none",
+        },
         lives=[old, new],
     )
+
+
+def _difference(old: DiskEntry, new: DiskEntry) -> str:
+    if old.mode[0] != new.mode[0] or (old.mode[0] == "-" and (old.mode, old.size) != (new.mode, new.size)):
+        return f"{old.mode}, {old.size} bytes, is now {new.mode}, {new.size} bytes"
+    if old.content and new.content and old.content != new.content:
+        return "it points elsewhere" if old.mode[0] == "L" else "it has other contents"
+    return ""

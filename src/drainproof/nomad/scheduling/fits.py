@@ -76,10 +76,10 @@ def _at_most(tenant: _Tenant) -> Work:
 
 
 def _is_plain(work: Work) -> bool:
-    """We do not follow the claims on volumes, devices and cores, nor what a node's network plugins offer."""
+    """We do not follow the claims on volumes and devices, nor what a node's network plugins offer."""
     group = work.group
     return not (
-        group.Volumes
-        or any(task.Resources.Devices or task.Resources.Cores for task in group.Tasks)
+        any(v.Type != "host" or v.Sticky or v.PerAlloc or v.AccessMode for v in group.Volumes.values())
+        or any(task.Resources.Devices for task in group.Tasks)
         or any(network.Mode not in ("", "host") or network.MBits for network in group.networks)
     )

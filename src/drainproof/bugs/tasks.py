@@ -1,0 +1,56 @@
+"""Bugs in how a client ends and restarts a task's process."""
+
+from drainproof.bugs.bug import Bug
+from drainproof.bugs.effects import breaks
+from drainproof.bugs.scene import Scene
+from drainproof.history.records import Fault, Process, TaskNote
+from drainproof.judging.rules.stops import own_delay
+from drainproof.model import stopping
+from drainproof.model.timers import CLIENT_ACTS
+
+
+# With cgroups it ends with its allocation, and without them never.
+@Bug("24219", "If a raw_exec task's executor dies, its process runs on, even beside the restarted task.",
+     breaks("one-process", fault="two-copies") + breaks("one-process", fault="outlived"),
+     shown_by="test_executors.py::test_a_task_whose_executor_dies_does_not_run_twice", link="issues/24219",
+     red="1.11.3")  # fmt: skip
+def executor_died(scene: Scene) -> bool:
+    """The process that should have gone had lost its executor."""
+    return any(process.orphaned for process in scene.shown(Process)[:1])
+
+
+# restartImpl deregisters and kills. Only handleKill waits in between.
+@Bug("25289", "A task that is restarted is signalled at once, without its shutdown_delay.",
+     breaks("delay-comes-first", by="restart"),
+     shown_by="test_deregistration.py::test_a_restart_waits_for_the_shutdown_delay", link="issues/25289",
+     red="1.11.3")  # fmt: skip
+def restart_did_not_wait(scene: Scene) -> bool:
+    """No part of its own delay passed, unless the task takes no notes and we know only when it exited."""
+    return any(
+        scene.at == exited_at or 0 <= scene.at - ordered_at - waited < scene.timeline.allow(2)
+        for life in scene.lives
+        for waited in (0, stopping.before_a_restart(life.groups))
+        for state in life.states
+        for task in state.tasks.values()
+        for ordered_at, exited_at in task.ordered_restarts
+    )
+
+
+# A restored task runner that finds its allocation stopped kills its task itself, and not through killTasks.
+@Bug("restore-skips-group-delay", "A client that restarts while an allocation is to stop signals its tasks "
+     "without the group's shutdown_delay.",
+     breaks("delay-comes-first", by="servers", level="group")
+     + breaks("kill-timeout", fault="signalled-early"),
+     shown_by="test_restarts.py::test_a_groups_shutdown_delay_outlasts_a_restart", red="1.11.3")  # fmt: skip
+def stopped_as_it_was_restored(scene: Scene) -> bool:
+    """The stop was there by the time that the client was back, and the task's own delay passed after that."""
+    timeline = scene.timeline
+    signals = (note for note in scene.shown(TaskNote) if note.what == "signal")
+    signal = next(signals, None)
+    for life in scene.lives:
+        if life.stopped:
+            since = life.stopped.modified_at - timeline.allow(CLIENT_ACTS)
+            until = signal.at - own_delay(life, signal.task) if signal else scene.at
+            faults = {(fault.name, fault.agent) for fault in timeline.between(Fault, since, until)}
+            return ("start", timeline.node_name(life.placed.node_id)) in faults
+    return False
