@@ -14,6 +14,7 @@ from drainproof.support import redaction
 COMMANDS = {
     "run": "run the bundled suites in parallel; takes pytest's arguments",
     "check": "judge recorded histories again, offline",
+    "diff": "say what one build does differently from another, by their runs' histories",
     "gate": "say whether a build may ship",
     "bisect": "find the first build that has a bug, or its fix",
     "report": "merge runs, from any machines, into one report",

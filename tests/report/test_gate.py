@@ -9,12 +9,12 @@ from drainproof.errors import BadInput
 from drainproof.gate import rates
 from drainproof.gate.decision import Side, decide, undecided
 from drainproof.gate.policy import CORE_SUITES, Policy
-from drainproof.gate.rates import Rate
 from drainproof.judging.figures import Figures
 from drainproof.judging.known_issues import KnownIssue, Signature
 from drainproof.judging.results import GateVerdict, Run
 from drainproof.report.matrix import Matrix
 from drainproof.report.publish import publish
+from drainproof.support.luck import Rate
 
 SIGNATURES = (Signature(rule="some-rule"),)
 ISSUES = [

@@ -26,7 +26,7 @@ def main(arguments: list[str]) -> int:
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
 
     counts: Counter[str] = Counter()
-    for path in [history for place in given.paths for history in _histories(place)]:
+    for path in [history for place in given.paths for history in file.found_in(place)]:
         try:
             timeline = Timeline(History.load(path))
             judgement = judge(timeline)
@@ -52,10 +52,3 @@ def main(arguments: list[str]) -> int:
 
     print(", ".join(f"{counts[name]} {name}" for name in dict.fromkeys([*OUTCOMES, *counts])))
     return Exit.USAGE if counts["unreadable"] else exit_for(counts)
-
-
-def _histories(path: Path) -> list[Path]:
-    found = sorted(path.rglob(file.NAME)) if path.is_dir() else [path]
-    if not found:
-        raise BadInput(f"there is no {file.NAME} in or below {path}")
-    return found

@@ -9,10 +9,10 @@ from typing import Literal
 
 from drainproof.gate import rates
 from drainproof.gate.policy import CORE_SUITES, Policy
-from drainproof.gate.rates import Rate
 from drainproof.judging.known_issues import KnownIssue, covers
 from drainproof.judging.results import Result, Run, judged
 from drainproof.report import words
+from drainproof.support.luck import Rate
 
 Ruling = Literal["may ship", "blocked", "inconclusive"]
 

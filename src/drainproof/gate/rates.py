@@ -1,28 +1,12 @@
 """Whether two builds differ in how often they show an issue, or whether that is luck."""
 
-from math import comb
-from typing import NamedTuple
+from drainproof.support.luck import Rate, chance
 
 # The attempts on each side after each round of gathering.
 ROUNDS = (6, 20)
 # A gate compares several racy scenarios, and looks twice at each. A build must still ship against itself.
 _CONVINCING = 0.002
 _UNREMARKABLE = 0.25
-
-
-class Rate(NamedTuple):
-    shown: int
-    attempts: int
-
-    def __str__(self) -> str:
-        return f"{self.shown} of {self.attempts}"
-
-
-def chance(before: Rate, after: Rate) -> float:
-    """That two builds with one rate would give `after` so large a share: Fisher's exact test, one-sided."""
-    shown = before.shown + after.shown
-    ways = (comb(after.attempts, n) * comb(before.attempts, shown - n) for n in range(after.shown, shown + 1))
-    return sum(ways) / comb(before.attempts + after.attempts, shown)
 
 
 def is_worse(before: Rate, after: Rate, *, racy: bool) -> bool:

@@ -50,6 +50,14 @@ class History:
         return cls(replace(header, version=VERSION), records, end)
 
 
+def found_in(place: Path) -> list[Path]:
+    """The histories in or below a folder. Anything else is taken for one history."""
+    found = sorted(place.rglob(NAME)) if place.is_dir() else [place]
+    if not found:
+        raise BadInput(f"there is no {NAME} in or below {place}")
+    return found
+
+
 class _Versioned(msgspec.Struct):
     version: int
 

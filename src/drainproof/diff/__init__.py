@@ -1,0 +1,1 @@
+"""What one build does differently from another, by their histories alone and with no rule."""
