@@ -11,6 +11,8 @@ from drainproof.diff.fact import Fact, Steps, alike, unmatched
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.support.luck import Rate, chance
 
+_HABIT = 4  # attempts in which only one build shows a known issue, whatever the versions say
+
 
 class Shift(NamedTuple):
     """What a difference comes to, without what is particular to its scenario."""
@@ -62,6 +64,7 @@ def between(
         ((shift, _),) = Counter(shifts).most_common(1)
         after = odd[shifts.index(shift)].facts[key]
         one_sided = _shown_in(old) ^ _shown_in(odd)
+        due = min(len(old), len(odd)) >= _HABIT or any(_is_due(issues[i], old[0], odd[0]) for i in one_sided)
         owed = {i for i in one_sided for a in (*old, *odd) if any(a.may_owe(i, f) for f in a.facts[key])}
         steady = all(fact.steady for attempt in (*old, *odd) for fact in attempt.facts[key])
         yield Difference(
@@ -71,8 +74,8 @@ def between(
             after=unmatched(after, before) or after,
             agreeing=len(old),
             differing=Rate(len(odd), len(new)),
-            steady=steady and (not one_sided or any(_is_due(issues[i], old[0], odd[0]) for i in one_sided)),
-            issues=frozenset(owed),
+            steady=steady and (due or not one_sided),
+            issues=frozenset(owed if due else ()),
         )
 
 

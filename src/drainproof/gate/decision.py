@@ -7,14 +7,25 @@ from functools import cached_property
 from statistics import median
 from typing import Literal
 
-from drainproof.gate import rates
-from drainproof.gate.policy import CORE_SUITES, Policy
+from drainproof.diff import words as change_words
+from drainproof.diff.changes import Change
+from drainproof.gate import comparison, rates
+from drainproof.gate.policy import CORE_SUITES, Policy, line_to_accept
 from drainproof.judging.known_issues import KnownIssue, covers
 from drainproof.judging.results import Result, Run, judged
 from drainproof.report import words
 from drainproof.support.luck import Rate
 
 Ruling = Literal["may ship", "blocked", "inconclusive"]
+
+# Of these sections, the terminal gives only the count.
+BACKGROUND = (
+    "Fixed by version number, not seen in this run",
+    "Unchanged by version number, not seen in this run",
+)
+
+_MOST_UNJUDGED_TWISTS = 0.2
+_MAX_SIGHTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -51,11 +62,26 @@ class Side:
     def shows(self, issue: KnownIssue) -> bool:
         return any(issue.id in result.judgement.known_issues for result in self.run.results)
 
+    def lacks(self, issue: KnownIssue) -> bool:
+        """Its own scenario ran to its end, and nothing showed it. For a racy issue that proves nothing."""
+        missed = any(
+            issue.id in result.judgement.not_reproduced
+            or (
+                issue.is_shown_by(result.scenario)
+                and result.judgement.outcome == "passed"
+                and not result.twist
+            )
+            for result in self.run.results
+        )
+        return missed and not issue.racy and not self.shows(issue)
+
     def has(self, issue: KnownIssue) -> bool:
-        """By its version, unless it is shown to be patched. For a racy issue no run can show that."""
-        missed = any(issue.id in result.judgement.not_reproduced for result in self.run.results)
-        patched = missed and not issue.racy and not self.shows(issue)
-        return self.shows(issue) or (issue.affects(self.version) and not patched)
+        """By its version, unless it is shown to be patched."""
+        return self.shows(issue) or (issue.affects(self.version) and not self.lacks(issue))
+
+    def scenarios_of(self, issue: KnownIssue) -> list[str]:
+        """Those of the run that are written to show it."""
+        return [name for name, (r, *_) in self.by_scenario.items() if issue.is_shown_by(name) and not r.twist]
 
     def drain_time(self, scenario: str) -> float | None:
         times = [result.figures.drain for result in judged(self.by_scenario.get(scenario, ()))]
@@ -66,9 +92,9 @@ class Side:
 class Decision:
     regressions: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # that the baseline does not show to be new
-    presumed: list[str] = field(
-        default_factory=list
-    )  # the ids of regressions by version, not seen in this run
+    presumed: list[str] = field(default_factory=list)  # regressions by version, which no run could settle
+    changes: list[str] = field(default_factory=list)  # that nothing explains
+    explained: list[str] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     fixes: list[str] = field(default_factory=list)
@@ -81,45 +107,80 @@ class Decision:
     @property
     def answer(self) -> Ruling:
         """What was seen outweighs a doubt, and a doubt outweighs what a version number says."""
-        if self.regressions or self.failures:
+        if self.regressions or self.failures or self.changes:
             return "blocked"
         return "inconclusive" if self.doubts else "blocked" if self.presumed else "may ship"
 
     def sections(self) -> dict[str, list[str]]:
-        """What was seen leads, and what goes only by version number takes one line."""
-
-        def by_version(ids: list[str]) -> list[str]:
-            return (
-                [f"by version number alone, not seen in this run: known issue {', '.join(ids)}"]
-                if ids
-                else []
-            )
-
+        """Each item is one thing, so that a section's length is its count."""
         sections = {
-            "Regressions": self.regressions + by_version(self.presumed),
+            "Regressions": self.regressions + self.presumed,
             "Failures": self.failures,
+            "What this release changes about drains, with nothing to explain it": self.changes,
             "Required, but without a verdict": self.doubts,
             "Accepted by the policy": self.accepted,
-            "Fixes": self.fixes + by_version(self.presumed_fixes),
-            "Unchanged known issues": self.unchanged + by_version(self.presumed_unchanged),
+            "Fixes": self.fixes,
+            "What this release changes about drains, as known issues come and go": self.explained,
+            "Unchanged known issues": self.unchanged,
             "Changes in drain time": self.drain_times,
             "Not judged, as the policy allows": self.excused,
+            **dict(zip(BACKGROUND, (self.presumed_fixes, self.presumed_unchanged), strict=True)),
         }
         return {title: items for title, items in sections.items() if items}
 
 
-def decide(candidate: Side, baseline: Side | None, policy: Policy, issues: Sequence[KnownIssue]) -> Decision:
+def decide(
+    candidate: Side,
+    baseline: Side | None,
+    policy: Policy,
+    issues: Sequence[KnownIssue],
+    changes: Sequence[Change] = (),
+) -> Decision:
     decision = Decision(doubts=list(_doubts(candidate, policy)), excused=list(_excused(candidate, policy)))
     for scenario in candidate.by_scenario:
         _compare_outcomes(decision, scenario, candidate, baseline)
     for issue in issues:
         _compare_issue(decision, issue, candidate, baseline, policy)
+    for change in filter(comparison.is_proven, changes):
+        _weigh_change(decision, change, policy)
     if baseline and judged(candidate.run.results):
         decision.drain_times += _drain_times(candidate, baseline, policy)
         decision.doubts += [f"on the baseline, {problem}" for problem in baseline.run.problems]
         if not judged(baseline.run.results):
             decision.doubts.append("no scenario reached a verdict on the baseline, so nothing was compared")
     return decision
+
+
+def contested(new: str, old: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
+    """Those that the candidate may have and the baseline may lack, going by their versions."""
+    return [issue for issue in issues if issue.may_affect(new) and not issue.is_sure_to_affect(old)]
+
+
+def further_attempts(
+    candidate: Side, baseline: Side, policy: Policy, issues: Sequence[KnownIssue], changes: Sequence[Change]
+) -> dict[str, int]:
+    """How many more attempts each scenario needs on both builds, before luck is ruled out."""
+    tried = {
+        name: min(len(results), len(baseline.by_scenario[name]))
+        for name, results in candidate.by_scenario.items()
+        if name in baseline.by_scenario
+    }
+    unproven = [
+        c for c in changes if not (c.issues or comparison.is_proven(c) or policy.reason_to_accept(c.id))
+    ]
+    wanted = comparison.further_attempts(unproven, tried)
+    unseen = [
+        name
+        for issue in contested(candidate.version, baseline.version, issues)
+        if issue.racy and not (candidate.shows(issue) or policy.reason_to_accept(issue.id))
+        for name in candidate.scenarios_of(issue)
+        if judged(candidate.by_scenario[name])
+    ]
+    for fewer, attempts in zip((0, *rates.ROUNDS), rates.ROUNDS, strict=False):
+        for name in (*undecided(candidate, baseline, policy, issues, attempts), *unseen):
+            if name in tried and fewer <= tried[name] < attempts:
+                wanted[name] = max(attempts, wanted.get(name, 0))
+    return {name: attempts - tried[name] for name, attempts in wanted.items()}
 
 
 def undecided(
@@ -159,11 +220,20 @@ def _doubts(candidate: Side, policy: Policy) -> Iterator[str]:
         for result in _unjudged(candidate)
         if not policy.excuses(result)
     )
+    twisted = [candidate.outcomes(name) for name, (first, *_) in candidate.by_scenario.items() if first.twist]
+    applied = [outcomes - {"skipped"} for outcomes in twisted if outcomes != {"skipped"}]
+    if (unjudged := applied.count({"inconclusive"})) > max(2, _MOST_UNJUDGED_TWISTS * len(applied)):
+        yield f"{unjudged} of the {len(applied)} twisted runs were inconclusive"
 
 
 def _excused(candidate: Side, policy: Policy) -> Iterator[str]:
-    excused = (result.judgement for result in _unjudged(candidate) if policy.excuses(result))
-    reasons = Counter(f"{judgement.outcome}: {words.gist(judgement)}" for judgement in excused)
+    def why(result: Result) -> str:
+        if result.twist and result.judgement.outcome == "skipped":
+            return "skipped under a twist, which could not apply"
+        named = f" ({result.scenario})" if result.twist else ""
+        return f"{result.judgement.outcome}{named}: {words.gist(result.judgement)}"
+
+    reasons = Counter(why(result) for result in _unjudged(candidate) if policy.excuses(result))
     return (f"{count} {reason}" for reason, count in reasons.most_common())
 
 
@@ -195,20 +265,55 @@ def _compare_issue(
     if (seen or presumed) and (reason := policy.reason_to_accept(issue.id)):
         decision.accepted.append(f"known issue {issue.id}: {reason}")
     elif seen:
-        decision.regressions += seen
+        decision.regressions.append(_in_full(issue, *seen[:_MAX_SIGHTINGS], *_more(seen)))
     elif presumed:
-        decision.presumed.append(issue.id)
+        decision.presumed.append(_in_full(issue, _why_unseen(issue, candidate)))
     elif candidate.shows(issue):
         decision.unchanged.append(line("seen in this run" + (", and racy" if issue.racy else "")))
     elif candidate.has(issue):
-        decision.presumed_unchanged.append(issue.id)
+        decision.presumed_unchanged.append(f"known issue {issue.id}: {issue.summary}")
     elif issue.affects(candidate.version):
         if not baseline or baseline.has(issue):
             decision.fixes.append(line("did not reproduce"))
     elif baseline and baseline.shows(issue):
         decision.fixes.append(line("seen on the baseline only"))
     elif baseline and baseline.has(issue):
-        decision.presumed_fixes.append(issue.id)
+        decision.presumed_fixes.append(f"known issue {issue.id}: {issue.summary}")
+
+
+def _in_full(issue: KnownIssue, *evidence: str) -> str:
+    lines = (
+        f"known issue {issue.id}: {issue.summary}",
+        *evidence,
+        issue.link,
+        line_to_accept("issue", issue.id),
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _more(sightings: Sequence[str]) -> list[str]:
+    return [f"{more} more scenario(s) show it."] if (more := len(sightings) - _MAX_SIGHTINGS) > 0 else []
+
+
+def _why_unseen(issue: KnownIssue, candidate: Side) -> str:
+    results = [result for name in candidate.scenarios_of(issue) for result in candidate.by_scenario[name]]
+    if attempts := len(judged(results)):
+        why = f"{'it is a race, so ' * issue.racy}{attempts} attempt(s) without it prove nothing"
+    elif results:
+        why = f"its scenario was {results[0].judgement.outcome}: {words.gist(results[0].judgement)}"
+    else:
+        why = "no scenario that is written to show it has run"
+    return f"Only the candidate's version has it. It was not seen, but {why}."
+
+
+def _weigh_change(decision: Decision, change: Change, policy: Policy) -> None:
+    if change.issues:
+        issues = " or ".join(sorted(change.issues))
+        decision.explained.append(f"{change_words.describe(change)}\nKnown issue {issues} explains it.")
+    elif reason := policy.reason_to_accept(change.id):
+        decision.accepted.append(f"change {change.id}: {reason}\n{change_words.sentence(change.shift)}")
+    else:
+        decision.changes.append(f"{change_words.describe(change)}\n{line_to_accept('change', change.id)}")
 
 
 def _regressions(issue: KnownIssue, candidate: Side, baseline: Side) -> Iterator[str]:
@@ -217,17 +322,16 @@ def _regressions(issue: KnownIssue, candidate: Side, baseline: Side) -> Iterator
     for scenario in candidate.by_scenario:
         if showing := candidate.showing(issue, scenario):
             before, after = baseline.rate(issue, scenario), candidate.rate(issue, scenario)
-            lacked = is_new and not (before.attempts and issue.affects(baseline.version))
+            lacked = is_new and not (before.attempts and issue.may_affect(baseline.version))
             if lacked or (before.attempts and rates.is_worse(before, after, racy=issue.racy)):
                 finding = next(f for f in showing[0].judgement.findings if issue.id in f.known_issues)
                 earlier = f"{before} on the baseline" if before.attempts else "no verdict on the baseline"
-                said = f"{scenario} shows known issue {issue.id} in {after} attempt(s), against {earlier}"
-                evidence = f"{finding.signature}: {words.first_lines(finding.message)}"
-                yield "\n".join(filter(None, [said, issue.summary, evidence, issue.link]))
+                said = f"{scenario} shows it in {after} attempt(s), against {earlier}."
+                yield f"{said}\n{finding.signature}: {words.first_lines(finding.message)}"
 
 
 def _drain_times(candidate: Side, baseline: Side, policy: Policy) -> Iterator[str]:
-    for scenario in candidate.by_scenario:
+    for scenario in (name for name, (first, *_) in candidate.by_scenario.items() if not first.twist):
         before, after = baseline.drain_time(scenario), candidate.drain_time(scenario)
         if before is not None and after is not None and policy.is_notable(before, after):
             change = "slower" if after > before else "faster"

@@ -1,5 +1,7 @@
 """What the gate requires. fixtures/gate.yaml is the default, and explains each key."""
 
+import json
+import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -30,12 +32,24 @@ class Excuse(Struct, frozen=True, kw_only=True):
 
 
 class Acceptance(Struct, frozen=True, kw_only=True):
-    issue: str
+    issue: str | None = None
+    change: str | None = None
     reason: str
 
     def __post_init__(self) -> None:
+        if (self.issue is None) == (self.change is None):
+            raise BadInput("an entry of `accept` names either an `issue` or a `change`")
         if not self.reason.strip():
-            raise BadInput(f"the `reason` for accepting {self.issue} is blank")
+            raise BadInput(f"the `reason` for accepting {self.issue or self.change} is blank")
+        if self.change is not None and not re.fullmatch(r"[0-9a-fA-F]{8}", self.change):
+            raise BadInput(f"{self.change!r} is not the id of a change, which the gate prints in quotes")
+
+
+def line_to_accept(kind: str, name: str) -> str:
+    """With a blank reason, which is refused until someone has filled it in."""
+    return (
+        f'To accept it, add this under `accept:` in the policy: - {{{kind}: {json.dumps(name)}, reason: ""}}'
+    )
 
 
 class _File(Struct, frozen=True, kw_only=True):
@@ -46,8 +60,11 @@ class _File(Struct, frozen=True, kw_only=True):
     accept: tuple[Acceptance, ...] | None = None
     notable_factor: float | None = None
     notable_seconds: float | None = None
+    twist_share: float | None = None
 
     def __post_init__(self) -> None:
+        if self.twist_share is not None and not 0 <= self.twist_share <= 1:
+            raise BadInput(f"`twist_share` must be from 0 to 1, not {self.twist_share:g}")
         for name, least in ("notable_factor", 1), ("notable_seconds", 0):
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise BadInput(f"`{name}` must be at least {least}, not {value:g}")
@@ -61,6 +78,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     notable_factor: float
     notable_seconds: float
     accept: tuple[Acceptance, ...] = ()
+    twist_share: float | None = None
 
     @classmethod
     def load(cls, path: Path | None = None) -> "Policy":
@@ -72,6 +90,8 @@ class Policy(Struct, frozen=True, kw_only=True):
         name, judgement = result.scenario, result.judgement
         if result.core:
             return False
+        if result.twist:  # the gate looks at how many of those had no verdict, and on which build
+            return result.ran
         if any(covers(p, name) for p in self.optional) or not any(covers(p, name) for p in self.required):
             return True
         return judgement.outcome == "skipped" and any(
@@ -79,12 +99,14 @@ class Policy(Struct, frozen=True, kw_only=True):
             for excuse in self.may_skip
         )
 
-    def reason_to_accept(self, issue_id: str) -> str | None:
-        return next((entry.reason for entry in self.accept if entry.issue.lower() == issue_id.lower()), None)
+    def reason_to_accept(self, name: str) -> str | None:
+        """By the id of a known issue or of a change."""
+        entries = (entry for entry in self.accept if str(entry.issue or entry.change).lower() == name.lower())
+        return next((entry.reason for entry in entries), None)
 
     def check_names(self, issue_ids: Collection[str]) -> None:
         for entry in self.accept:
-            if entry.issue.lower() not in map(str.lower, issue_ids):
+            if entry.issue is not None and entry.issue.lower() not in map(str.lower, issue_ids):
                 raise BadInput(f"the policy accepts an {unknown('known issue', entry.issue, issue_ids)}")
 
     def is_notable(self, before: float, after: float) -> bool:

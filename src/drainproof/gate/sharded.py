@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from drainproof.gate import rates
-from drainproof.gate.decision import Side, undecided
-from drainproof.gate.policy import Policy
+from drainproof.gate.decision import Side
+from drainproof.gate.twisting import Twisting
 from drainproof.judging.judge import Judge
 from drainproof.judging.results import Run, Shard
 from drainproof.report import shards
@@ -14,26 +13,20 @@ from drainproof.support.builds import Build
 
 
 def sides(
-    run: Run, new: Build, old: Build | None, start: Build | None, judge: Judge, policy: Policy
+    run: Run, new: Build, old: Build | None, start: Build | None, judge: Judge, asked: Twisting
 ) -> tuple[Side, Side | None]:
     """The candidate's and the baseline's part of the merged `run`. The candidate's has all the problems.
 
-    `start` is the build on which upgrades were to start, and `judge` what was to judge the shards:
-
-        candidate, baseline = sides(merge(runs, folder), new, old, old, Judge.load(), Policy.load())
+    `start` is the build on which upgrades were to start, and `judge` what was to judge the shards.
     """
     run = shards.checked(run)
     candidate, baseline = _side(run, new), _side(run, old) if old else None
     misfits = [*_strangers(run, [new, old] if old else [new]), *_judged_otherwise(run, judge)]
     if start and any(shard.upgrade_from != start.sha256 for shard in _shards_of(run, new)):
         misfits.append(f"of the candidate were run without --upgrade-from {start.spec}")
-    for name in (
-        undecided(candidate, baseline, policy, judge.known_issues, rates.ROUNDS[-1]) if baseline else ()
-    ):
-        if len(candidate.by_scenario[name]) < rates.ROUNDS[-1]:
-            misfits.append(
-                f"have too few attempts of {name} to tell a regression from luck: use gate --shard"
-            )
+    for had in dict.fromkeys(map(Twisting.of, run.shards)):
+        if not had.meets(asked):
+            misfits.append(f"were not twisted as the gate asks. {had}")
     problems = (*run.problems, *(f"{shards.PREFIX}s {misfit}" for misfit in misfits))
     return Side(new.version, replace(candidate.run, problems=problems)), baseline
 
@@ -55,10 +48,10 @@ def _strangers(run: Run, builds: Sequence[Build]) -> Iterator[str]:
     for build in builds:
         if not _shards_of(run, build):
             yield f"of {_name(build)} were not found"
-    splits = {(shard.count, shard.selection, shard.time_scale) for shard in run.shards}
+    splits = {shard.settings for shard in run.shards}
     setups = {result.setup for result in run.results}
     if len(splits) > 1 or len(setups) > 1 or any(len(shards.sets(_shards_of(run, b))) > 1 for b in builds):
-        yield "of different runs are mixed: all must have the same N, selection and settings"
+        yield "of different runs are mixed: all must have the same N, selection, twists and settings"
 
 
 def _judged_otherwise(run: Run, judge: Judge) -> Iterator[str]:

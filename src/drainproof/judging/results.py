@@ -24,6 +24,7 @@ class Result(Struct, frozen=True, kw_only=True):
     scenario: str  # the test's id, without the build and the attempt
     build: Build
     setup: str = ""  # the backend and the profile, unless they are the defaults
+    twist: str = ""  # with which its id ends, such as `gc@begun`
     attempt: int = 1
     core: bool = False
     ran: bool = True  # if not, it was only collected, and is inconclusive
@@ -77,6 +78,17 @@ class Shard(Struct, frozen=True, kw_only=True):
     upgrade_from: str = ""  # that build's SHA-256
     time_scale: float = 1.0
     rules: tuple[str, ...] = ()
+    consul: str = ""  # the SHA-256 of the one that --consul named,
+    csi_plugin: str = ""  # and of the file that --csi-plugin did
+    twists: tuple[str, ...] = ()  # the values of --twist
+    seed: int = 0
+    twist_share: float = 1.0  # of the twisted runs, as the gate thins them out
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """What the shards of both of a gate's builds have in common."""
+        twisted = self.twists, self.seed, self.twist_share
+        return self.count, self.selection, self.setup, self.time_scale, self.consul, self.csi_plugin, twisted
 
     def __post_init__(self) -> None:
         if not 1 <= self.index <= self.count:

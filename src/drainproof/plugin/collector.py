@@ -4,6 +4,7 @@ import shlex
 import sys
 import time
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -173,10 +174,11 @@ class Collector:
     def _described(self, shard: "Shard", results: "list[Result]") -> "Shard":
         from msgspec.structs import replace
 
-        from drainproof.plugin import plan
+        from drainproof.plugin import plan, selection
         from drainproof.plugin.harness import Harness
 
         harness, start = Harness.of(self._config), options.get(self._config, "upgrade_from")
+        settings = harness.settings
         builds = tuple(harness.builds[spec] for spec in options.specs(self._config))
         return replace(
             shard,
@@ -185,8 +187,13 @@ class Collector:
             builds=builds,
             setup=plan.setup(self._config),
             upgrade_from=harness.builds[start].sha256 if start else "",
-            time_scale=harness.settings.time_scale,
+            time_scale=settings.time_scale,
             rules=tuple(sorted(rule.name for rule in harness.judge.rules)),
+            consul=settings.consul_build.sha256 if settings.consul else "",
+            csi_plugin=sha256(settings.csi_plugin.read_bytes()).hexdigest() if settings.csi_plugin else "",
+            twists=tuple(sorted({variant.wish for variant in selection.variants(self._config)} - {"none"})),
+            seed=options.get(self._config, "seed") or 0,
+            twist_share=self._config.getoption("twist_share", 1.0),
         )
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

@@ -29,6 +29,7 @@ def result_for(item: pytest.Item) -> Result:
         scenario=selection.scenario_id(item),
         build=build,
         setup=setup(config),
+        twist=str(selection.twist_of(item) or ""),
         attempt=selection.variant_of(item).attempt,
         core=item.get_closest_marker("core") is not None and not selection.twist_of(item),
         ran=False,

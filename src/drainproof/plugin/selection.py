@@ -68,7 +68,8 @@ def twists_of(config: pytest.Config) -> dict[str, Twist]:
 def twist_of(item: pytest.Item) -> Timed | None:
     if (wish := variant_of(item).wish) == NONE:
         return None
-    seed, upgrades = options.get(item.config, "seed") or 0, bool(options.get(item.config, "upgrade_from"))
+    seed = options.get(item.config, "seed") or 0
+    upgrades = bool(options.get(item.config, "upgrade_from") or item.config.getoption("draw_upgrades", False))
     return twists.choose(wish, twists_of(item.config), plain_id(item), seed, upgrades=upgrades)
 
 

@@ -19,6 +19,7 @@ VARIABLE = "GITHUB_STEP_SUMMARY"
 _MAX_ITEMS = 50
 _MAX_ROWS = 250
 _MAX_TEXT = 800
+_MAX_LINES = 12
 
 
 def append(text: str) -> None:
@@ -37,7 +38,12 @@ def escape(text: str) -> str:
 
 def section(title: str, items: list[str]) -> list[str]:
     more = [f"and {len(items) - _MAX_ITEMS} more"] if len(items) > _MAX_ITEMS else []
-    return ["", f"### {title}", *(f"- {escape(item)}" for item in items[:_MAX_ITEMS] + more)] if items else []
+    return ["", f"### {title}", *map(_item, items[:_MAX_ITEMS] + more)] if items else []
+
+
+def _item(text: str) -> str:
+    """It keeps its lines. What leads a line could start a heading or a list, so they stay one paragraph."""
+    return "- " + "<br>".join(map(escape, text.splitlines()[:_MAX_LINES]))
 
 
 def render(matrix: Matrix) -> str:

@@ -25,8 +25,7 @@ def sets(shards: Iterable[Shard]) -> list[list[Shard]]:
     found = defaultdict(list)
     for shard in shards:
         builds = tuple(build.sha256 for build in shard.builds)
-        how = shard.setup, shard.upgrade_from, shard.time_scale, shard.rules
-        found[shard.count, shard.selection, builds, how].append(shard)
+        found[shard.settings, builds, shard.upgrade_from, shard.rules].append(shard)
     return list(found.values())
 
 

@@ -65,7 +65,8 @@ class Reading:
     def calm(self) -> bool:
         """No agent was disturbed, and no node went down. Otherwise much depends on the very moment."""
         statuses = {state.status for states in self.timeline.nodes.values() for state in states}
-        return not self.timeline.all(Fault) and statuses <= {"ready", "initializing"}
+        disturbed = self.timeline.header.twist or self.timeline.all(Fault)
+        return not disturbed and statuses <= {"ready", "initializing"}
 
     @cached_property
     def groups(self) -> dict[str, list[Life]]:
