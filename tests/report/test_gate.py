@@ -149,6 +149,9 @@ def test_a_policy_can_ask_for_more(policy):
     [
         ("requird: []", "did you mean 'required'"),
         ("version: 2", "version"),
+        ("twist_share: 50", "from 0 to 1"),
+        ("accept: {reason: why not}", "either an `issue` or a `change`"),
+        ("accept: {change: '*', reason: why not}", "not the id of a change"),
         ("notable_factor: 0.5", "at least 1"),
     ],
 )
@@ -172,7 +175,7 @@ def test_passed_to_known_is_a_regression_though_the_baseline_shows_the_issue_els
     decision = gate(side(*attempts(1, 1, "open"), *elsewhere), side(*attempts(0, 1), *elsewhere))
 
     assert decision.answer == "blocked"
-    assert decision.regressions[0].startswith("a.py::test shows known issue open in 1 of 1")
+    assert "a.py::test shows it in 1 of 1" in decision.regressions[0]
     assert "some-rule: it broke" in decision.regressions[0]
 
 
@@ -228,9 +231,21 @@ def test_a_build_against_itself_is_all_but_never_blocked(rate):
     assert blocked(Rate(0, 0), Rate(0, 0), (1, *rates.ROUNDS)) < 0.002
 
 
-def test_what_goes_only_by_version_takes_one_line():
-    (line,) = gate(side(version="1.1.0"), side()).sections()["Regressions"]
-    assert line.endswith("known issue old, old-race")
+def test_each_issue_that_goes_only_by_version_is_an_item():
+    items = gate(side(version="1.1.0"), side()).sections()["Regressions"]
+    assert [item.partition(":")[0] for item in items] == ["known issue old", "known issue old-race"]
+
+
+@pytest.mark.parametrize(("unjudged", "answer"), [(2, "may ship"), (3, "inconclusive")])
+def test_most_twisted_runs_must_reach_a_verdict(unjudged, answer):
+    outcomes = ["inconclusive"] * unjudged + ["passed"] * 7 + ["skipped"] * 20
+    twisted = [result(f"a.py::test{n}[gc]", outcome, twist="gc") for n, outcome in enumerate(outcomes)]
+    assert gate(side(*twisted)).answer == answer
+
+
+def test_luck_with_a_race_does_not_part_two_builds_that_may_both_predate_its_fix():
+    before, after = (side(*attempts(n, 6, "old-race"), version="1.2.0-dev") for n in (0, 1))
+    assert gate(after, before).answer == "may ship"
 
 
 def test_a_policy_can_accept_a_named_issue_but_no_failure(policy):

@@ -134,6 +134,11 @@ def test_a_second_run_of_a_shard_does_not_undo_a_failure(gate, shard):
         ({"count": 4}, "shards 1, 2, 4 of 4 are missing"),
         ({"count": 10**12}, "more of 1000000000000 are missing"),
         ({"setup": "docker"}, "of different runs are mixed"),
+        ({"consul": "other"}, "of different runs are mixed"),
+        ({"csi_plugin": "other"}, "of different runs are mixed"),
+        ({"twists": ("random",)}, "of different runs are mixed"),
+        ({"seed": 1}, "of different runs are mixed"),
+        ({"change": lambda results: [replace(r, folder="gone") for r in results]}, "could not be compared"),
         ({"time_scale": 9.0}, "--time-scale 9"),
         ({"upgrade_from": ""}, "without --upgrade-from 1.11.2"),
         ({"rules": RULES[1:]}, f"without the rule(s) {RULES[0]}"),
@@ -162,6 +167,13 @@ def test_the_baseline_must_be_whole_too_and_of_the_same_selection(command, shard
     assert "shard 3 of 3 is missing for Nomad 1.11.2" in command(*gate)[1]
     shard(3, OLD, selection="other")
     assert command(*gate)[0] == 3
+
+
+def test_shards_without_the_twists_that_the_gate_asks_for_do_not_do(gate, shard):
+    shard(3)
+    assert "No twists." in gate()[1].splitlines()[-1]
+    code, said = gate("--twist-share=0.5")
+    assert (code, "not twisted as the gate asks" in said) == (3, True)
 
 
 def test_the_gate_refuses_what_it_would_ignore(gate):

@@ -141,7 +141,7 @@ def decide(
         _compare_outcomes(decision, scenario, candidate, baseline)
     for issue in issues:
         _compare_issue(decision, issue, candidate, baseline, policy)
-    for change in filter(comparison.is_proven, changes):
+    for change in changes:
         _weigh_change(decision, change, policy)
     if baseline and judged(candidate.run.results):
         decision.drain_times += _drain_times(candidate, baseline, policy)
@@ -260,7 +260,7 @@ def _compare_issue(
     seen = list(_regressions(issue, candidate, baseline)) if baseline else []
     # With equal versions, only a sighting tells a lost patch from a scenario that did not run.
     presumed = (
-        baseline and candidate.has(issue) and not (issue.affects(baseline.version) or baseline.has(issue))
+        baseline and candidate.has(issue) and not (issue.may_affect(baseline.version) or baseline.has(issue))
     )
     if (seen or presumed) and (reason := policy.reason_to_accept(issue.id)):
         decision.accepted.append(f"known issue {issue.id}: {reason}")
@@ -307,13 +307,14 @@ def _why_unseen(issue: KnownIssue, candidate: Side) -> str:
 
 
 def _weigh_change(decision: Decision, change: Change, policy: Policy) -> None:
-    if change.issues:
-        issues = " or ".join(sorted(change.issues))
-        decision.explained.append(f"{change_words.describe(change)}\nKnown issue {issues} explains it.")
-    elif reason := policy.reason_to_accept(change.id):
+    if reason := policy.reason_to_accept(change.id):  # then it has had no further attempts
         decision.accepted.append(f"change {change.id}: {reason}\n{change_words.sentence(change.shift)}")
-    else:
-        decision.changes.append(f"{change_words.describe(change)}\n{line_to_accept('change', change.id)}")
+    elif comparison.is_proven(change):
+        told, issues = change_words.describe(change), " or ".join(sorted(change.issues))
+        if issues:
+            decision.explained.append(f"{told}\nKnown issue {issues} explains it.")
+        else:
+            decision.changes.append(f"{told}\n{line_to_accept('change', change.id)}")
 
 
 def _regressions(issue: KnownIssue, candidate: Side, baseline: Side) -> Iterator[str]:

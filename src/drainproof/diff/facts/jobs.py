@@ -18,7 +18,13 @@ _COUNTED: dict[str, Callable[[Life], object]] = {
     "lost": lambda life: life.lost,
 }
 # Whether these come depends on what happens to be under way.
-_CHANCE_TRIGGERS = ("deployment-watcher", "queued-allocs", "max-plan-attempts", "failed-follow-up")
+_CHANCE_TRIGGERS = (
+    "node-update",
+    "deployment-watcher",
+    "queued-allocs",
+    "max-plan-attempts",
+    "failed-follow-up",
+)
 
 
 def facts(reading: Reading) -> Iterator[Fact]:
@@ -83,6 +89,7 @@ def _evaluations(reading: Reading, key: JobKey) -> Iterator[Fact]:
         if view.get("Status") == "blocked":
             yield fact("A blocked evaluation", value=(reading.plain(view.get("StatusDescription", "")),))
     triggers = {e.trigger for e in reading.timeline.all(Evaluation) if e.job_key == key}
+    triggers |= {view.get("TriggeredBy", "") for view in views}
     if triggers and any(life.drained and life.stopped for life in reading.timeline.lives_of(key)):
         yield fact(
             "Whether a drained job has an evaluation for node-drain", value=yes("node-drain" in triggers)

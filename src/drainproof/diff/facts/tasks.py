@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import permutations
 
-from drainproof.diff.fact import Fact
+from drainproof.diff.fact import Fact, Steps
 from drainproof.diff.facts.reading import Json, Reading, once, role, yes
 from drainproof.history.lives import Life, TaskRun
 from drainproof.model import stopping
@@ -82,12 +82,11 @@ def _events(reading: Reading, life: Life, task: TaskRun, state: Json) -> Iterato
     settled = bool(life.ended and _was_settled(life) and state.get("State") == "dead")
     types = [event.get("Type", "") for event in events]
     for event, name in zip(events, types, strict=True):
-        # Nomad can lose the exit status of a task that it has killed.
-        if (settled or name in (*_BEFORE_THE_START, "Started")) and not (
-            task.killed and name == "Terminated"
-        ):
-            said = reading.fields(event, without=("Type", "Time", "StartDelay", "start_delay"))
-            yield fact(f"The task event “{name}”", f"{of}, {role(life)}" if settled else of, said)
+        # The client can close the executor too soon, and so lose the exit status.
+        garbled = name == "Terminated" and (task.killed or "executor" in event.get("Message", ""))
+        if (settled or name in (*_BEFORE_THE_START, "Started")) and not garbled:
+            about = f"The task event “{name}”"
+            yield fact(about, f"{of}, {role(life)}" if settled else of, _said(reading, event))
     if len(events) < _KEPT and "Started" in types:
         start = types.index("Started")
         origin = "a replacement's" if life.placed.previous_id else "a"
@@ -97,3 +96,10 @@ def _events(reading: Reading, life: Life, task: TaskRun, state: Json) -> Iterato
     if settled:
         shown = reading.fields(state, without=("Events", "Restarts", "LastRestart"))
         yield fact(f"The last state of a task of {role(life)}", of, shown)
+
+
+def _said(reading: Reading, event: Json) -> Steps:
+    """Its message, and each field that does more than repeat a part of that."""
+    message = reading.plain(event.get("DisplayMessage", ""))
+    fields = reading.fields(event, without=("Type", "Time", "DisplayMessage", "StartDelay", "start_delay"))
+    return message, *(field for field in fields if field.partition(": ")[2] not in message)

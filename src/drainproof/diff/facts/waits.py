@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 
 from drainproof.diff.fact import Fact
 from drainproof.diff.facts.reading import Reading, kind
@@ -43,9 +44,12 @@ def _of_allocation(reading: Reading, life: Life) -> Iterator[Wait]:
     group, who = reading.group(life), f"a drained {kind(life)} allocation"
     if old := reading.timeline.lives.get(life.placed.previous_id or ""):
         if old.drained and old.ended and old.ended.at > life.placed.at:
-            yield f"the end of {who} to the start of its replacement", group, old.ended.at, life.started_at
-        if old.drained and (healthy := life.first(lambda state: state.healthy is not None)):
-            yield "a replacement's start to the verdict on its health", group, life.started_at, healthy.at
+            set_up_at = min(filter(None, (t.reported.set_up_at for t in life.tasks.values())), default=None)
+            yield f"the end of {who} to the set-up of its replacement", group, old.ended.at, set_up_at
+        health = (reading.view("allocations", life.placed.id) or {}).get("DeploymentStatus", {})
+        if old.drained and health.get("Healthy") and (stamp := health.get("Timestamp")):
+            healthy_at = datetime.fromisoformat(stamp).timestamp()
+            yield "a replacement's start to its being healthy", group, life.started_at, healthy_at
     if not (life.drained and life.stopped):
         return
     yield f"the mark of {who} to its stop", group, life.drained.at, life.stopped.at
