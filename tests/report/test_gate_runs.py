@@ -174,3 +174,28 @@ def test_each_count_is_that_of_the_issues_below_it(gate):
     said = gate()[1]
     count = sum(issue.affects(OLD) for issue in bundled())
     assert f"Unchanged by version number, not seen in this run ({count})" in said
+
+
+def test_the_gates_plugin_adds_what_it_needs_thins_out_twists_and_repeats_only_what_is_named(drainproof):
+    wanted = "e2e/test_groups.py"
+    gating = "-p", "drainproof.plugin.gating", "--twist=none", "--twist=gc@begun", "--collect-only", "-q"
+
+    def collected(*more):
+        done = drainproof("run", "e2e/test_drain_record.py", f"--also={wanted}", *gating, *more)
+        return [line for line in done.stdout.splitlines() if "::" in line]
+
+    found = collected("--twist-share=0.5")
+    twisted = [name for name in found if "gc@" in name]
+    plain = [name for name in found if "drain_record" in name and name not in twisted]
+    assert {name.partition("::")[0] for name in found} == {*CORE_SUITES, wanted, "e2e/test_drain_record.py"}
+    assert 0 < len(twisted) < len(plain)
+    assert all("drain_record" in name for name in twisted)
+
+    first = "e2e/test_drain_record.py::test_a_second_drain_has_a_record_of_its_own"
+    again = collected("--repeat=3", f"--only-again=3:{first}", f"--only-again=1:{first}[gc@begun]")
+    assert [name.removeprefix(first) for name in again] == [
+        "[none#1]",
+        "[none#2]",
+        "[none#3]",
+        "[gc@begun#1]",
+    ]

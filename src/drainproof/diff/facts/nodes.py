@@ -1,6 +1,6 @@
 """Each node's states, drains, record and events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from drainproof.diff.fact import Fact, Steps
 from drainproof.diff.facts.reading import Json, Reading, kind, once
@@ -25,7 +25,7 @@ def facts(reading: Reading) -> Iterator[Fact]:
             yield from _drain(reading, drain, f"drain {number} of {name}")
         for source in "node", "nodes":
             if view := reading.view(source, node_id):
-                yield from _shown(reading, view, name, f"`/v1/{source}`", states[-1])
+                yield from _shown(reading, view, name, f"/v1/{source}", states[-1])
 
 
 def _state(node: NodeState) -> str:
@@ -46,14 +46,12 @@ def _drain(reading: Reading, drain: DrainSpan, name: str) -> Iterator[Fact]:
             yield Fact("The time until a drain's deadline", terms, left, steady=False)
             if left > 90:
                 yield Fact("The minutes until a distant deadline", terms, (str(round(left / 60)),))
-    records = (state.last_drain for state in (*drain.updates, drain.end) if state)
-    notes = once(
-        f"{record.status}, {'by' if record.accessor_id else 'without'} an accessor, with the meta "
-        + reading.plain(dict(sorted(record.meta.items())))
-        for record in records
-        if record
-    )
-    yield Fact("The record of a drain", name, notes, steady=reading.calm, growing=not drain.end)
+    records = [state.last_drain for state in (*drain.updates, drain.end) if state and state.last_drain]
+    for record in {record.status: record for record in records}.values():
+        meta = (f"meta {key}={reading.plain(value)}" for key, value in sorted(record.meta.items()))
+        accessor = ["an accessor"] if record.accessor_id else []
+        of = f"{name}, when {record.status}"
+        yield Fact("The record of a drain", of, (*accessor, *meta), steady=reading.calm)
     if drain.end and drain.completed:
         cause = "its deadline or force" if drain.deadline_reached else "an empty node"
         yield Fact("What completed a drain", name, (cause,), steady=reading.calm and not _is_close(drain))
@@ -85,7 +83,7 @@ def _shown(reading: Reading, view: Json, name: str, where: str, last: NodeState)
     when = f"{name}, {view.get('Status')}" + (" and draining" if last.drain else "")
     if draining == bool(last.drain) or last.at < reading.timeline.end.at - 1:
         shown = reading.fields(view, without=("ID", "Events", "Deadline"))
-        yield Fact(f"What {where} says of a node", when, shown, steady=reading.calm)
+        yield Fact("What the API says of a node", f"{when}, at {where}", shown, steady=reading.calm)
     events = [e for e in view.get("Events", ()) if e.get("Subsystem") in ("Drain", "Cluster")]
     for event in events:
         message = reading.plain(event.get("Message", ""))
@@ -94,7 +92,17 @@ def _shown(reading: Reading, view: Json, name: str, where: str, last: NodeState)
             yield Fact(f"The node event “{message}”", name, details)
     messages = [reading.plain(event.get("Message", "")) for event in events]
     if events and len(view["Events"]) < 10:  # Nomad keeps ten
-        steps = once(m for m in messages if not any(word in m for word in _OF_HEARTBEATS))
+        steps = _without_echoes(m for m in messages if not any(word in m for word in _OF_HEARTBEATS))
         yield Fact("The events of a node", name, steps, steady=reading.calm, growing=draining)
         beats = tuple(sorted({m for m in messages if m not in steps}))
         yield Fact("The events of a node's heartbeats", name, beats, steady=False)
+
+
+def _without_echoes(messages: Iterable[str]) -> Steps:
+    """The drainer can complete one drain twice, and something else may come in between."""
+    kept, completed = [], False
+    for message in messages:
+        if not (completed and "complete" in message):
+            kept.append(message)
+        completed = "complete" in message or (completed and "strategy set" not in message)
+    return once(kept)
