@@ -33,17 +33,13 @@ class Demand:
     @cached_property
     def gone(self) -> list[Life]:
         """Of each slot that is empty, the allocation that was the last to go, in the order of that."""
-        names = {life.placed.id: life.placed.name for life in self.lives}
-        renamed = {
-            a.previous_id for life in self.lives if names.get((a := life.placed).previous_id or "") != a.name
-        }
-        filled = {life.placed.name for life in self.present}
-        went = (
-            life for life in self.lives if life.placed.name not in filled and life.placed.id not in renamed
-        )
-        return sorted(
-            {life.placed.name: life for life in sorted(went, key=self.went)}.values(), key=self.went
-        )
+        last = {life.placed.name: life for life in sorted(self.lives, key=self.went)}
+        for life in self.present:
+            last.pop(life.placed.name, None)
+        # A replacement need not have the name of what it replaces.
+        names = {life.placed.previous_id: life.placed.name for life in self.lives}
+        gone = (life for name, life in last.items() if names.get(life.placed.id, name) == name)
+        return sorted(gone, key=self.went)
 
     @cached_property
     def owed_since(self) -> list[float]:
@@ -99,17 +95,11 @@ class Demand:
     def _rescheduled_from(self, life: Life, failed_at: float) -> float:
         """In a deployment, that is for its watcher to decide. nomad/structs/alloc.go: NextRescheduleTime"""
         policy, last = self.job.groups[self.group].reschedule, life.last
-        if (
-            not policy
-            or self.node_id
-            or (policy.attempts is not None and last.reschedules >= policy.attempts)
-        ):
+        if not policy or self.node_id or any(group.reschedule != policy for group in life.groups):
             return math.inf
-        if any(group.reschedule != policy for group in life.groups):
-            return math.inf
-        if last.in_deployment and (
-            self._status == "failed" or (self._status == "running" and not last.rescheduling)
-        ):
+        used_up = policy.attempts is not None and last.reschedules >= policy.attempts
+        held = self._status == "failed" or (self._status == "running" and not last.rescheduling)
+        if used_up or (held and last.in_deployment):
             return math.inf
         return failed_at + (max(policy.delay, policy.max_delay) if last.reschedules else policy.delay)
 

@@ -212,7 +212,7 @@ def job(data: Json, at: float, index: int, purged: bool = False) -> JobState:
         purged=purged,
         plugin=any(task.get("CSIPluginConfig") for group in groups for task in group["Tasks"]),
         groups={group["Name"]: _group(group, data) for group in groups},
-        template=bool((data.get("Periodic") or data.get("ParameterizedJob")) and not data.get("ParentID")),
+        template=bool(data.get("Periodic") or (data.get("ParameterizedJob") and not data.get("Dispatched"))),
     )
 
 

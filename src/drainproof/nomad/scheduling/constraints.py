@@ -19,6 +19,7 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _BOUND = re.compile(r"(~>|[<>!=]*)\s*v?(\d+(?:\.\d+)*)")
 
 
@@ -76,6 +77,8 @@ def holds(constraint: Constraint, value: str) -> bool:
         case "regexp":
             with suppress(re.error):
                 return bool(re.search(wanted, value))
+        case "version" if "-" in value and "-" not in wanted:  # unlike semver, it passes over prereleases
+            return False
         case "version" | "semver":
             return bool(_BOUND.match(value)) and all(
                 _within(value, *bound) for bound in _BOUND.findall(wanted)
@@ -84,8 +87,8 @@ def holds(constraint: Constraint, value: str) -> bool:
             return _items(wanted) <= _items(value)
         case "set_contains_any":
             return bool(_items(wanted) & _items(value))
-        case "<" | "<=" | ">" | ">=" if value.isdecimal() and wanted.isdecimal():
-            return _ORDERS[operand](int(value), int(wanted))
+        case "<" | "<=" | ">" | ">=" if _NUMBER.fullmatch(value) and _NUMBER.fullmatch(wanted):
+            return _ORDERS[operand](float(value), float(wanted))
     return operand in _ORDERS and _ORDERS[operand](value, wanted)
 
 

@@ -34,7 +34,10 @@ def reckon(http: Transport, node_ids: list[str], jobs: list[JobState]) -> Iterat
     room = Room(cluster)
     for tenant in tenants:
         room.put(_at_most(tenant), tenant.state.node_id)
+    keeps_ports = any(map(_keeps_ports, nodes))
     for work in filter(_is_plain, latest.values()):
+        if keeps_ports and work.group.networks:
+            continue
         yield Fit(
             at=time.time(),
             namespace=work.job.Namespace,
@@ -73,6 +76,12 @@ def _at_most(tenant: _Tenant) -> Work:
     if not tenant.latest:
         return tenant.work
     return replace(tenant.latest, load=tenant.latest.load | tenant.work.load)
+
+
+def _keeps_ports(node: shapes.Node) -> bool:
+    addresses = (address for interface in node.NodeResources.NodeNetworks for address in interface.Addresses)
+    own = node.ReservedResources.Networks.get("ReservedHostPorts")
+    return bool(own) or any(address.get("ReservedPorts") for address in addresses)
 
 
 def _is_plain(work: Work) -> bool:
