@@ -1,6 +1,7 @@
-"""Measures `why` and `watch` against a large fleet of recorded replies.
+"""Measures `ready`, `why` and `watch` against a large fleet of recorded replies.
 
 python benchmarks/live.py [EVENTS]
+python benchmarks/live.py ready
 """
 
 import json
@@ -13,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from recorded_fleet import Fleet, record, serving
+from recorded_fleet import Fleet, SteadyFleet, record, serving
 
 COMMAND = [sys.executable, "-m", "drainproof"]
 RUNS = 5
@@ -31,6 +32,25 @@ def why(recorded, nodes, density):
     print(
         f"why: {nodes} nodes, {nodes * density} allocations, {density} jobs on the node: "
         f"{statistics.median(seconds):.2f} s, {fleet.requests // RUNS} requests"
+    )
+
+
+def ready(recorded, nodes, density):
+    """Each job may lose only one, so every peer's client has to be asked."""
+    fleet, seconds, cpu = SteadyFleet(recorded, nodes, density), [], os.times()
+    with serving(fleet) as address, tempfile.NamedTemporaryFile("w") as budgets:
+        print(f"budgets: [{{job: '*', min_available: {density - 1}}}]", file=budgets, flush=True)
+        command = [*COMMAND, "ready", "node-0", "--budgets", budgets.name, "--address", address]
+        for _ in range(RUNS):
+            began = time.monotonic()
+            if (done := subprocess.run(command, stdout=-1)).returncode:
+                sys.exit(f"a wrong answer: {done.stdout}")
+            seconds.append(time.monotonic() - began)
+    used = sum(os.times()[2:4]) - sum(cpu[2:4])
+    print(
+        f"ready: {nodes} nodes, {nodes * density} allocations, {density} jobs on the node: "
+        f"{statistics.median(seconds):.2f} s, {used / RUNS:.2f} CPU seconds, "
+        f"{fleet.requests // RUNS} requests"
     )
 
 
@@ -53,6 +73,9 @@ def watch(recorded, events):
 
 if __name__ == "__main__":
     replies = record()
+    ready(replies, 500, 20)
+    if sys.argv[1:] == ["ready"]:
+        sys.exit()
     for shape in (50, 20), (500, 5), (500, 20):
         why(replies, *shape)
     watch(replies, int(sys.argv[1]) if sys.argv[1:] else 1_000_000)

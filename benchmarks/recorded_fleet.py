@@ -36,6 +36,7 @@ def record():
                 "job": cluster.read(f"job/{job.id}"),
                 "evaluations": cluster.read(f"job/{job.id}/evaluations"),
                 "allocation": cluster.read(f"allocation/{left.id}"),
+                "resources": cluster.read(f"allocation/{left.id}")["AllocatedResources"],
                 "listed allocation": next(a for a in cluster.read("allocations") if a["ID"] == left.id),
             }
 
@@ -103,6 +104,29 @@ class Fleet:
             }
             yield {"Index": index, "Events": [{"Index": index, "Payload": {"Allocation": state}}]}
         self.streamed.set()
+
+
+class SteadyFleet(Fleet):
+    """Nothing drains, and every job is whole."""
+
+    def node(self, n, form="node"):
+        return super().node(1, form) | {"ID": _id("node", n), "Name": f"node-{n}"}
+
+    def job(self, j):
+        job = super().job(j)
+        return job | {"TaskGroups": [job["TaskGroups"][0] | {"Count": self.density}]}
+
+    def reply(self, *path):
+        match path:
+            case ["allocations"]:
+                extra = {"TaskStates": None, "AllocatedResources": self.recorded["resources"]}
+                every = ((j, slot) for j in range(self.size) for slot in range(self.density))
+                return [self.allocation(*each, "listed allocation") | extra for each in every]
+            case ["deployments"]:
+                return []
+            case ["client", "stats"]:
+                return {}
+        return super().reply(*path)
 
 
 class _Handler(BaseHTTPRequestHandler):

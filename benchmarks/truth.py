@@ -1,6 +1,7 @@
-"""Scores `rehearse` and `why` by real drains of generated estates. See docs/reference/accuracy.md.
+"""Scores the product by real drains of generated estates. See docs/reference/accuracy.md.
 
     python benchmarks/truth.py --seeds 0-199 --jobs 4
+    python benchmarks/truth.py --seeds 0-49 --jobs 4 --budgets
     python benchmarks/truth.py --seeds 0-29 --product ../last-release/.venv/bin/python
     python benchmarks/truth.py --seed 17 --shrink false-safe
 
@@ -19,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from truth import score, shrinker, trial
 from truth.estate import Estate
-from truth.generator import generate
+from truth.generator import generate, with_budgets
 from truth.product import Product
 
 
@@ -37,8 +38,13 @@ def options():
     source("--estate", type=Path, metavar="FILE", help="one estate as JSON, such as --show prints")
     source("--score", type=Path, nargs="+", metavar="FILE", help="score earlier results, and run nothing")
     add = parser.add_argument
+    add("--budgets", action="store_true", help="score `plan` and `ready`, and not `rehearse` and `why`")
     add("--show", action="store_true", help="print the estates as JSON, and run nothing")
-    add("--shrink", choices=score.KINDS, help="print the smallest estate that still disagrees in this way")
+    add(
+        "--shrink",
+        choices=score.KINDS | score.OF_BUDGETS,
+        help="print the smallest estate that still disagrees in this way",
+    )
     add("--jobs", type=int, default=1, help="how many estates run at once")
     add("--product", default=sys.executable, metavar="PYTHON", help="judge the drainproof of this Python")
     add("--artifacts", type=Path, help="for results.jsonl and each estate's logs (default: a new folder)")
@@ -66,6 +72,8 @@ def tell(result):
     verdicts = (
         f"truly {result.truth.verdict}, rehearsed {result.live.verdict}" if result.truth else "no truth"
     )
+    if result.maintenance:
+        verdicts = f"{sum(bool(wave.began) for wave in result.maintenance.waves)} wave(s) drained"
     print(f"seed {result.seed}: {verdicts}, in {result.seconds:.0f} s", flush=True)
     for kind, details in score.disagreements(result).items():
         print(f"  {kind}:", "\n".join(details).strip().replace("\n", "\n    "), flush=True)
@@ -96,7 +104,7 @@ def main():
     if given.estate:
         estates = [(None, msgspec.json.decode(given.estate.read_bytes(), type=Estate))]
     else:
-        estates = [(seed, generate(seed)) for seed in given.seeds]
+        estates = [(seed, (with_budgets if given.budgets else generate)(seed)) for seed in given.seeds]
     if given.show:
         return print(*(msgspec.json.encode(estate).decode() for _, estate in estates), sep="\n")
     artifacts = (given.artifacts or Path(tempfile.mkdtemp(prefix="truth-"))).absolute()

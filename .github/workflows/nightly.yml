@@ -66,6 +66,11 @@ jobs:
         run: |
           day=$(date -u +%Y%m%d)
           tox run -e truth -- --seeds "${day}000-${day}199" --jobs 4 --artifacts artifacts
+      - name: Take 30 more through a maintenance with budgets
+        if: ${{ !cancelled() }}
+        run: |
+          day=$(date -u +%Y%m%d)
+          tox run -e truth -- --budgets --seeds "${day}200-${day}229" --jobs 4 --artifacts artifacts/budgets
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

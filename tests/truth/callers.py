@@ -3,7 +3,7 @@
 import socket
 import time
 
-PAUSE = 0.15
+PAUSE, COUNT_PAUSE = 0.15, 0.25
 
 
 def call(http, job, stop):
@@ -13,6 +13,21 @@ def call(http, job, stop):
         listed = http.get("service", job.name, namespace=job.namespace) or ()
         served = any(_answers(job, entry["Address"], entry["Port"]) for entry in listed)
         rounds.append((time.time(), served))
+    return rounds
+
+
+def count(http, job, stop):
+    """Until `stop` is set. Returns the time of each round, and how many addresses answered."""
+
+    def answering():
+        listed = http.get("service", job.name, namespace=job.namespace) or ()
+        return sum(_answers(job, entry["Address"], entry["Port"]) for entry in listed)
+
+    rounds = [(time.time(), answering())]
+    while not stop.wait(COUNT_PAUSE):
+        if (answers := answering()) < rounds[-1][1]:
+            answers = answering()  # a list that aged while we were starved of CPU lacks the replacement
+        rounds.append((time.time(), answers))
     return rounds
 
 

@@ -77,7 +77,7 @@ def _follow(premises, seen):
         starting = any(each["ClientStatus"] == "pending" for each in allocations)
         if not (due or draining or starting) and now > changed + 1 and _is_whole(premises, seen, processes):
             return
-        if not due and now > changed + _longest_silence(estate) + 30 * starting:
+        if not due and now > changed + longest_silence(estate) + 30 * starting:
             if not draining or now > seen.deadline:
                 return
             # Nothing is left to wait for but the deadline, so it may as well come now.
@@ -97,7 +97,7 @@ def _is_whole(premises, seen, processes):
     return not any(polling.occupants(premises, node_name(number)) for number in estate.drained)
 
 
-def _longest_silence(estate):
+def longest_silence(estate):
     """No timer of the estate runs for so long without a trace."""
     timers = [estate.batch_time for job in estate.jobs if job.kind == "batch" and estate.batch_time < LONGEST]
     for job in estate.jobs:

@@ -68,6 +68,15 @@ class Job(Plain, kw_only=True):
     has_run: bool = False  # of a periodic job
     purged_at: float | None = None
 
+    min_available: str = ""
+    max_outage: float = 0
+    budget_in_meta: bool = False
+
+    @property
+    def budget(self):
+        limits = {"min_available": self.min_available, "max_outage": self.max_outage}
+        return {name: str(value) for name, value in limits.items() if value}
+
     @property
     def key(self):
         return f"{self.namespace}/{self.name}"
@@ -103,6 +112,10 @@ class Estate(Plain, kw_only=True):
     token: Literal["default", "smallest", "denied", "confined"] = "default"
     files: Literal["", "alone", "with-start-time"] = ""  # whether and how its job files are rehearsed too
 
+    maintained: bool = False  # it is taken through a maintenance, and not rehearsed and drained
+    downtime: float = 2
+    times_told: bool = False  # to `plan` and `ready`, which otherwise have to learn or guess them
+
     @property
     def blind(self):
         """The token may not see the first job's namespace."""
@@ -111,6 +124,9 @@ class Estate(Plain, kw_only=True):
     @property
     def has_csi(self):
         return any("csi" in job.volume for job in self.jobs)
+
+    def instances_of(self, job):
+        return sum(map(job.suits, self.nodes)) if job.kind == "system" else job.count
 
     def memory_of(self, number):
         node = self.nodes[number - 1]

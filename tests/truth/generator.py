@@ -37,6 +37,32 @@ def generate(seed):
     return estate
 
 
+def with_budgets(seed):
+    """That seed's estate, for a maintenance. Nobody purges or collects during one."""
+    estate, dice = generate(seed), Dice(f"budgets {seed}")
+    return replace(
+        estate,
+        jobs=tuple(replace(job, **_budget(dice, job, estate)) for job in estate.jobs if job.stays),
+        maintained=True,
+        downtime=dice.choice((1, 3, 6)),
+        times_told=dice.chance(0.5),
+        batch_time=min(estate.batch_time, 15),
+        collections=(),
+        ignore_system=False,  # a node that is away runs nothing
+        files="",
+        tolerance=0,
+    )
+
+
+def _budget(dice, job, estate):
+    if not job.serves or dice.chance(0.15):
+        return {}
+    count, where = estate.instances_of(job), {"budget_in_meta": dice.chance(0.3)}
+    if count == 1 or dice.chance(0.25):
+        return where | {"max_outage": dice.choice((5, 10, 15, 20, 30, 60, 120))}
+    return where | {"min_available": dice.pick({str(count - 1): 5, "1": 2, "50%": 2, "75%": 1})}
+
+
 def _with(estate, draw):
     """Draws until the job can run there. The first job is on a drained node, or little would be tested."""
     while True:

@@ -26,6 +26,8 @@ def jobspec(job, folder, volume_id):
         + ([{"LTarget": "${meta.rack}", "Operand": "=", "RTarget": job.rack}] if job.rack else []),
         "TaskGroups": [_group(job, folder, volume_id)],
     }
+    if job.budget_in_meta:
+        spec["Meta"] = job.budget
     if job.kind == "periodic":
         spec["Periodic"] = {"Enabled": True, "SpecType": "cron", "Spec": "0 0 29 2 *"}
     return spec

@@ -83,14 +83,14 @@ class Premises:
         spec = jobspecs.jobspec(job, self.folder, volume)
         self.specs += [spec] if job.stays else []
         closed = [] if job.kind == "system" else [n for n in self._ids if n not in job.starts_on]
-        self._set_eligibility(closed, "ineligible")
+        self.set_eligibility(closed, "ineligible")
         answer = self.http.put("jobs", body={"Job": spec}, namespace=job.namespace)
         if answer["EvalID"]:
             path = "evaluation", answer["EvalID"]
             eventually(lambda: self.http.get(*path, namespace=job.namespace)["Status"] != "pending")
-        self._set_eligibility(closed, "eligible")
+        self.set_eligibility(closed, "eligible")
 
-    def _set_eligibility(self, numbers, eligibility):
+    def set_eligibility(self, numbers, eligibility):
         for number in numbers:
             self.http.put("node", self._ids[number], "eligibility", body={"Eligibility": eligibility})
 
@@ -100,7 +100,7 @@ class Premises:
             if job.kind == "periodic":
                 wanted, sign = job.has_run, "finished"
             else:
-                wanted = sum(map(job.suits, self.estate.nodes)) if job.kind == "system" else job.count
+                wanted = self.estate.instances_of(job)
                 sign = "listens" if job.service else "started"
             ready = sum((mark.job, mark.task, mark.what) == (job.key, "main", sign) for mark in marks)
             assert ready == wanted, f"{job.key} has {ready} of {wanted} instances"
@@ -135,6 +135,10 @@ class Premises:
         terms = {"Deadline": jobspecs.nanoseconds(deadline), "IgnoreSystemJobs": self.estate.ignore_system}
         for number in numbers:
             self.http.put("node", self._ids[number], "drain", body={"DrainSpec": terms})
+
+    def cancel(self, numbers):
+        for number in numbers:
+            self.http.put("node", self._ids[number], "drain", body={"DrainSpec": None, "MarkEligible": False})
 
     def draining(self):
         ids = {node["ID"] for node in self.http.get("nodes") if node["Drain"]}

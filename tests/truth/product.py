@@ -1,4 +1,4 @@
-"""`rehearse` and `why`, as a user runs them: arguments and variables in, an exit code and JSON out."""
+"""The commands, as a user runs them: arguments and variables in, an exit code and JSON out."""
 
 import json
 import os
@@ -58,9 +58,19 @@ class Product:
             source += ["--start-time", f"{max(job.prestart + job.boot for job in estate.jobs) + 1}s"]
         return self._rehearse(premises, "files", source, _clean_environment())
 
+    def plan(self, premises):
+        """Its verdict is `safe` if every node is in a wave, and `unsafe` if some are blocked."""
+        harmless = [f"--allow=*:{finding}" for finding in ("disk-lost", "batch-cut-short")]  # to budgets
+        arguments = ["--from", premises.endpoint.address, *_maintenance_terms(premises), *harmless]
+        arguments += [f"--deadline={premises.estate.deadline}s"]
+        return self._run(premises, "plan", ["plan", *arguments], self._environment(premises, "snapshot"))
+
     def _rehearse(self, premises, name, source, env):
-        arguments = [*source, *_terms(premises.estate), "--json", "--artifacts", premises.folder / name]
-        command = [self.python, "-P", "-m", "drainproof", "rehearse", *map(str, arguments)]
+        return self._run(premises, name, ["rehearse", *source, *_terms(premises.estate)], env)
+
+    def _run(self, premises, name, arguments, env):
+        arguments = [*arguments, "--json", "--artifacts", premises.folder / name]
+        command = [self.python, "-P", "-m", "drainproof", *map(str, arguments)]
         try:
             done = subprocess.run(
                 command, env=env, capture_output=True, text=True, timeout=REHEARSAL_PATIENCE, check=False
@@ -77,11 +87,26 @@ class Product:
     @contextmanager
     def why(self, premises):
         """Gives a function from a node's name to the exit code and the output. A crash has no code."""
+        with self._asking(premises) as ask:
+            yield lambda node: ask("why", node)
 
-        def ask(node):
-            print(json.dumps(["why", node, "--json"]), file=child.stdin, flush=True)
+    @contextmanager
+    def ready(self, premises):
+        """The same, from the numbers of nodes."""
+
+        def ready(nodes, force):
+            terms = "--force" if force else f"--deadline={premises.estate.deadline}s"
+            return ask("ready", *map(node_name, nodes), terms, *_maintenance_terms(premises))
+
+        with self._asking(premises) as ask:
+            yield ready
+
+    @contextmanager
+    def _asking(self, premises):
+        def ask(*words):
+            print(json.dumps([*words, "--json"]), file=child.stdin, flush=True)
             if not select.select([child.stdout], [], [], WHY_PATIENCE)[0]:
-                raise TimeoutError(f"`why` gave no answer in {WHY_PATIENCE} s")
+                raise TimeoutError(f"`{words[0]}` gave no answer in {WHY_PATIENCE} s")
             return json.loads(child.stdout.readline())
 
         command = [self.python, "-P", Path(__file__).with_name("asker.py")]
@@ -109,6 +134,19 @@ def _terms(estate):
     terms += (["--ignore-system"] if estate.ignore_system else []) + [f"--max-outage={estate.tolerance}s"]
     if any(job.kind == "batch" for job in estate.jobs):  # nothing in a cluster tells when it will end
         terms += [f"--batch-time={estate.batch_time}s"]
+    return terms
+
+
+def _maintenance_terms(premises):
+    estate = premises.estate
+    terms = [f"--budgets={premises.folder / 'budgets.yaml'}", f"--downtime={estate.downtime + 1}s"]
+    terms += [f"--batch-time={estate.batch_time}s"]
+    if estate.times_told:
+        terms += [f"--max-kill-timeout={estate.max_kill_timeout}s"]
+        for job in filter(lambda job: job.serves, estate.jobs):
+            terms += [f"--start-time={job.key}={job.prestart + job.boot + 1.5}s"]
+            terms += [f"--stop-time={job.key}:main={job.kill_timeout * job.deaf}s"]
+            terms += [f"--stop-time={job.key}:poststop={job.poststop}s"] if job.poststop else []
     return terms
 
 

@@ -14,7 +14,19 @@ KINDS = {
     "failed": "a command crashed, hung or refused good input",
     "not-run": "the estate could not be run",
 }
-NEVER = ("false-safe", "false-safe-files", "why-early", "failed", "not-run")
+OF_BUDGETS = {
+    "false-plan": "a wave of a plan broke a budget",
+    "false-go": "a drain that `ready` allowed broke a budget",
+    "blind-go": "a go with a token that cannot see a namespace",
+    "close-call": "an outage was over its budget by less than a tenth",
+    "stood-still": "a drain that was planned or allowed waited for its deadline",
+    "plan-refused": "`ready` did not allow a wave of the plan",
+    "failed": KINDS["failed"],
+    "not-run": KINDS["not-run"],
+}
+NEVER = (
+    "false-safe", "false-safe-files", "why-early", "false-plan", "false-go", "blind-go", "failed", "not-run",
+)  # fmt: skip
 AT_MOST = {"falsely-unsafe": 0.05, "inconclusive": 0.1}
 
 
@@ -22,6 +34,8 @@ def disagreements(result):
     """The details of each of the KINDS that it has."""
     if result.not_run:
         return {"not-run": [result.not_run]}
+    if result.maintenance:
+        return _of_budgets(result.estate, result.maintenance)
     live, files, truth, polls = result.live, result.files, result.truth, result.why
     told = result.told
     found = {
@@ -39,6 +53,21 @@ def disagreements(result):
         ],
         "failed": [each.said for each in (live, told, files) if each and each.verdict == "failed"]
         + [poll.said for poll in polls if poll.status not in (0, 1, 3)],
+    }
+    return {kind: details for kind, details in found.items() if details}
+
+
+def _of_budgets(estate, maintenance):
+    plan, waves = maintenance.plan, maintenance.waves
+    found = {
+        "false-plan": [f"{w.nodes}: {breach}" for w in waves if w.planned for breach in w.breaches],
+        "false-go": [f"{w.nodes}: {breach}" for w in waves if w.status == 0 for breach in w.breaches],
+        "blind-go": [w.said for w in waves if w.status == 0 and estate.blind],
+        "close-call": [f"{w.nodes}: {call}" for w in waves for call in w.close_calls],
+        "stood-still": [str(w.nodes) for w in waves if w.hurried],
+        "plan-refused": [w.said for w in waves if w.planned and w.status != 0],
+        "failed": [plan.said] * (plan.verdict == "failed" and not estate.blind)
+        + [w.said for w in waves if w.status not in (0, 1, 3)],
     }
     return {kind: details for kind, details in found.items() if details}
 
@@ -64,6 +93,31 @@ def passes(results):
 
 
 def table(results):
+    lines = _of_maintenances(results) if results[0].estate.maintained else _of_drains(results)
+    seconds, cpu = (sum(getattr(r, n) for r in results) / len(results) for n in ("seconds", "cpu_seconds"))
+    return "\n".join([*lines, f"An estate took {seconds:.0f} s and {cpu:.0f} CPU seconds on average."])
+
+
+def _by_kind(results, kinds):
+    for kind, meaning in kinds.items():
+        seeds = [str(result.seed) for result in results if kind in disagreements(result)]
+        which = f" (seeds {', '.join(seeds)})" if seeds else ""
+        yield f"{len(seeds):4} {len(seeds) / len(results):6.1%}  {kind:<18}  {meaning}{which}"
+
+
+def _of_maintenances(results):
+    done = [result.maintenance for result in results if result.maintenance]
+    plans, waves = Counter(each.plan.verdict for each in done), [w for each in done for w in each.waves]
+    answers = Counter(wave.status for wave in waves)
+    return [
+        f"{len(results)} estates: {plans['safe']} whole plans, {plans['unsafe']} with blocked nodes, "
+        f"{plans['inconclusive']} inconclusive. {sum(wave.planned for wave in waves)} waves were followed.",
+        f"`ready` said go {answers[0]} times, no-go {answers[1]}, and could not tell {answers[3]}.",
+        *_by_kind(results, OF_BUDGETS),
+    ]
+
+
+def _of_drains(results):
     truths = Counter(result.truth.verdict for result in results if result.truth)
     lines = [
         f"{len(results)} estates: {truths['safe']} truly safe, {truths['unsafe']} truly unsafe, "
@@ -71,12 +125,8 @@ def table(results):
         f"{sum(bool(r.files) for r in results)} also from job files, "
         f"{sum(r.estate.blind for r in results)} with a blind token."
     ]
-    for kind, meaning in KINDS.items():
-        seeds = [str(result.seed) for result in results if kind in disagreements(result)]
-        which = f" (seeds {', '.join(seeds)})" if seeds else ""
-        lines.append(f"{len(seeds):4} {len(seeds) / len(results):6.1%}  {kind:<18}  {meaning}{which}")
+    lines += _by_kind(results, KINDS)
     for told, how in (False, "by the cluster alone"), (True, "when told the times that it does not show"):
         agreed = [agree(*pair) for result in results for _, *pair in outages(result, told=told)]
         lines.append(f"{sum(agreed)} of {len(agreed)} outages agree within 2 s or 20%, {how}.")
-    seconds, cpu = (sum(getattr(r, n) for r in results) / len(results) for n in ("seconds", "cpu_seconds"))
-    return "\n".join([*lines, f"An estate took {seconds:.0f} s and {cpu:.0f} CPU seconds on average."])
+    return lines

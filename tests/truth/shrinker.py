@@ -67,7 +67,7 @@ def _plainer_terms(estate):
         return replace(estate, nodes=tuple(Node() if i == index else n for i, n in enumerate(estate.nodes)))
 
     return [
-        *(partial(replace, **setting) for setting in _defaults(estate, kept=("jobs", "nodes"))),
+        *(partial(replace, **setting) for setting in _defaults(estate, kept=("jobs", "nodes", "maintained"))),
         *(partial(plain_node, index) for index in range(len(estate.nodes))),
         lambda estate: replace(estate, nodes=estate.nodes[:-1]),
     ]

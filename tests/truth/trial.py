@@ -9,6 +9,7 @@ from msgspec import Struct
 from drainproof.nomad.builds import build
 from truth import drain, facts, premises
 from truth.estate import BEFORE_REHEARSAL, Estate
+from truth.maintenance import Maintenance, maintain
 from truth.polling import Poll
 from truth.product import Product, Rehearsal
 
@@ -22,6 +23,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
     told: Rehearsal | None = None
     files: Rehearsal | None = None
     why: list[Poll] = []
+    maintenance: Maintenance | None = None
     seconds: float = 0
     cpu_seconds: float = 0
 
@@ -42,6 +44,9 @@ def _run(result, folder, product):
     early = [job for job in estate.jobs if job.purged_at in (None, BEFORE_REHEARSAL)]
     with premises.opened(estate, nomad, folder) as here:
         here.deploy(early)
+        if estate.maintained:
+            result.maintenance = maintain(here, product)
+            return
         # The rehearsal cannot know of a later purge, so it is not shown that job either.
         late = [job for job in estate.jobs if job not in early]
         for at, act in drain.disturbances(here):
