@@ -51,9 +51,9 @@ Bug("17996-at-once", "The servers send a CSI controller several calls for one vo
     fixed="1.4.12 1.5.8 1.6.1", red="1.5.6", green="1.6.3")  # fmt: skip
 
 
-@Bug("20550", "A client sends its CSI plugin several calls for one volume at once.",
-     breaks("csi-order", fault="two-at-once", calls="node"), shown_by=_AT_ONCE, link="pull/20550",
-     fixed="1.6.11 1.7.8 1.8.0", red="1.7.7", green="1.9.7")  # fmt: skip
+@Bug("26832", "A client sends its CSI plugin several calls for one volume at once.",
+     breaks("csi-order", fault="two-at-once", calls="node"), shown_by=_AT_ONCE, link="pull/26832",
+     fixed="1.8.18 1.10.6 1.11.0", red="1.9.7", green="1.11.3")  # fmt: skip
 def one_plugin_called_twice(scene: Scene) -> bool:
     """Both calls went to one instance, which is all that the fix keeps in order."""
     return len({note.plugin_allocation_id for note in scene.shown(CsiNote)}) == 1
