@@ -69,7 +69,7 @@ def test_two_runs_of_one_build_do_not_differ(diff, name):
         ("command", swap("Node drain complete", "Node drain over"), "The events of a node"),
         ("command", swap("have stopped", "are gone"), "What `nomad node drain` prints"),
         ("command", swap('"status":0', '"status":2'), "The exit code of `nomad node drain`"),
-        ("command", swap("node-drain", "node-update"), "an evaluation for node-drain: “yes” has become “no”"),
+        ("command", swap("node-drain", "node-update"), "“node-drain” has become “node-update”"),
         ("command", swap(',"ignore_system":true', ""), "The states of a node"),
         ("command", swap('"Priority":50', '"Priority":1'), "“Priority: 50” has become “Priority: 1”"),
         ("command", swap("All tasks have completed", "Failed tasks"), "The description of an allocation"),

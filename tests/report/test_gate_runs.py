@@ -199,3 +199,6 @@ def test_the_gates_plugin_adds_what_it_needs_thins_out_twists_and_repeats_only_w
         "[none#3]",
         "[gc@begun#1]",
     ]
+
+    core = "e2e/test_force.py::test_force_stops_everything_at_once[cli]"
+    assert len(collected("-k", "in_a_file_that_is_ignored", f"--only-again=1:{core}")) == 1

@@ -62,18 +62,27 @@ def by_scenario(attempts: Iterable[Attempt]) -> Attempts:
 
 def find(baseline: Attempts, candidate: Attempts, issues: Sequence[KnownIssue]) -> list[Change]:
     """Every difference, even if it may be luck. Those of the most scenarios come first."""
-    named, groups = {issue.id: issue for issue in issues}, defaultdict(list)
-    common = sorted(baseline.keys() & candidate.keys())
+    named, common = {issue.id: issue for issue in issues}, sorted(baseline.keys() & candidate.keys())
+    groups: dict[tuple[Shift, bool], list[Difference]] = defaultdict(list)
     for scenario in common:
         for found in difference.between(baseline[scenario], candidate[scenario], named):
             if found.always or found.steady:
-                groups[found.shift, found.issues].append(found)
+                groups[found.shift, bool(found.issues)].append(found)
     old, new = (_said(a for scenario in common for a in side[scenario]) for side in (baseline, candidate))
     changes = [
-        Change(shift, causes, sorted(found, key=_weakness), _is_sweeping(shift, old, new))
-        for (shift, causes), found in groups.items()
+        Change(shift, _blamed(found), sorted(found, key=_weakness), _is_sweeping(shift, old, new))
+        for (shift, _), found in groups.items()
     ]
-    return sorted(changes, key=lambda change: (-len(change.scenarios), change.shift))
+    # What also happens without a known issue is not that issue's doing.
+    unexplained = {change.shift for change in changes if change.is_shown and not change.issues}
+    kept = (change for change in changes if not (change.issues and change.shift in unexplained))
+    return sorted(kept, key=lambda change: (-len(change.scenarios), change.shift))
+
+
+def _blamed(differences: Sequence[Difference]) -> frozenset[str]:
+    """The known issues that can explain them all, or else those that explain any."""
+    first, *others = (found.issues for found in differences)
+    return first.intersection(*others) or first.union(*others)
 
 
 def _weakness(found: Difference) -> tuple[bool, bool, float]:

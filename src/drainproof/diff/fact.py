@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-# Two waits are alike unless they differ by both of these.
-_SECONDS = 0.9
-_SHARE = 0.25
+_SHARE = 0.25  # by which two waits may differ in any case
 
 Steps = tuple[str, ...]
 
@@ -23,12 +21,13 @@ class Fact:
     _: KW_ONLY
     steady: bool = True  # neither luck nor a slow machine changes it, so one run is proof
     growing: bool = False  # more might have come, had the scenario gone on
+    slack: float = 0.9  # by so many seconds, a wait may differ
     job_id: str = ""
 
     def agrees_with(self, other: "Fact") -> bool:
         ours, theirs = self.value, other.value
         if isinstance(ours, float) and isinstance(theirs, float):
-            return abs(ours - theirs) <= max(_SECONDS, _SHARE * min(abs(ours), abs(theirs)))
+            return abs(ours - theirs) <= max(self.slack, _SHARE * min(abs(ours), abs(theirs)))
         return ours == theirs or self._leads_to(other) or other._leads_to(self)
 
     def _leads_to(self, other: "Fact") -> bool:

@@ -195,6 +195,7 @@ def undecided(
             and rates.is_open(before, candidate.rate(issue, scenario), attempts)
             for issue in issues
             if candidate.showing(issue, scenario) and not policy.reason_to_accept(issue.id)
+            if issue.may_affect(baseline.version) or baseline.has(issue)  # or else one sighting is enough
         )
     ]
 

@@ -45,10 +45,13 @@ def pytest_collection_modifyitems(
     needed = list(filter(_is_needed, unique))
     items[:] = filter(_was_asked_for, unique)
     yield
-    if items:  # a selection of nothing is a mistake, which the core must not hide
+    again = {name: int(n) for n, name in (text.split(":", 1) for text in config.option.only_again)}
+    # A selection of nothing is a mistake, which the core must not hide. But the workers of further attempts
+    # read only the files that those are in.
+    if items or again:
         items[:] = filter(_is_in_the_share, items)
         items[:0] = [item for item in needed if item not in items]
-        if again := {name: int(n) for n, name in (text.split(":", 1) for text in config.option.only_again)}:
+        if again:
             items[:] = [item for item in items if variant_of(item).attempt <= again.get(scenario_id(item), 0)]
         keep_shard(config, items, scenario_id)  # one machine has all attempts, and can tell if it needs more
         if workers := getattr(config, "workerinput", {}).get("workercount"):

@@ -74,6 +74,7 @@ def _services(reading: Reading, life: Life) -> Iterator[Fact]:
     for events in life.services.values():
         steps = once("registered" if event.registered else "deregistered" for event in events)
         of = f"{reading.plain(events[0].name)} of {reading.group(life)}"
+        yield Fact("Whether a service is listed with a port", of, yes(not events[0].portless))
         # Consul hears of a stop in its own time.
         growing = (
             not life.ended or events[0].provider == "consul" or life.ended.at > reading.timeline.end.at - 2

@@ -18,13 +18,7 @@ _COUNTED: dict[str, Callable[[Life], object]] = {
     "lost": lambda life: life.lost,
 }
 # Whether these come depends on what happens to be under way.
-_CHANCE_TRIGGERS = (
-    "node-update",
-    "deployment-watcher",
-    "queued-allocs",
-    "max-plan-attempts",
-    "failed-follow-up",
-)
+_CHANCE_TRIGGERS = ("deployment-watcher", "queued-allocs", "max-plan-attempts", "failed-follow-up")
 
 
 def facts(reading: Reading) -> Iterator[Fact]:
@@ -73,7 +67,9 @@ def _counts(reading: Reading, name: str, lives: list[Life]) -> Iterator[Fact]:
         live = sum(life.last.live for life in lives)
         about = f"The number of a {kind(first)} group's allocations that are left at the end"
         yield fact(about, value=live, steady=reading.calm and kind(first) == "service")
-    if marks := [life.drained.index for life in lives if life.drained]:
+    # A paced batch may or may not slip in before a force.
+    forced_at = min((drain.forced_from() for drain in timeline.drains), default=0)
+    if marks := [life.drained.index for life in lives if life.drained and life.drained.at < forced_at]:
         about = f"The number of a {kind(first)} group's allocations that a drain marks at first"
         yield fact(about, value=marks.count(min(marks)), steady=steady)
 
@@ -88,12 +84,19 @@ def _evaluations(reading: Reading, key: JobKey) -> Iterator[Fact]:
         yield fact(f"An evaluation for {trigger}", value=reading.fields(shown))
         if view.get("Status") == "blocked":
             yield fact("A blocked evaluation", value=(reading.plain(view.get("StatusDescription", "")),))
-    triggers = {e.trigger for e in reading.timeline.all(Evaluation) if e.job_key == key}
-    triggers |= {view.get("TriggeredBy", "") for view in views}
-    if triggers and any(life.drained and life.stopped for life in reading.timeline.lives_of(key)):
-        yield fact(
-            "Whether a drained job has an evaluation for node-drain", value=yes("node-drain" in triggers)
-        )
+        if trigger == "node-drain" and (failed := view.get("FailedTGAllocs")):
+            shown = {"Nodes": next(iter(failed.values()))}
+            why = reading.fields(shown, without=("AllocationTime", "CoalescedFailures", "ScoreMetaData"))
+            yield fact(
+                "Why the replacement for a drained allocation cannot be placed", value=why, steady=False
+            )
+    evaluations = [e for e in reading.timeline.all(Evaluation) if e.job_key == key]
+    for index in {
+        life.drained.index for life in reading.timeline.lives_of(key) if life.drained and evaluations
+    }:
+        made = tuple(sorted(e.trigger for e in evaluations if e.index == index))
+        yield fact("The evaluations that come with the marks on a job's allocations", value=made)
+    triggers = {e.trigger for e in evaluations}
     if triggers and not _is_under_way(reading, key):
         usual = tuple(sorted(triggers.difference(_CHANCE_TRIGGERS)))
         yield fact("The triggers of a job's evaluations", value=usual, steady=False)

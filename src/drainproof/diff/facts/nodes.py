@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from drainproof.diff.fact import Fact, Steps
 from drainproof.diff.facts.reading import Json, Reading, kind, once
-from drainproof.history.drains import DrainSpan
+from drainproof.history.drains import DrainSpan, due_at
 from drainproof.history.lives import Life
 from drainproof.history.records import DrainSpec, NodeState
 from drainproof.model import drainer
 
+_CLOSE = 10.0
 _OF_HEARTBEATS = ("heartbeat", "registered")
 
 
@@ -54,18 +55,22 @@ def _drain(reading: Reading, drain: DrainSpan, name: str) -> Iterator[Fact]:
         yield Fact("The record of a drain", of, (*accessor, *meta), steady=reading.calm)
     if drain.end and drain.completed:
         cause = "its deadline or force" if drain.deadline_reached else "an empty node"
-        yield Fact("What completed a drain", name, (cause,), steady=reading.calm and not _is_close(drain))
-        for life in reading.timeline.lives_in(drain):
+        lives = reading.timeline.lives_in(drain)
+        steady = reading.calm and not _is_close(drain, lives)
+        yield Fact("What completed a drain", name, (cause,), steady=steady)
+        for life in lives:
             if left_as := _left_as(life, drain, drain.end.at):
                 about = f"What had become of a {kind(life)} allocation when its node's drain completed"
-                of, steady = f"{reading.group(life)} in {name}", reading.calm and not _is_close(drain)
+                of = f"{reading.group(life)} in {name}"
                 yield Fact(about, of, left_as, steady=steady, job_id=life.placed.job_id)
 
 
-def _is_close(drain: DrainSpan) -> bool:
-    """A slow machine could have changed whether it ran into its deadline."""
-    due = drain.spec.deadline_at
-    return drain.spec.force or bool(due and not drain.deadline_reached and due - drain.ended_at < 10)
+def _is_close(drain: DrainSpan, lives: list[Life]) -> bool:
+    """Whether its node was about to be empty as its time ran out, so that either could have come first."""
+    ends = (life.ended.at if life.ended else float("inf") for life in drainer.awaited(lives))
+    empty_at, due = max([drain.start.at, *ends]), due_at(drain.updates[-1])
+    held = any(life.drained and life.drained.at >= due for life in drainer.awaited(lives))
+    return not held and abs(due - empty_at) < _CLOSE
 
 
 def _left_as(life: Life, drain: DrainSpan, moment: float) -> Steps:
@@ -87,9 +92,9 @@ def _shown(reading: Reading, view: Json, name: str, where: str, last: NodeState)
     events = [e for e in view.get("Events", ()) if e.get("Subsystem") in ("Drain", "Cluster")]
     for event in events:
         message = reading.plain(event.get("Message", ""))
-        details = reading.fields(event, without=("Message",))
-        if "complete" not in message:  # which may come twice, and only once says why
-            yield Fact(f"The node event “{message}”", name, details)
+        # A drain may be completed twice, and only one of the events says why.
+        details = reading.fields(event, without=("Message", "Details" * ("complete" in message)))
+        yield Fact(f"The node event “{message}”", name, details)
     messages = [reading.plain(event.get("Message", "")) for event in events]
     if events and len(view["Events"]) < 10:  # Nomad keeps ten
         steps = _without_echoes(m for m in messages if not any(word in m for word in _OF_HEARTBEATS))

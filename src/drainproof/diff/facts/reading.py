@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"-[0-9a-f]{6}(?![0-9a-z])")  # that makes the id of a job 
 _MASKS = [
     (re.compile(pattern), mask)
     for pattern, mask in (
-        (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]*(Z| ?[+-][\d:]{4,5}( [A-Z]+)?)?", "TIME"),
+        (r"2\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]*(Z| ?[+-][\d:]{4,5}( [A-Z]+)?)?", "TIME"),
         (r"/(dispatch|periodic)-\d+(-[0-9a-f]{8})?", r"/\1"),
         (r"[^\s\"'=:]*/drainproof-[0-9a-f]+", "FOLDER"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{8}\b", "ID"),
@@ -98,7 +98,7 @@ class Reading:
 
     def fields(self, data: Json, *, without: Iterable[str] = ()) -> Steps:
         """Such as `LastDrain.Status: complete`, for each value at any depth."""
-        return tuple(sorted(f"{path}: {self.plain(value)}" for path, value in _leaves(data, {*without})))
+        return tuple(sorted(self.plain(f"{path}: {value}") for path, value in _leaves(data, {*without})))
 
 
 def role(life: Life) -> str:
