@@ -14,6 +14,7 @@ from random import Random
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from drainproof.history.file import History
 from drainproof.history.records import AnyRecord
@@ -21,7 +22,8 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
 
 RECORDINGS = Path(__file__).parent.parent / "tests" / "histories"
-DELAY = 60.0
+GREEN = ("passed", "known")
+DELAY, AFTERWARDS = 60.0, 600.0
 NOMADS = ("node", "allocation", "job", "service", "task", "csi")  # the kinds that say what Nomad did
 
 Json = dict[str, Any]
@@ -85,7 +87,9 @@ def repeat(records: list[Json], position: int, random: Random) -> Doctored:
     """An allocation comes a second time, under another id. Anything else comes again later."""
     record, label = records[position], news(records, position)
     if label == "allocation new":
-        text = msgspec.json.encode([r for r in records if record["id"] in (r.get("id"), r.get("allocation_id"))])
+        text = msgspec.json.encode(
+            [r for r in records if record["id"] in (r.get("id"), r.get("allocation_id"))]
+        )
         twin = msgspec.json.decode(text.replace(record["id"].encode(), record["id"][::-1].encode()))
         return label, records[:-1] + twin + records[-1:]
     changes = [other["at"] for other in records[position + 1 :] if is_same_object(record, other)]
@@ -174,21 +178,27 @@ def main() -> None:
     green: dict[str, list[str]] = defaultdict(list)
     for path in given.histories:
         history = History.load(path)
-        if judge(Timeline(history)).outcome in ("passed", "known"):
+        # Given time, what is left undone shows. But some recordings end while Nomad still has work to do.
+        longer = History(
+            history.header, history.records, replace(history.end, at=history.end.at + AFTERWARDS)
+        )
+        if history := next((h for h in (longer, history) if judge(Timeline(h)).outcome in GREEN), None):
             random = Random(f"{given.seed} {history.header.at}")
             for kind, at, changed in doctored(history, random, given.each):
                 outcome = judge(Timeline(changed)).outcome
                 tried[kind] += 1
                 outcomes[outcome] += 1
-                if outcome in ("passed", "known"):
-                    green[kind].append(f"{path.parent.name if path.stem == 'history' else path.stem} at {at:.2f} s")
+                if outcome in GREEN:
+                    green[kind].append(
+                        f"{path.parent.name if path.stem == 'history' else path.stem} at {at:.2f} s"
+                    )
 
     for kind, cases in sorted(green.items(), key=lambda each: -len(each[1])):
         print(f"{len(cases):4} of {tried[kind]:<4} {kind:48} {cases[0]}")
         if given.show and kind.startswith(given.show):
             print(*(f"{'':62}{case}" for case in cases[1:]), sep="\n")
-    total, missed = tried.total(), sum(map(len, green.values()))
-    print(f"{missed} of {total} stayed green ({missed / total:.0%}), and {outcomes['inconclusive']} were inconclusive")
+    total, missed, unsure = tried.total(), sum(map(len, green.values())), outcomes["inconclusive"]
+    print(f"{missed} of {total} stayed green ({missed / total:.0%}), and {unsure} were inconclusive")
 
 
 if __name__ == "__main__":

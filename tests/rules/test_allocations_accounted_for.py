@@ -180,6 +180,12 @@ def test_a_replacement_starts_once_the_old_allocation_has_ended():
     assert starts(story.start(200, "new"), until=600) == "held"
 
 
+def test_a_start_is_reported():
+    story = web(count=2).place(0, "new", "web", "b").note(1, "new", "start")
+
+    assert (starts(story, until=15), starts(story, until=17)) == ("held", ["not-reported"])
+
+
 def test_it_may_wait_for_its_client_or_for_a_volume():
     def waiting():
         return replace(web().evict(1, "old").end(2, "old"), 1.01)
@@ -229,3 +235,54 @@ def test_a_deleted_allocations_task_gets_its_kill_timeout_and_no_more(alive_at, 
     story.change(1, "web", stopped=True, purged=True).change(1, "old", status="removed")
 
     assert lingers(story.note(alive_at, "old", "alive")) == verdict
+
+
+@pytest.mark.parametrize(
+    ("story", "fault"),
+    [
+        (lambda: web().stop(1, "old").change(2, "old", desired="run"), "wanted-again"),
+        (lambda: web().mark(1, "old").change(2, "old", marked=False), "unmarked"),
+        (lambda: web().end(1, "old").change(2, "old", status="running"), "revived"),
+        (lambda: web().change(1, "old", status="complete"), "complete-too-soon"),
+        (lambda: web().place(0, "new", "web", "b").change(1, "new", healthy=True), "healthy-too-soon"),
+        (lambda: web().end(1, "old", "lost").change(2, "old", status="running"), None),
+        (lambda: web().change(1, "old", status="complete", timed_out=True), None),
+    ],
+)
+def test_its_states_add_up(story, fault):
+    assert said(story(), "states-add-up", "fault") == ([fault] if fault else "held")
+
+
+@pytest.mark.parametrize(
+    ("group", "due"),
+    [
+        ({"min_healthy_time": 10}, 28),
+        ({"has_checks": True, "healthy_deadline": 60}, 78),
+        ({"essence": ""}, 318),
+    ],
+)
+def test_a_replacement_gets_its_health_set(group, due):
+    story = replace(web(**group).evict(1, "old").end(2, "old"), 1.01).start(3, "new", healthy=None)
+    assert story.says("health-comes", due - 1) == "not exercised"
+    assert story.says("health-comes", due + 1) == [{}]
+
+    assert story.change(due - 1, "new", healthy=False).says("health-comes", due + 1) == "held"
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        lambda story: story.stop(5.5, "old"),
+        lambda story: story.task(5.5, "old", restarts=1),
+        lambda story: story.change(5, "a", status="down"),
+        lambda story: updated(story, 4, "one"),
+        lambda story: story.fault(4, "kill", "consul-of-a"),
+    ],
+)
+def test_its_service_leaves_discovery_only_for_a_reason(reason):
+    def withdrawn():
+        return web().service(-9, "old").service(5, "old", registered=False)
+
+    assert withdrawn().says("services-stay") == [{"level": "group", "provider": "nomad"}]
+    assert withdrawn().says("services-stay", until=8) == "not exercised"
+    assert reason(withdrawn()).says("services-stay") == "held"

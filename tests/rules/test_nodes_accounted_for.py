@@ -184,3 +184,11 @@ def test_a_watcher_says_what_it_cannot_judge_and_judges_the_rest():
     )
     assert len(judgement.unjudged) == 3
     assert changes(story.drain(3, "a").change(4, "a", drain=None)) == ["vanished"]
+
+
+def test_a_node_is_ready_again_once_its_client_is_back():
+    story = Story().fault(0, "kill", "a").change(20, "a", status="down").fault(30, "start", "a")
+    assert story.says(OBEY, until=70) == "not exercised"
+    assert story.says(OBEY) == [{"request": "return"}]
+
+    assert story.change(40, "a", status="ready").says(OBEY) == "held"

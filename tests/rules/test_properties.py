@@ -54,7 +54,8 @@ def drain(seed, fault=None):
             exit_at += random.choice([-1, 5]) * (broken == "kill-timeout")
             start_at = exit_at + random.uniform(0.1, 1) if broken != "replacement-waits" else exit_at - 0.2
             story.evict(marked_at, f"old-{slot}").note(marked_at + 0.02, f"old-{slot}", "signal")
-            story.task(exit_at, f"old-{slot}", exited_at=exit_at, killed=stubborn).end(exit_at, f"old-{slot}")
+            story.task(exit_at, f"old-{slot}", state="dead", exited_at=exit_at, killed=stubborn)
+            story.end(exit_at, f"old-{slot}")
             story.note(exit_at - 0.01, f"old-{slot}", "alive" if stubborn else "exit")
             story.place(
                 marked_at + 0.01,

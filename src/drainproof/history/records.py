@@ -149,6 +149,7 @@ class GroupSpec(_Part, frozen=True, kw_only=True):
     # For how long its checks must pass before it is healthy, by each of these blocks that waits for them.
     checked_for: dict[Literal["migrate", "update"], float] = {}
     canaries: int = 0
+    healthy_deadline: float = 0.0  # the longer of its migrate block's and its update block's
     lost_after: float = 0.0  # for so long its allocations outlast their node's going down
     stop_after: float = 0.0  # a client that has lost the servers for so long stops them
     essence: str = ""  # a digest of all that cannot be changed in place, and of where it may run

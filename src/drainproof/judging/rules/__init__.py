@@ -12,6 +12,7 @@ from drainproof.judging.rules.deregisters_first import deregisters_first
 from drainproof.judging.rules.disk_follows import disk_follows
 from drainproof.judging.rules.drain_advances import drain_advances
 from drainproof.judging.rules.drain_finishes import drain_finishes
+from drainproof.judging.rules.health_comes import health_comes
 from drainproof.judging.rules.health_waits import health_waits
 from drainproof.judging.rules.kill_timeout import kill_timeout
 from drainproof.judging.rules.lost_means_down import lost_means_down
@@ -29,7 +30,9 @@ from drainproof.judging.rules.placed_starts import placed_starts
 from drainproof.judging.rules.placement_fits import placement_fits
 from drainproof.judging.rules.replacement_waits import replacement_waits
 from drainproof.judging.rules.runs_once import runs_once
+from drainproof.judging.rules.services_stay import services_stay
 from drainproof.judging.rules.spares_callers import spares_callers
+from drainproof.judging.rules.states_add_up import states_add_up
 from drainproof.judging.rules.stays_closed import stays_closed
 from drainproof.judging.rules.stop_order import stop_order
 from drainproof.judging.rules.stops_for_a_reason import stops_for_a_reason
@@ -71,6 +74,9 @@ BUILT_IN = (
     placed_starts,
     stops_for_a_reason,
     unwanted_stops,
+    states_add_up,
+    health_comes,
+    services_stay,
     no_panic,
     no_data_race,
 )

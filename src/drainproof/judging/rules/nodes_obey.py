@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
 from drainproof.history import actions, requests
-from drainproof.history.records import NodeState
+from drainproof.history.records import AgentNote, Fault, NodeState
 from drainproof.history.requests import Request
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Unjudged, Violation, rule
 from drainproof.model import nodes
+from drainproof.model.timers import MISSED
 
 _ROUNDING = 0.05  # of the times in a request and in an event
 
@@ -13,7 +14,7 @@ _ROUNDING = 0.05  # of the times in a request and in an event
 @rule(
     "nodes-obey",
     "a drain has the terms that were asked for, and a node is cancelled, closed or reopened when asked",
-    traits={"request": ("drain", "cancel-drain", "make-eligible", "make-ineligible")},
+    traits={"request": ("drain", "cancel-drain", "make-eligible", "make-ineligible", "return")},
 )
 def nodes_obey(timeline: Timeline) -> Iterator[Observation]:
     """For each request that Nomad said it had carried out, by the time of the next for that node."""
@@ -23,6 +24,24 @@ def nodes_obey(timeline: Timeline) -> Iterator[Observation]:
         for request in asked:
             if request.answered and nodes.may_cause(request.action.asked):
                 yield from _judge(timeline, name, request)
+    for fault in timeline.all(Fault):
+        if fault.name in ("start", "thaw", "reconnect"):
+            for node_id in timeline.ids_of(fault.agent or ""):
+                yield from _judge_return(timeline, fault, node_id)
+
+
+def _judge_return(timeline: Timeline, fault: Fault, node_id: str) -> Iterator[Observation]:
+    """A client that is back asks for its node to be ready again."""
+    due = timeline.due(fault.at, timeline.allow(MISSED), node_id=node_id)
+    states = timeline.node_during(node_id, fault.at, due)
+    crashed = any(n.agent == fault.agent and n.what in ("panic", "exit") for n in timeline.all(AgentNote))
+    if any(state.status in ("ready", "purged") for state in states):
+        yield HELD
+    elif states and timeline.end.at > due and not crashed:
+        message = (
+            f"{fault.agent} was still {states[-1].status} {due - fault.at:.1f} s after its client was back"
+        )
+        yield Violation(message, [fault, states[-1]], {"request": "return"}, (fault.at, due))
 
 
 def _judge(timeline: Timeline, name: str, request: Request) -> Iterator[Observation]:

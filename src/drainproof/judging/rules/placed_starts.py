@@ -8,11 +8,17 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Unjudged, Violation, rule
 from drainproof.model.timers import CLAIM_RETRY, HEALTHY_DEADLINE, TAKEN_UP, WATCH_RETRY
 
+_STAGES = {
+    "not-taken-up": "it had nothing left to wait for",
+    "not-started": "it had nothing left to wait for",
+    "not-reported": "its task had started",
+}
+
 
 @rule(
     "placed-starts",
     "what is placed starts, once what it waits for has ended",
-    traits={"stage": ("not-taken-up", "not-started"), "job_type": JOB_TYPES},
+    traits={"stage": tuple(_STAGES), "job_type": JOB_TYPES},
 )
 def placed_starts(timeline: Timeline) -> Iterator[Observation]:
     """Its client soon begins to prepare it. Images and templates may then take as long as Nomad gives health.
@@ -29,7 +35,8 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
     placed, old = life.placed, timeline.lives.get(life.placed.previous_id or "")
     over = life.first(lambda state: not state.live or state.status != "pending")
     reported = life.first(lambda state: any(task.state != "pending" for task in state.tasks.values()))
-    started_at = min(filter(None, (life.started_at, *(e.at for e in (over, reported) if e), timeline.end.at)))
+    reported_at = min([timeline.end.at, *(event.at for event in (over, reported) if event)])
+    started_at = min(life.started_at or math.inf, reported_at)
     taken_up = life.first(lambda state: state.tasks)
     free_at = max([placed.at, *(_gone_at(other) for other in _awaited(timeline, life))])
     patience = timeline.allow(TAKEN_UP)
@@ -42,20 +49,21 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
     source = timeline.node_name(old.placed.node_id) if old else None
 
     stages = {
-        "not-taken-up": (min(taken_up.at if taken_up else math.inf, started_at), patience),
-        "not-started": (started_at, patience + HEALTHY_DEADLINE),
+        "not-taken-up": (free_at, min(taken_up.at if taken_up else math.inf, started_at), patience),
+        "not-started": (free_at, started_at, patience + HEALTHY_DEADLINE),
+        "not-reported": (started_at, reported_at, timeline.allow(TAKEN_UP) + timeline.header.clock_skew),
     }
-    for stage, (until, seconds) in stages.items():
-        if until > (due := timeline.due(free_at, seconds, node_id=placed.node_id, agent=source)):
+    for stage, (since, until, seconds) in stages.items():
+        if until > (due := timeline.due(since, seconds, node_id=placed.node_id, agent=source)):
             if not timeline.header.ours:  # disks may be large, and volumes unseen
                 yield Unjudged("why an allocation took long to start")
                 return
             yield Violation(
-                f"{timeline.label(placed.id)} had not started on {timeline.node_name(placed.node_id)} "
-                f"{until - free_at:.1f} s after it had nothing left to wait for",
+                f"{timeline.label(placed.id)} was still pending on {timeline.node_name(placed.node_id)} "
+                f"{until - since:.1f} s after {_STAGES[stage]}",
                 [placed, old.ended if old else None, over],
                 {"stage": stage, "job_type": life.job_type},
-                late=(free_at, due),
+                late=(since, due),
                 lives=[life],
             )
             return

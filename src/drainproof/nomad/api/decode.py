@@ -255,6 +255,7 @@ def _group(group: Json, job: Json) -> GroupSpec:
             if has_checks and block.get("HealthCheck") == "checks"
         },
         canaries=blocks["update"].get("Canary") or 0,
+        healthy_deadline=max(seconds(block.get("HealthyDeadline")) for block in blocks.values()),
         lost_after=seconds(disconnect.get("LostAfter") or group.get("MaxClientDisconnect")),
         stop_after=seconds(disconnect.get("StopOnClientAfter") or group.get("StopAfterClientDisconnect")),
         essence=_essence(group, job),
