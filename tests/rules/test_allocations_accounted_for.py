@@ -3,7 +3,7 @@
 import pytest
 from story import EPOCH, Story
 
-from drainproof.history.records import CsiNote, Deployment, TaskSpec
+from drainproof.history.records import CsiNote, Deployment, Evaluation, TaskSpec
 
 
 def said(story, rule, trait, until=100):
@@ -286,3 +286,33 @@ def test_its_service_leaves_discovery_only_for_a_reason(reason):
     assert withdrawn().says("services-stay") == [{"level": "group", "provider": "nomad"}]
     assert withdrawn().says("services-stay", until=8) == "not exercised"
     assert reason(withdrawn()).says("services-stay") == "held"
+
+
+def test_its_service_is_listed_once_it_runs():
+    assert web(has_services=True).says("services-stay") == [{}]
+    assert web(has_services=True).says("services-stay", until=5) == "not exercised"
+    assert web(has_services=True).service(-8, "old").says("services-stay") == "not exercised"
+
+
+@pytest.mark.parametrize(("previous", "verdict"), [("old", "held"), (None, ["unlinked"])])
+def test_the_plan_that_moves_an_allocation_links_its_replacement(previous, verdict):
+    story = web().mark(1, "old").change(2, "old", desired="stop", why_stopped="alloc is being migrated")
+
+    assert placings(story.place(2, "new", "web", "b", slot=0, previous_id=previous)) == verdict
+
+
+def evaluation(story, at, name, status, **more):
+    state = {"id": name, "job_id": "web", "trigger": "node-drain", "status": status}
+    return story.add(Evaluation(at=EPOCH + at, index=0, **state, **more))
+
+
+def test_an_evaluation_is_soon_finished_or_overtaken():
+    def asked(**more):
+        return evaluation(web(), 0, "first", "pending", **more)
+
+    assert asked().says("evaluations-finish") == [{}]
+    assert evaluation(asked(), 6, "first", "complete").says("evaluations-finish") == [{}]
+    assert evaluation(asked(), 4, "second", "complete").says("evaluations-finish") == "held"
+    assert asked(wait_until=EPOCH + 99).says("evaluations-finish") == "not exercised"
+    assert asked().fault(-1, "pause-scheduler").says("evaluations-finish") == "not exercised"
+    assert asked().change(1, "web", stopped=True, purged=True).says("evaluations-finish") == "not exercised"

@@ -98,3 +98,10 @@ def test_it_fails(fault):
     judgement = judged(records())
 
     assert (judgement.outcome, judgement.verdicts[rule]) == ("failed", "broken")
+
+
+def test_work_that_never_returns_is_no_pass_even_if_nothing_says_that_it_had_room():
+    judgement = judged(without(NEW))
+
+    assert judgement.outcome == "inconclusive"
+    assert "was never replaced" in judgement.reason

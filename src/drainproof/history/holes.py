@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from drainproof.history import actions, requests
-from drainproof.history.records import Action, TaskNote
+from drainproof.history.records import Action, Evaluation, Fit, Room, TaskNote
 from drainproof.history.timeline import Timeline
 
 _IN_FLIGHT = 1.0  # a task may start just before the end, ahead of its allocation's event
+_LONG = 300.0
 
 
 def find(timeline: Timeline) -> Iterator[str]:
@@ -23,6 +24,24 @@ def find(timeline: Timeline) -> Iterator[str]:
     for life in timeline.lives.values():
         if not life.job_states or life.placed.node_id not in timeline.nodes:
             yield f"no event shows the job or the node of {timeline.label(life.placed.id)}"
+
+
+def unexplained_shortages(timeline: Timeline) -> Iterator[str]:
+    """Drained work has been missing for long beside an open node, and nothing says whether it had room."""
+    asked = {(proof.namespace, proof.job_id) for proof in timeline.records if isinstance(proof, Room | Fit)}
+    asked |= {evaluation.job_key for evaluation in timeline.all(Evaluation) if evaluation.unplaced}
+    since = timeline.end.at - timeline.allow(_LONG)
+    if any(states[-1].open and states[-1].at < since for states in timeline.nodes.values()):
+        for life in timeline.lives.values():
+            placed, job = life.placed, life.job_states[-1]
+            if not (life.drained and life.stopped and life.stopped.at < since and job.type == "service"):
+                continue
+            group = (
+                other for other in timeline.lives_of(placed.job_key) if other.placed.group == placed.group
+            )
+            kept = job.version == life.job_states[0].version and not job.stopped and job.job_key not in asked
+            if kept and not any(other.placed.at >= life.drained.at for other in group):
+                yield f"{timeline.label(placed.id)} was never replaced, and nothing says if it had room"
 
 
 def _was_drained(timeline: Timeline, action: Action) -> bool:

@@ -176,6 +176,7 @@ class _Hearing:
         timeline = self.timeline
         if timeline.end.how == "finished" and not (self.doubts or self._crash):
             self.doubts += _unexercised(timeline, self.verdicts)
+            self.doubts += holes.unexplained_shortages(timeline) if timeline.header.ours else ()
             if timeline.header.watched and not (self.cases or _moved_anything(timeline)):
                 self.doubts.append("no drain was seen to do anything, so nothing was judged")
 

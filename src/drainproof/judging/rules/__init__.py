@@ -12,6 +12,7 @@ from drainproof.judging.rules.deregisters_first import deregisters_first
 from drainproof.judging.rules.disk_follows import disk_follows
 from drainproof.judging.rules.drain_advances import drain_advances
 from drainproof.judging.rules.drain_finishes import drain_finishes
+from drainproof.judging.rules.evaluations_finish import evaluations_finish
 from drainproof.judging.rules.health_comes import health_comes
 from drainproof.judging.rules.health_waits import health_waits
 from drainproof.judging.rules.kill_timeout import kill_timeout
@@ -74,6 +75,7 @@ BUILT_IN = (
     placed_starts,
     stops_for_a_reason,
     unwanted_stops,
+    evaluations_finish,
     states_add_up,
     health_comes,
     services_stay,

@@ -16,7 +16,7 @@ Fault = tuple[str, str, list[Life]]  # its trait, its words, and the other alloc
     "placed-for-a-reason",
     "an allocation is placed only to fill a gap, so none is replaced twice and no group outgrows its count",
     traits={
-        "fault": ("replaced-twice", "not-gone", "too-many", "same-name", "node-down", "version"),
+        "fault": ("replaced-twice", "not-gone", "unlinked", "too-many", "same-name", "node-down", "version"),
         "job_type": JOB_TYPES,
     },
 )
@@ -35,6 +35,7 @@ def placed_for_a_reason(timeline: Timeline) -> Iterator[Observation]:
                     _replaces_wrongly(timeline, life, earlier[placed.previous_id])
                     or _is_one_too_many(timeline, life, lives, counts[placed.canary])
                     or _has_a_namesake(life, earlier[placed.name])
+                    or _is_unlinked(timeline, life)
                     or _is_on_a_dead_node(timeline, life)
                     or _has_the_wrong_version(timeline, life)
                 )
@@ -100,6 +101,19 @@ def _has_a_namesake(life: Life, namesakes: list[Life]) -> Fault | None:
     unchanged = len({job.version for job in life.job_states if job.at <= life.placed.at}) == 1
     if unchanged and life.job_states[0].version == 0 and (others := _beside(namesakes, life.placed)):
         return "same-name", "while another of that name was live", others
+    return None
+
+
+def _is_unlinked(timeline: Timeline, life: Life) -> Fault | None:
+    """The plan that moves a service's allocation names it in its replacement, which then waits for it."""
+    placed = life.placed
+    if placed.previous_id or placed.canary or life.job_type != "service":
+        return None
+    for state in timeline.between(Allocation, placed.at - 1e-6, placed.at):
+        old = timeline.lives[state.id]
+        moved = state is old.stopped and state.marked and "migrated" in state.why_stopped and not state.canary
+        if moved and (state.job_key, state.name) == (placed.job_key, placed.name):
+            return "unlinked", f"in place of {timeline.label(state.id)}, but does not name that", [old]
     return None
 
 

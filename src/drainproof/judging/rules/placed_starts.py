@@ -36,7 +36,7 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
     over = life.first(lambda state: not state.live or state.status != "pending")
     reported = life.first(lambda state: any(task.state != "pending" for task in state.tasks.values()))
     reported_at = min([timeline.end.at, *(event.at for event in (over, reported) if event)])
-    started_at = min(life.started_at or math.inf, reported_at)
+    started_at = min(max(life.started_at or math.inf, placed.at), reported_at)
     taken_up = life.first(lambda state: state.tasks)
     free_at = max([placed.at, *(_gone_at(other) for other in _awaited(timeline, life))])
     patience = timeline.allow(TAKEN_UP)

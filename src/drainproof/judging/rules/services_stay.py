@@ -7,18 +7,23 @@ from drainproof.history.records import Service
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.listings import TRAITS, due_out, traits_of
-from drainproof.model.timers import CLIENT_ACTS
+from drainproof.model.timers import CLIENT_ACTS, TAKEN_UP
 
 
-@rule("services-stay", "a service leaves discovery only with its task, its node or its job", traits=TRAITS)
+@rule(
+    "services-stay",
+    "a service is listed once it runs, and leaves only with its task, its node or its job",
+    traits=TRAITS,
+)
 def services_stay(timeline: Timeline) -> Iterator[Observation]:
     """A client takes a service out first and reports why afterwards, so the reason may come later."""
     for life in timeline.lives.values() if timeline.header.ours else ():
+        yield from _judge_listing(timeline, life)
         for *_, service in life.services.values():
             if service.registered or not life.groups:
                 continue
-            delays = (part.shutdown_delay for group in life.groups for part in (group, *group.tasks.values()))
-            due = due_out(timeline, life, service, service.at + sum(delays), CLIENT_ACTS)
+            delays = (g.shutdown_delay + sum(t.shutdown_delay for t in g.tasks.values()) for g in life.groups)
+            due = due_out(timeline, life, service, service.at + max(delays), CLIENT_ACTS)
             if _has_reason(timeline, life, service, due):
                 yield HELD
             elif timeline.end.at > due:
@@ -30,6 +35,23 @@ def services_stay(timeline: Timeline) -> Iterator[Observation]:
                     late=(service.at, due),
                     lives=[life],
                 )
+
+
+def _judge_listing(timeline: Timeline, life: Life) -> Iterator[Observation]:
+    """Older histories, whose groups have no essence, may lack Consul's services."""
+    running = life.first(lambda s: s.tasks and all(task.state == "running" for task in s.tasks.values()))
+    offers = (
+        g.essence and (g.has_services or any(t.has_services for t in g.tasks.values())) for g in life.groups
+    )
+    if running and life.groups and all(offers) and not life.services:
+        consul = consul_of(timeline.node_name(running.node_id))
+        due = timeline.due(running.at, timeline.allow(TAKEN_UP), node_id=running.node_id, agent=consul)
+        state = life.state_at(due)
+        if timeline.end.at > due and state and state.live and state.status == "running":
+            message = (
+                f"{timeline.label(running.id)} had run for {due - running.at:.1f} s with no service listed"
+            )
+            yield Violation(message, [running], late=(running.at, due), lives=[life])
 
 
 def _has_reason(timeline: Timeline, life: Life, service: Service, due: float) -> bool:

@@ -31,7 +31,8 @@ def states_add_up(timeline: Timeline) -> Iterator[Observation]:
                 yield Violation(message, [before, state], {"fault": fault}, lives=[life], at=state.at)
                 break
         else:
-            yield from [HELD] * (len(life.states) > 1)
+            if len(life.states) > 1:
+                yield HELD
 
 
 def _fault(before: Allocation, state: Allocation) -> str | None:
