@@ -70,7 +70,8 @@ def kill_found_no_cgroup(scene: Scene) -> bool:
 # Since that commit, a blocked Alloc.GetAlloc answers with the allocation as it was before its deletion.
 @Bug("collected-predecessor",
      "If a stopping allocation is collected, its replacement goes on waiting for it.",
-     fails("replacement-outlives-the-collection", "volume-moves"),
+     breaks("placed-starts", stage="not-taken-up")
+     + fails("replacement-outlives-the-collection", "volume-moves"),
      shown_by="test_dying_work.py::test_a_replacement_starts_although_what_it_waited_for_was_collected",
      link="commit/22b7470ccf", introduced="1.7.16 1.8.8 1.9.4", red="1.11.3")  # fmt: skip
 def waits_for_a_collected_allocation(scene: Scene) -> bool:
@@ -80,8 +81,9 @@ def waits_for_a_collected_allocation(scene: Scene) -> bool:
         (old := lives.get(new.placed.previous_id or ""))
         and old.last.status == "removed"
         and new.placed.at < old.last.at
-        and new.last.status == "pending"
-        and not new.last.tasks
+        and all(
+            state.status == "pending" and not state.tasks for state in new.states if state.desired == "run"
+        )
         for new in scene.suspects
     )
 
