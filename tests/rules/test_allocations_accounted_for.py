@@ -180,6 +180,12 @@ def test_a_replacement_starts_once_the_old_allocation_has_ended():
     assert starts(story.start(200, "new"), until=600) == "held"
 
 
+def test_a_disk_may_take_minutes_to_arrive():
+    story = replace(web(migrates_disk=True).evict(1, "old").end(2, "old"), 1.01)
+
+    assert (starts(story), starts(story, until=600)) == ("held", ["not-taken-up"])
+
+
 def test_a_start_is_reported():
     story = web(count=2).place(0, "new", "web", "b").note(1, "new", "start")
 

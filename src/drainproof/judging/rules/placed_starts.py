@@ -21,7 +21,7 @@ _STAGES = {
     traits={"stage": tuple(_STAGES), "job_type": JOB_TYPES},
 )
 def placed_starts(timeline: Timeline) -> Iterator[Observation]:
-    """Its client soon begins to prepare it. Images and templates may then take as long as Nomad gives health.
+    """Its client soon begins to prepare it. Disks, images and templates may take as long as Nomad gives health.
 
     Faults of the servers, of its client and of its predecessor's excuse lateness while they last.
     """
@@ -46,10 +46,11 @@ def _judge(timeline: Timeline, life: Life, calls: list[float]) -> Iterator[Obser
         _cuts_off(timeline, placed, out) for out in timeline.outages_during(placed.at, free_at + 1)
     ):
         patience += WATCH_RETRY
+    copying = HEALTHY_DEADLINE * any(group.migrates_disk for group in life.groups if old)
     source = timeline.node_name(old.placed.node_id) if old else None
 
     stages = {
-        "not-taken-up": (free_at, min(taken_up.at if taken_up else math.inf, started_at), patience),
+        "not-taken-up": (free_at, min(taken_up.at if taken_up else math.inf, started_at), patience + copying),
         "not-started": (free_at, started_at, patience + HEALTHY_DEADLINE),
         "not-reported": (started_at, reported_at, timeline.allow(TAKEN_UP) + timeline.header.clock_skew),
     }
