@@ -178,12 +178,16 @@ class _Drafter:
         """With as few more hosts as it needs. None if it is `thrifty`, and too much would move twice."""
         see, wave = self._see, self._with(before, node)
         if node in self._alone:
-            wave = replace(wave, hosts=frozenset(self._hosts(wave, see.to_come)))
+            wave = replace(wave, hosts=frozenset(self._safe(wave, see.to_come.keys() - {node})))
         allowed = min(_TWICE_IN_A_WAVE * self._work, _TWICE * self._work - self._twice)
         allowed = max(allowed, self._may_move_twice(before)) if thrifty else math.inf
         while self._may_move_twice(wave) <= allowed:
             rooms, left = see.emptied(before.rooms, [node], see.closed_in(wave))
-            wanted = ((room, work) for room, some in zip(rooms, left, strict=True) for work in some)
+            wanted = [(room, work) for room, some in zip(rooms, left, strict=True) for work in some]
+            # Any host tells the price, and choosing a good one takes much longer.
+            any_host = {*islice((node for each in wanted for node in self._with_room(wave, *each)), 1)}
+            if self._may_move_twice(replace(wave, hosts=wave.hosts | any_host)) > allowed:
+                break
             if not (host := next(filter(None, (self._host_for(wave, *each) for each in wanted)), None)):
                 return replace(
                     wave, rooms=rooms, left=[a + b for a, b in zip(before.left, left, strict=True)]
@@ -194,17 +198,19 @@ class _Drafter:
     def _may_move_twice(self, wave: Wave) -> int:
         stakes, hosts = self._see.stakes, wave.hosts
         services = (key for key in wave.sure if stakes[key].job.Type == "service") if hosts else ()
-        return sum(wave.sure[key] for key in services if hosts & self._see.suited(stakes[key].work))
+        return sum(wave.sure[key] for key in services if not hosts.isdisjoint(self._see.suited(stakes[key].work)))
+
+    def _with_room(self, wave: Wave, room: Room, work: Work) -> Iterator[str]:
+        closed, suited = self._see.to_come.keys() - wave.hosts - {*wave.nodes}, self._see.suited(work)
+        return (node for node in self._order if node in closed and node in suited and room.fits(work, node))
 
     def _host_for(self, wave: Wave, room: Room, work: Work) -> str | None:
-        see = self._see
-        suited = (node for node in self._order if node in see.to_come and node in see.suited(work))
-        hosts = islice(self._hosts(wave, (node for node in suited if room.fits(work, node))), _COMPARED)
-        return min(hosts, key=lambda host: len(wave.sure.keys() & see.groups_on(host)), default=None)
+        """One that has little in common with the wave, so that it will not have many of one group."""
+        hosts = islice(self._safe(wave, self._with_room(wave, room, work)), _COMPARED)
+        return min(hosts, key=lambda host: len(wave.sure.keys() & self._see.groups_on(host)), default=None)
 
-    def _hosts(self, wave: Wave, nodes: Iterable[str]) -> Iterator[str]:
-        others = (node for node in nodes if node not in wave.nodes and node not in wave.hosts)
-        return (node for node in others if self._could_host(wave, node, {**wave.sure, **wave.maybe}))
+    def _safe(self, wave: Wave, hosts: Iterable[str]) -> Iterator[str]:
+        return (host for host in hosts if self._could_host(wave, host, {**wave.sure, **wave.maybe}))
 
     def _could_host(self, wave: Wave, host: str, keys: Iterable[GroupKey]) -> bool:
         """Whatever lands on it, it can be drained when its turn comes."""

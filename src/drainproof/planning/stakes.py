@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from drainproof.model import drainer, serving
@@ -58,7 +59,7 @@ class Stake:
             return math.inf
         return self.placed - drainer.keeps(self._spec.groups[self.group.Name])
 
-    @property
+    @cached_property
     def pace_protects(self) -> bool:
         """The drainer waits until a replacement serves before it moves the next."""
         migrate, timing = self.group.Migrate, self.likely
