@@ -5,7 +5,6 @@ python benchmarks/rehearsing.py [FOLDER...]
 
 import json
 import os
-import random
 import re
 import subprocess
 import sys
@@ -18,13 +17,11 @@ from pathlib import Path
 
 import psutil
 
-from drainproof.nomad.api import shapes
-from drainproof.nomad.builds import build
-from drainproof.rehearse import fleet
-from drainproof.rehearse.snapshot import Pace, Placed, Snapshot
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+import fleets
 
 COMMAND = [sys.executable, "-m", "drainproof", "rehearse", "--json"]
-SECOND = 10**9
 JOB = """job "job-{n}" {{
   group "app" {{
     count          = {count}
@@ -36,20 +33,26 @@ JOB = """job "job-{n}" {{
 """
 
 
-def measure(title, folder, *arguments):
-    began, peak = time.monotonic(), 0
-    command = [*COMMAND, "--artifacts", folder / "out", *arguments]
+def timed(command, folder):
+    """Its answer, and what it cost with all of its processes."""
+    began, peak, cpu = time.monotonic(), 0, {}
     with (
         (folder / "answer").open("w") as out,
-        psutil.Popen(command, stdout=out, stderr=subprocess.DEVNULL) as run,
+        psutil.Popen([*command, "--artifacts", folder / "out"], stdout=out, stderr=subprocess.DEVNULL) as run,
     ):
         while run.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_info().rss for p in (run, *run.children(recursive=True))))
+                processes = run, *run.children(recursive=True)
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
+                cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
             time.sleep(0.2)
-    answer = json.loads((folder / "answer").read_text())
+    took = f"{time.monotonic() - began:.1f} s, {sum(cpu.values()):.0f} CPU s and {peak / 2**20:.0f} MB"
+    return json.loads((folder / "answer").read_text()), took
+
+
+def measure(title, folder, *arguments):
+    answer, took = timed([*COMMAND, *arguments], folder)
     drained = sum(drain["seconds"] for drain in answer["drains"])
-    took = f"{time.monotonic() - began:.1f} s and {peak / 2**20:.0f} MB"
     print(f"{title}: {took}, for {drained:.0f} s of drains: {answer['verdict']}")
 
 
@@ -69,44 +72,7 @@ def ten_jobs_out_of_step(folder):
 
 def large_snapshot(folder):
     """450 services of 10 allocations each, and a system job, on 500 nodes."""
-    task = shapes.Task(
-        Name="app", Driver="docker", Resources=shapes.Request(CPU=300, MemoryMB=512), KillTimeout=5 * SECOND
-    )
-    migrate = shapes.Health(
-        MaxParallel=1, HealthCheck="checks", MinHealthyTime=10 * SECOND, HealthyDeadline=300 * SECOND
-    )
-
-    def job(name, kind, count):
-        disk, timers = shapes.Disk(SizeMB=300), migrate if kind == "service" else None
-        group = shapes.Group(Name="app", Count=count, Tasks=(task,), EphemeralDisk=disk, Migrate=timers)
-        return shapes.Job(
-            ID=name, Namespace="default", Type=kind, Priority=50, Datacenters=("dc1",), TaskGroups=(group,)
-        )
-
-    services, agent = [job(f"job-{n}", "service", 10) for n in range(450)], job("agent", "system", 1)
-    kind = fleet.Kind(count=500, cpu=4000, cores=4, memory=8192)
-    nodes = list(fleet.nodes_of(fleet.Fleet(nodes=(kind,)), services))
-    slots = [(each, n) for each in services for n in range(10)]
-    random.Random(0).shuffle(slots)
-    takes = shapes.TaskShare(Cpu=shapes.Processor(CpuShares=300), Memory={"MemoryMB": 512})
-    allocations = [
-        Placed(
-            namespace="default",
-            job=each.ID,
-            group="app",
-            name=f"{each.ID}.app[{n}]",
-            node_id=nodes[position % 500].ID,
-            status="running",
-            share=shapes.Share(Tasks={"app": takes}, Shared=shapes.GroupShare(DiskMB=300)),
-            healthy=True,
-            pace=Pace(start=5 + position % 7),
-        )
-        for position, (each, n) in enumerate([*slots, *[(agent, 0)] * 500])
-    ]
-    whole = Snapshot(
-        nomad_version=build.PINNED, nodes=nodes, jobs=[*services, agent], allocations=allocations
-    )
-    whole.save(folder / "fleet.json")
+    fleets.of_services(500, [10] * 450).save(folder / "fleet.json")
     measure(
         "one node of 500, with 5,000 allocations", folder, "--from", folder / "fleet.json", "--drain=node-7"
     )

@@ -23,7 +23,7 @@ from drainproof.rehearse.question import Tolerance
 from drainproof.rehearse.snapshot import Snapshot
 from drainproof.rehearse.times import seconds
 from drainproof.report import markdown
-from drainproof.support import durations, files, redaction
+from drainproof.support import files, redaction
 
 _EXITS = {"complete": Exit.GOOD, "blocked": Exit.BROKEN, "inconclusive": Exit.INCONCLUSIVE}
 
@@ -54,10 +54,7 @@ def _case(given: argparse.Namespace) -> Case:
         raise BadInput("a plan forces no drain: give a --deadline above 0")
     chosen = NodeFilter.parse(given.nodes_where) if given.nodes_where else None
     times, models = twin_options.times(given), twin_options.models(given)
-    tolerance = Tolerance(
-        budgets=Budgets.load(given.budgets, durations.seconds(given.max_outage)),
-        allowed=[Tolerance.allowance(text) for text in given.allow],
-    )
+    tolerance = Tolerance(budgets=Budgets.load(given.budgets))
     snapshot = twin_options.snapshot(given.source)
     play.refuse_too_many(len(snapshot.allocations))
     times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle)])
@@ -111,10 +108,6 @@ def _parser() -> argparse.ArgumentParser:
 
     add_budgets_option(limits := parser.add_argument_group("the limits"))
     add = limits.add_argument
-    add("--max-outage", default="0s", metavar="D", help="what a job without a budget can bear (default: 0s)")
-    add(
-        "--allow", action="append", default=[], metavar="JOB:FINDING", help="accept a finding, as in rehearse"
-    )
     add("--max-parallel", type=int, metavar="N", help="the most nodes in a wave (default: as budgets allow)")
     add("--deadline", default="1h", metavar="D", help="as for `nomad node drain` (default: 1h)")
     twin_options.add_times(parser)

@@ -159,6 +159,8 @@ def _assumed(result: Result) -> Iterator[str]:
     case, steps = result.case, result.draft.steps
     if steps and case.times.downtime is None and not case.retires:
         yield "for the times, a node is back as soon as it is empty (--downtime)"
+    if steps:
+        yield "the times leave out how long your own commands take"
     if any(step.add for step in steps):
         yield "the times leave out how long new nodes take to join"
     closed = [case.names[n.ID] for step in steps for n in step.nodes if not (case.retires or case.returns(n))]

@@ -9,7 +9,7 @@ from functools import cached_property
 from drainproof.budgets import Budget
 from drainproof.history.records import JobKey
 from drainproof.nomad.api import shapes
-from drainproof.nomad.scheduling.room import Cluster, GroupKey
+from drainproof.nomad.scheduling.room import Cluster, GroupKey, Work, work_of
 from drainproof.rehearse import newcomers, staging
 from drainproof.rehearse.findings import Finding, Name
 from drainproof.rehearse.question import Tolerance
@@ -51,6 +51,12 @@ class Case:
         return staging.cluster_of(self.snapshot, [new for new, _ in self.newcomers])
 
     @cached_property
+    def works(self) -> dict[GroupKey, Work]:
+        """The cluster knows a group's work by its identity, so these are its own where it has any."""
+        every = {work.key: work for job in self.snapshot.jobs for work in work_of(job)}
+        return every | {work.key: work for node in self.cluster.nodes for work in self.cluster.start.on(node)}
+
+    @cached_property
     def names(self) -> dict[str, str]:
         """By id. Namesakes go by their ids, so that a script cannot take one for the other."""
         nodes = [*self.snapshot.nodes, *(new for new, _ in self.newcomers)]
@@ -69,12 +75,8 @@ class Case:
         return Counter((placed.job_key, placed.group) for placed in self.snapshot.allocations)
 
     def budget(self, job: shapes.Job, group: shapes.Group) -> Budget:
-        if loosened := self.loosened.get((job.key, group.Name)):
-            return loosened
-        budget = self.tolerance.budget(job, group, self.count(job, group))
-        if not budget.min_available and self.tolerance.allows(job.key, group.Name, Finding("outage", "")):
-            return Budget(max_outage=math.inf, source="--allow")
-        return budget
+        stated = self.tolerance.budget(job, group, self.count(job, group))
+        return self.loosened.get((job.key, group.Name), stated)
 
     def accepts(self, key: GroupKey, finding: Name) -> bool:
         return self.tolerance.allows(*key, Finding(finding, ""))

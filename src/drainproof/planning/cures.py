@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,14 +10,13 @@ from itertools import zip_longest
 from msgspec import structs
 
 from drainproof.budgets import Budget
-from drainproof.history.names import job_name
 from drainproof.nomad.api import shapes
 from drainproof.nomad.scheduling.room import Cluster, GroupKey
 from drainproof.planning import drafting
 from drainproof.planning.case import Case
 from drainproof.planning.drafting import Draft
 from drainproof.planning.stakes import Obstacle, Stake
-from drainproof.rehearse import newcomers
+from drainproof.rehearse import newcomers, state
 from drainproof.rehearse.times import Told
 
 
@@ -57,7 +55,10 @@ def treatment(case: Case, draft: Draft) -> Treatment:
         added = [case.cluster.nodes[model] for model, count in models.items() for _ in range(count)]
         cured = replace(cured, models=[*cured.models, *added])
         again = drafting.draft(cured, {})
-        failed = {obstacle.group for some in again.blocked.values() for obstacle in some} | {*again.hoped}
+        failed = {obstacle.group for some in again.blocked.values() for obstacle in some} | {
+            *again.hoped,
+            *(obstacle.group for obstacle in again.at_worst),
+        }
         if not failed & chosen.keys():
             return Treatment(
                 cured, again, {key: _words(case, cures, models) for key, cures in chosen.items()}
@@ -99,9 +100,10 @@ def _more_room(case: Case, stake: Stake, blocked: int) -> Iterator[Cure]:
 
 def _cures(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]) -> Iterator[Cure]:
     group, key = stake.group, stake.key
-    allow = shlex.join(["--allow", f"{job_name(key[0])}:{obstacle.kind}"])
     if obstacle.kind == "budget":
         yield from _for_a_budget(case, stake, obstacle, room)
+    elif obstacle.kind == "unplaceable" and obstacle.part.pinned and obstacle.part.returns:
+        yield _acceptance(obstacle)
     elif obstacle.kind == "batch-cut-short":
         told = Told(0, "/".join(key[0]))
         yield Cure(
@@ -112,15 +114,16 @@ def _cures(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]) -> It
         one = structs.replace(group.Migrate, MaxParallel=1)
         yield Cure("set its migrate's max_parallel to 1", _edit(key, Migrate=one))
     elif obstacle.kind == "holds-drain":
-        minutes = math.ceil(1.2 * stake.holds_for(obstacle.part.most, (), stake.slow) / 60)
+        minutes = math.ceil(1.2 * (stake.leaves_in(obstacle.part.most) + stake.timing.stop) / 60)
         yield Cure(
             f"give --deadline {minutes}m",
             lambda case: replace(case, deadline=max(case.deadline, 60 * minutes)),
         )
     elif obstacle.kind == "disk-lost" and stake.is_bound_to_node:
         allowed = "/".join(key[0]), obstacle.kind
+        entry = _entry("findings: [disk-lost]", namespace=key[0][0], job=key[0][1], group=key[1])
         yield Cure(
-            f"if the nodes share that data, say so with {allow}",
+            f"if the nodes share that data, put {entry} under `accepted` in the budgets file",
             lambda case: replace(
                 case, tolerance=replace(case.tolerance, allowed=[*case.tolerance.allowed, allowed])
             ),
@@ -139,7 +142,7 @@ def _for_a_budget(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]
         if changes:
             careful = structs.replace(migrate, MaxParallel=1, HealthCheck=checks)
             yield Cure(f"set its migrate's {' and '.join(changes)}", _edit(key, Migrate=careful))
-    if not (stake.keeps_state or stake.job.on_every_node) and stake.serving == group.Count:
+    if not (state.is_kept_by(group) or stake.job.on_every_node) and stake.serving == group.Count:
         count = group.Count + max(stake.budget.floor - obstacle.fewest, 1)
         copies = "a second copy" if count == 2 else f"{count} copies"
         text = f"if it keeps no state of its own, run {copies} until that node is done"
@@ -152,18 +155,22 @@ def _for_a_budget(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]
 def _acceptance(obstacle: Obstacle) -> Cure:
     (job, group), unknown = obstacle.group, ""
     if obstacle.fewest or obstacle.outage == math.inf:
-        budget = Budget(min_available=obstacle.fewest, max_outage=math.inf)
+        budget = Budget(min_available=obstacle.fewest, max_outage=math.inf, source="a cure")
         limit = f"min_available: {obstacle.fewest}"
         unknown = "" if obstacle.fewest else " (a max_outage counts here only with --downtime)"
     else:
         seconds = 10 * math.ceil(1.2 * obstacle.outage / 10)
-        budget, limit = Budget(max_outage=seconds), f"max_outage: {seconds}s"
-    names = (json.dumps(name, ensure_ascii=False) for name in ("/".join(job), group))
-    entry = "{{job: {}, group: {}, {}}}".format(*names, limit)
+        budget, limit = Budget(max_outage=seconds, source="a cure"), f"max_outage: {seconds}s"
+    entry = _entry(limit, job="/".join(job), group=group)
     return Cure(
         f"accept it with the budget {entry}{unknown}",
         lambda case: replace(case, loosened={**case.loosened, obstacle.group: budget}),
     )
+
+
+def _entry(rest: str, **names: str) -> str:
+    quoted = (f"{key}: {json.dumps(name, ensure_ascii=False)}" for key, name in names.items())
+    return f"{{{', '.join(quoted)}, {rest}}}"
 
 
 def _edit(key: GroupKey, **changes: object) -> Callable[[Case], Case]:

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from drainproof.nomad.scheduling.room import GroupKey, Room, Work
 from drainproof.planning import hazards
@@ -31,10 +31,11 @@ _COMPARED = 8
 class Draft:
     steps: list[Step]
     blocked: Blocked
-    stakes: Mapping[GroupKey, Stake]
+    stakes: Mapping[GroupKey, Stake]  # with each guess at its worst
+    stranded: set[GroupKey]  # groups that may wait for a node to come back
     open_while_waiting: set[str]  # nodes that may be given work before their turn
-    guessed: set[GroupKey]  # groups that slower tasks could hurt
-    hoped: Collection[GroupKey] = ()  # and those that bad luck could pile on a node that is still to come
+    at_worst: list[Obstacle]  # with each guess at its worst
+    hoped: Collection[GroupKey] = ()  # groups that bad luck could pile on a node that is still to come
 
 
 def draft(case: Case, blocked: Blocked, alone: Collection[str] = ()) -> Draft:
@@ -54,10 +55,10 @@ def _without_the_blocked(
     feared: set[GroupKey] = set()
     while True:
         drafter = _Drafter(case, [node.ID for node in case.nodes if node.ID not in blocked], alone, hopeful)
-        if not (stuck := drafter.whatever_the_room()):
+        if not (stuck := drafter.obstacles(drafter.hopeless())):
             waves = list(drafter.waves())
             feared |= drafter.feared
-            if not (stuck := drafter.obstacles()):
+            if not (stuck := drafter.obstacles(drafter.to_come)):
                 return drafter.as_draft(waves, blocked), feared
         blocked = {**blocked, **stuck}
 
@@ -68,8 +69,9 @@ class _Drafter:
     ) -> None:
         self._case, self._alone = case, alone
         self._see = see = Outlook(case, nodes, hopeful)
+        self.to_come = see.to_come
         self.feared: set[GroupKey] = set()  # groups for whose sake a host was refused
-        self._guessed: set[GroupKey] = set()
+        self._at_worst: list[Obstacle] = []
         self._load = {
             node: sum(w.job.Type == "service" for w in see.cluster.start.on(node)) for node in nodes
         }
@@ -81,34 +83,34 @@ class _Drafter:
 
     def _batch_time(self, node: str) -> float:
         stakes = (self._see.stakes[key] for key in self._see.sure[node])
-        return max(
-            (stake.holds_for(1, [node], stake.likely) for stake in stakes if stake.is_batch), default=0
-        )
+        return max((stake.leaves_in(1, [node]) for stake in stakes if stake.is_batch), default=0)
 
-    def obstacles(self) -> Blocked:
-        """Of each node that is still to come, if it went next and by itself."""
-        waves = {node: self._only(node) for node in self._see.to_come}
-        return {node: found for node, wave in waves.items() if (found := self._obstacles(wave, node))}
+    def obstacles(self, nodes: Iterable[str]) -> Blocked:
+        """Of each of those nodes, if it went next and by itself. An outage is as long as it could be."""
+        see, blocked = self._see, {}
+        for node in nodes:
+            if found := self._obstacles(wave := self._only(node), node):
+                worst = see.obstacles(wave, {each.group for each in found}, slowest=True)
+                outages = {each.group: each.outage for each in worst}
+                blocked[node] = [each._replace(outage=outages.get(each.group, each.outage)) for each in found]
+        return blocked
 
-    def whatever_the_room(self) -> Blocked:
-        """The nodes that no other order would help."""
-
-        def is_hopeless(node: str) -> bool:
-            see, wave = self._see, self._with(self._see.empty_wave(), node)
-            parts = {key: see.part(wave, key)._replace(moves=False) for key in see.sure[node]}
-            return any(see.stakes[key].obstacles(part, [node]) for key, part in parts.items())
-
-        hopeless = filter(is_hopeless, self._see.to_come)
-        return {node: found for node in hopeless if (found := self._obstacles(self._only(node), node))}
+    def hopeless(self) -> Iterator[str]:
+        """The nodes that no room and no other order would help."""
+        see = self._see
+        for node in see.to_come:
+            wave = self._with(see.empty_wave(), node)
+            parts = {key: see.part(wave, key, see.stakes)._replace(moves=False) for key in see.sure[node]}
+            if any(see.stakes[key].obstacles(part) for key, part in parts.items()):
+                yield node
 
     def waves(self) -> Iterator[tuple[Wave, set[str]]]:
         """Each with the nodes that its work could go to."""
         see = self._see
         while wave := self._next_wave():
-            keys = list({**wave.sure, **wave.maybe})
-            self._guessed |= {key for key in keys if see.stakes[key].depends_on_guesses(see.part(wave, key))}
+            self._at_worst += see.obstacles(wave, wave.groups, slowest=True)
             self._twice += self._may_move_twice(wave)
-            services = {see.stakes[key].work for key in keys if see.stakes[key].job.Type == "service"}
+            services = {see.stakes[key].work for key in wave.groups if see.stakes[key].job.Type == "service"}
             yield wave, {node for work in services | see.waiting() for node in see.suited(work)}
             see.go_through(wave)
             self._by_itself.clear()
@@ -143,29 +145,26 @@ class _Drafter:
         """A wave holds no more of a group than that can spare, unless one node does by itself."""
         see, successor = self._see, self._case.successors.get(node)
         for key in see.groups_on(node) if node not in wave.nodes else ():
-            stake, before = see.stakes[key], see.most_in(wave, key)
+            stake, before = see.slowest[key], see.most_in(wave, key)
             most = see.most(key, wave.sure[key] + see.sure[node][key], wave.maybe[key] + see.maybe[node][key])
             if most > max(before, see.most_on(node, key)):
                 gained = see.gained(wave, key) + (see.sure[successor.ID][key] if successor else 0)
                 if most > stake.spare(gained) or stake.rounds(most) > max(rounds, stake.rounds(before)):
                     return False
-                if stake.holds_for(most, (), stake.slow) > self._case.deadline:
+                if stake.leaves_in(most) + stake.timing.stop > self._case.deadline:
                     return False
         return node not in wave.nodes
 
     def _with(self, wave: Wave, node: str) -> Wave:
         """With the node's work counted, but not yet moved."""
         see, successor = self._see, self._case.successors.get(node)
-        wave = replace(
+        return replace(
             wave,
             nodes=(*wave.nodes, node),
             sure=wave.sure + see.sure[node],
             maybe=wave.maybe + see.maybe[node],
             gained=wave.gained + see.sure[successor.ID] if successor else wave.gained,
         )
-        stakes = (see.stakes[key] for key in see.groups_on(node))
-        holds = (stake.holds_for(see.most_in(wave, stake.key), [node], stake.slow) for stake in stakes)
-        return replace(wave, seconds=min(max([wave.seconds, *holds]), self._case.deadline))
 
     def _only(self, node: str) -> Wave:
         if node not in self._by_itself:
@@ -198,7 +197,9 @@ class _Drafter:
     def _may_move_twice(self, wave: Wave) -> int:
         stakes, hosts = self._see.stakes, wave.hosts
         services = (key for key in wave.sure if stakes[key].job.Type == "service") if hosts else ()
-        return sum(wave.sure[key] for key in services if not hosts.isdisjoint(self._see.suited(stakes[key].work)))
+        return sum(
+            wave.sure[key] for key in services if not hosts.isdisjoint(self._see.suited(stakes[key].work))
+        )
 
     def _with_room(self, wave: Wave, room: Room, work: Work) -> Iterator[str]:
         closed, suited = self._see.to_come.keys() - wave.hosts - {*wave.nodes}, self._see.suited(work)
@@ -210,38 +211,33 @@ class _Drafter:
         return min(hosts, key=lambda host: len(wave.sure.keys() & self._see.groups_on(host)), default=None)
 
     def _safe(self, wave: Wave, hosts: Iterable[str]) -> Iterator[str]:
-        return (host for host in hosts if self._could_host(wave, host, {**wave.sure, **wave.maybe}))
+        return (host for host in hosts if self._could_host(wave, host, wave.groups))
 
     def _could_host(self, wave: Wave, host: str, keys: Iterable[GroupKey]) -> bool:
         """Whatever lands on it, it can be drained when its turn comes."""
         for key, most in self._see.landings(wave, host, keys):
-            stake = self._see.stakes[key]
-            if most > 1 and stake.obstacles(Part(most, moves=False)):
-                self.feared |= set() if stake.obstacles(Part(1, moves=False)) else {key}
+            stake = self._see.slowest[key]
+            if most > 1 and stake.obstacles(Part(most)):
+                self.feared |= set() if stake.obstacles(Part(1)) else {key}
                 return False
         return True
 
     def _obstacles(self, wave: Wave, node: str) -> list[Obstacle]:
-        see = self._see
-        parts = ((see.stakes[key], see.part(wave, key)) for key in see.groups_on(node))
-        return [found for stake, part in parts for found in stake.obstacles(part, [node], wave.seconds)]
+        return self._see.obstacles(wave, self._see.groups_on(node))
 
     def _is_sound(self, wave: Wave, node: str, before: Wave) -> bool:
         """Whether the node, which has just joined, does no harm that it would not do by itself."""
         see, keys = self._see, self._see.groups_on(node)
         if self._obstacles(wave, node) or not all(self._could_host(wave, host, keys) for host in wave.hosts):
             return False
-        stranded = _worst(wave.left)
-        if before.nodes and stranded:
-            parts = ((see.stakes[work.key], see.part(wave, work.key)) for work in stranded)
-            if any(
-                stake.outage_at_worst(part, wave.seconds) > stake.budget.max_outage for stake, part in parts
-            ):
-                return False
-            return stranded == _worst(before.left) or stranded <= _worst(before.left) + _worst(
-                self._only(node).left
-            )
-        return True
+        if not before.nodes:
+            return True
+        # What waits for its node waits for the whole wave.
+        stranded, earlier = _worst(wave.left), _worst(before.left)
+        waiting = [key for key in wave.sure if see.stakes[key].job.on_every_node]
+        if see.obstacles(wave, [*waiting, *(work.key for work in stranded)], slowest=True):
+            return False
+        return stranded == earlier or stranded <= earlier + _worst(self._only(node).left)
 
     def _with_room_for_runs(self, wave: Wave) -> Wave:
         """A periodic job keeps a node to run on."""
@@ -255,11 +251,20 @@ class _Drafter:
         return wave
 
     def _in_any_order(self, wave: Wave) -> Wave | None:
-        """It was filled node by node, but its work moves all at once."""
+        """It was filled node by node, but its work moves all at once. So it needs some room to spare."""
         see = self._see
         rooms, left = see.emptied(see.empty_wave().rooms, wave.nodes, see.closed_in(wave))
-        if _worst(left) <= _worst(wave.left):
-            return replace(wave, rooms=rooms, left=left)
+        shuffled, worse = replace(wave, rooms=rooms, left=left), _worst(left) - _worst(wave.left)
+        wanted = chain(
+            ((r, work) for r, some in zip(rooms, left, strict=True) for work in some & worse),
+            see.tight(shuffled),
+        )
+        if not (first := next(wanted, None)):
+            return shuffled
+        if (worse or wave.hosts) and (host := self._host_for(wave, *first)):
+            wider = replace(wave, hosts=wave.hosts | {host})
+            if not wave.nodes[1:] or self._may_move_twice(wider) == self._may_move_twice(wave):
+                return self._in_any_order(wider)
         return None if wave.nodes[1:] else wave
 
     def as_draft(self, waves: list[tuple[Wave, set[str]]], blocked: Blocked) -> Draft:
@@ -296,9 +301,10 @@ class _Drafter:
         return Draft(
             steps=steps,
             blocked=blocked,
-            stakes=self._see.stakes,
+            stakes=self._see.slowest,
+            stranded={work.key for wave, _ in waves for work in _worst(wave.left)},
             open_while_waiting=waiting,
-            guessed=self._guessed,
+            at_worst=self._at_worst,
         )
 
 

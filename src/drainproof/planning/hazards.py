@@ -1,6 +1,7 @@
 """Nomad's known bugs that a rolling maintenance can meet, and how a plan stays clear of each."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from drainproof.judging import known_issues
 
@@ -12,6 +13,7 @@ LOSES_SYSTEM_JOBS = "27499"
 _ENDS_TOO_SOON = "14348"
 
 
+@cache
 def has(version: str, bug: str) -> bool:
     return any(issue.id == bug and issue.may_affect(version) for issue in known_issues.bundled())
 

@@ -4,14 +4,15 @@ Room is tried in several arrangements. Budgets are held against the most that co
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from drainproof.model.timers import SOON
 from drainproof.nomad.scheduling.room import Claim, GroupKey, Room, Work, work_of
 from drainproof.planning import stakes
 from drainproof.planning.case import Case
-from drainproof.planning.stakes import Part
+from drainproof.planning.stakes import Obstacle, Part, Stake
 from drainproof.rehearse.luck import Trial
 
 _MOST_TRIALS, _FEWEST_TRIALS = 30, 3
@@ -31,13 +32,17 @@ class Wave:
     sure: Tally = field(default_factory=Counter)  # what is on its nodes
     maybe: Tally = field(default_factory=Counter)  # what earlier waves may have put there
     gained: Tally = field(default_factory=Counter)  # system jobs on its nodes' successors
-    seconds: float = 0.0  # that its drains take at worst
+
+    @property
+    def groups(self) -> list[GroupKey]:
+        return list({**self.sure, **self.maybe})
 
 
 class Outlook:
     def __init__(self, case: Case, to_come: Iterable[str], hopeful: Collection[GroupKey] = ()) -> None:
         """Of the `hopeful` groups, it is not asked what the worst of luck would do."""
-        self.case, self.cluster, self.stakes = case, case.cluster, stakes.of(case)
+        self.case, self.cluster = case, case.cluster
+        self.stakes, self.slowest = (stakes.of(case, slowest=slowest) for slowest in (False, True))
         self.to_come, self._hopeful = dict.fromkeys(to_come), hopeful
         self.sure = {id: Counter(work.key for work in self.cluster.start.on(id)) for id in self.cluster.nodes}
         self.maybe: dict[str, Tally] = defaultdict(Counter)
@@ -58,8 +63,8 @@ class Outlook:
         waiting = self._placed(self._rooms, [missing] * len(self._rooms), self._absent)
         for work in (work for work in missing if work.job.key in self.case.scaled):
             found = missing[work] - max(left[work] for left in waiting)
-            self.stakes[work.key].placed += found
-            self.stakes[work.key].serving += found
+            for stake in self.stakes[work.key], self.slowest[work.key]:
+                stake.placed, stake.serving = stake.placed + found, stake.serving + found
         return waiting
 
     def _placed(
@@ -108,13 +113,47 @@ class Outlook:
     def gained(self, wave: Wave, key: GroupKey) -> int:
         return self._gained[key] + wave.gained[key]
 
-    def part(self, wave: Wave, key: GroupKey) -> Part:
-        stake, most = self.stakes[key], self.most_in(wave, key)
+    def obstacles(self, wave: Wave, keys: Iterable[GroupKey], *, slowest: bool = False) -> list[Obstacle]:
+        every = self.slowest if slowest else self.stakes
+        return [found for key in keys for found in every[key].obstacles(self.part(wave, key, every))]
+
+    def part(self, wave: Wave, key: GroupKey, every: Mapping[GroupKey, Stake]) -> Part:
+        stake, most = every[key], self.most_in(wave, key)
         left = [most] if stake.job.on_every_node else [each[stake.work] for each in wave.left]
-        returns = not max(left) or all(
-            self.case.returns(self.cluster.nodes[node]) for node in wave.nodes if self.most_on(node, key)
+        part = Part(most, moves=min(left) < wave.sure[key], gained=self.gained(wave, key), nodes=wave.nodes)
+        if not max(left):
+            return part
+        nodes = (self.cluster.nodes[node] for node in wave.nodes if self.most_on(node, key))
+        return part._replace(
+            stranded=max(left),
+            pinned=not stake.job.on_every_node and self._is_pinned(wave, stake.work),
+            returns=all(map(self.case.returns, nodes)),
+            emptied=0.0 if stake.fewest(part) else self._emptied_in(wave, every),
         )
-        return Part(most, max(left), min(left) < wave.sure[key], returns, self.gained(wave, key))
+
+    def _is_pinned(self, wave: Wave, work: Work) -> bool:
+        others, bare = self.suited(work) - self._absent - {*wave.nodes}, Room(self.cluster)
+        room = next(room for room, left in zip(wave.rooms, wave.left, strict=True) if left[work])
+        for node in others:
+            for peer in (peer for peer in room.on(node) if peer.job.key == work.job.key):
+                bare.put(peer, node)
+        return not any(bare.fits(work, node) for node in others)
+
+    def _emptied_in(self, wave: Wave, every: Mapping[GroupKey, Stake]) -> float:
+        ends = {False: 0.0, True: 0.0}
+        for stake in (every[key] for key in wave.groups):
+            told = min(stake.leaves_in(self.most_in(wave, stake.key), wave.nodes), self.case.deadline)
+            ends[stake.goes_last] = max(ends[stake.goes_last], told + stake.timing.stop)
+        return sum(ends.values()) + SOON
+
+    def tight(self, wave: Wave) -> Iterator[tuple[Room, Work]]:
+        """What has only just found room, so that another order of the moves might leave it without."""
+        closed = self.closed_in(wave)
+        for trial, room, left in zip(self._trials, wave.rooms, wave.left, strict=True):
+            for work in (self.stakes[key].work for key in wave.sure):
+                counts = work.job.Type == "service" and not (left[work] or work.needs_own_node)
+                if counts and self.suited(work) and not any(trial.choices(room, work, closed)):
+                    yield room, work
 
     def landings(self, wave: Wave, host: str, keys: Iterable[GroupKey]) -> Iterator[tuple[GroupKey, int]]:
         """Each of the wave's groups that the host could have more of afterwards, and how many in all."""
@@ -129,8 +168,7 @@ class Outlook:
         return {work for left in self._waiting for work in left}
 
     def go_through(self, wave: Wave) -> None:
-        keys = list({**wave.sure, **wave.maybe})
-        landings = [(host, *each) for host in wave.hosts for each in self.landings(wave, host, keys)]
+        landings = [(host, *each) for host in wave.hosts for each in self.landings(wave, host, wave.groups)]
         self._loose += Counter({key: self.most_in(wave, key) for _, key, _ in landings})
         for host, key, then in landings:
             self.maybe[host][key] = then - self.sure[host][key]

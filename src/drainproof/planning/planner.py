@@ -1,8 +1,9 @@
 """From a case to a plan that the twin has been through without harm."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -35,25 +36,19 @@ class Result:
 def plan(case: Case, build: Build, say: Callable[[str], None]) -> Result:
     abandoned = threading.Event()
 
-    def rehearse(case: Case, draft: Draft, *, slowest: bool = False) -> Proof | None:
-        plan = proof.plan_of(case, draft, slowest=slowest)
-        needed = any(draft.stakes[key].likely.guesses for key in draft.guessed) or not slowest
-        return proof.rehearse(case, plan, build, abandoned) if draft.steps and needed else None
-
     blocked: Blocked = {}
     alone: set[str] = set()
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(1) as pool:
         try:
             for _ in range(_MOST_DRAFTS):
                 draft = drafting.draft(case, blocked, alone)
                 say(f"Rehearsing {len(draft.steps)} wave(s) on Nomad {build.version}.")
-                slow = pool.submit(rehearse, case, draft, slowest=True)
-                advice = pool.submit(_tried_cures, case, draft, rehearse)
-                played = rehearse(case, draft)
+                advice = pool.submit(_tried_cures, case, draft, build, abandoned)
+                played = proof.rehearse(case, draft, build, abandoned)
                 if not (played and played.harms):
-                    return _result(case, draft, played, slow, advice.result())
+                    return _result(case, draft, played, advice.result())
                 abandoned.set()
-                slow.exception(), advice.exception()  # they have stopped
+                wait([advice])
                 abandoned.clear()
                 blocked = _learn(played, blocked, alone)
         finally:
@@ -76,12 +71,12 @@ def _learn(played: Proof, blocked: Blocked, alone: set[str]) -> Blocked:
 
 
 def _tried_cures(
-    case: Case, draft: Draft, rehearse: Callable[[Case, Draft], Proof | None]
+    case: Case, draft: Draft, build: Build, abandoned: threading.Event
 ) -> dict[str, dict[GroupKey, str]]:
     if not draft.blocked:
         return {}
     treatment = cures.treatment(case, draft)
-    if not (played := rehearse(treatment.case, treatment.draft)):
+    if not (played := proof.rehearse(treatment.case, treatment.draft, build, abandoned)):
         return {}
     freed = {node.ID for step in played.plan.steps[: len(played.outcome.played)] for node in step.nodes}
     freed -= {node for harm in played.harms for node in harm.nodes}
@@ -96,7 +91,6 @@ def _result(
     case: Case,
     draft: Draft,
     played: Proof | None,
-    slow: "Future[Proof | None]",
     advice: Mapping[str, Mapping[GroupKey, str]],
 ) -> Result:
     plan, snapshot = played.plan if played else proof.plan_of(case, draft), case.snapshot
@@ -107,7 +101,7 @@ def _result(
         *staging.runs_to_come(plan, case.cluster, waiting),
         *_luck(draft),
         *(_of_the_twin(played) if played else ()),
-        *(_at_worst(worst) if (worst := slow.result()) else ()),
+        *_guesses(draft),
     ]
     jobs = {standing.key[0] for standing in (played.standings if played else ())}
     jobs |= {obstacle.group[0] for some in draft.blocked.values() for obstacle in some}
@@ -136,6 +130,11 @@ def _of_the_twin(played: Proof) -> Iterator[Omission]:
     yield from played.outcome.omissions
     if (ended := len(played.outcome.played)) < len(played.plan.steps):
         yield Omission(what=f"what follows wave {ended + 1}, whose drains never end", decisive=True)
+    for standing in played.standings:
+        preempted = standing.outage and not standing.cost.drained and standing.budget.breach(0, math.inf)
+        if preempted and (guesses := played.plan.timings[standing.key].guesses):
+            what = f"{', and '.join(guesses)}, which decides its outage when other work preempts it"
+            yield Omission(what=what, job=standing.key[0], decisive=True)
     judgement = answer.judge(played.timeline)
     if judgement.outcome == "failed":
         new = next(finding for finding in judgement.findings if not finding.known_issues)
@@ -144,9 +143,9 @@ def _of_the_twin(played: Proof) -> Iterator[Omission]:
         yield Omission(what=f"whether Nomad kept its promises: {judgement.reason}", decisive=True)
 
 
-def _at_worst(worst: Proof) -> Iterator[Omission]:
-    timings = worst.plan.timings
-    for key, obstacle in {harm.obstacle.group: harm.obstacle for harm in worst.harms}.items():
-        guesses = timings[key].guesses or {guess: 0 for each in timings.values() for guess in each.guesses}
-        what = f"{', and '.join(guesses)}. At worst, in its group {key[1]}, {obstacle.text}"
+def _guesses(draft: Draft) -> Iterator[Omission]:
+    every = {guess: None for stake in draft.stakes.values() for guess in stake.timing.guesses}
+    for key, obstacle in {obstacle.group: obstacle for obstacle in draft.at_worst}.items():
+        guesses = ", and ".join(draft.stakes[key].timing.guesses or every)
+        what = f"{guesses}. At worst, in its group {key[1]}, {obstacle.text}"
         yield Omission(what=what, job=key[0], decisive=True)

@@ -4,7 +4,7 @@ import math
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from drainproof.rehearse.costs import Cost
 from drainproof.rehearse.play import Outcome, Plan, play
 from drainproof.support.builds import Build
 
-_BEYOND_BUDGETS = ("holds-drain", "disk-lost", "volume-stranded", "batch-cut-short")
+_ACCEPTABLE = ("disk-lost", "volume-stranded", "batch-cut-short")
 
 
 class Standing(NamedTuple):
@@ -59,6 +59,7 @@ class Harm(NamedTuple):
 @dataclass(frozen=True)
 class Proof:
     case: Case
+    draft: Draft
     plan: Plan
     outcome: Outcome
     log: str
@@ -93,7 +94,11 @@ class Proof:
 
     @cached_property
     def harms(self) -> list[Harm]:
-        return [harm for each in self.standings for harm in (*self._breaches(each), *self._findings(each))]
+        return [harm for each in self.standings for harm in self._harms(each)]
+
+    def _harms(self, standing: Standing) -> Iterator[Harm]:
+        yield from list(self._breaches(standing)) or self._shortfall(standing)
+        yield from self._findings(standing)
 
     def _breaches(self, standing: Standing) -> Iterator[Harm]:
         """One for each wave that broke the budget."""
@@ -108,10 +113,14 @@ class Proof:
                     wave = self.wave_at(at)
                     breaches.setdefault(wave, self._harm(standing, "budget", text, wave, level, outage))
         yield from breaches.values()
-        if standing.serves and not cost.job.on_every_node and cost.served.last < cost.served.first:
-            wave = self.wave_at(changes[-1][0])
-            text = f"{cost.served.first - cost.served.last} of it would never serve again"
-            yield from () if breaches else [self._harm(standing, "unplaceable", text, wave)]
+
+    def _shortfall(self, standing: Standing) -> Iterator[Harm]:
+        """That the draft did not foresee."""
+        unforeseen = standing.key in self.outcome.no_room.keys() - self.draft.stranded
+        if unforeseen and (shortfall := standing.cost.shortfall):
+            drain, missing = shortfall
+            text = f"{missing} of its {standing.cost.group.Count} would have no node"
+            yield self._harm(standing, "unplaceable", text, self.wave_at(drain.start.at))
 
     def _findings(self, standing: Standing) -> Iterator[Harm]:
         """Those that no budget covers."""
@@ -119,7 +128,10 @@ class Proof:
         late = [life for life, _ in cost.overstays()]
         if late or not standing.serves or state.is_kept_by(cost.group):
             for finding in findings.of(cost, self.outcome.no_room.get(standing.key, ""), standing.budget):
-                if (kind := finding.name) in _BEYOND_BUDGETS and not self.case.accepts(standing.key, kind):
+                kind = finding.name
+                if kind == "holds-drain" or (
+                    kind in _ACCEPTABLE and not self.case.accepts(standing.key, kind)
+                ):
                     life = (late if kind == "holds-drain" else cost.drained)[0]
                     wave = self.wave_at(cost.drains_of(life)[0].start.at)
                     text = finding.message.partition(". ")[0]  # what follows is a cure that we have not tried
@@ -144,18 +156,21 @@ class Proof:
         return Harm(Obstacle(standing.key, kind, text, part, fewest, outage), list(dict.fromkeys(suspects)))
 
 
-def plan_of(case: Case, draft: Draft, *, slowest: bool = False) -> Plan:
+def plan_of(case: Case, draft: Draft) -> Plan:
     return Plan(
         snapshot=case.snapshot,
         new=case.scaled,
         steps=draft.steps,
         request=DrainRequest(deadline=case.deadline if case.deadline < math.inf else None),
-        times=replace(case.times, slowest=slowest),
+        times=case.times,
         repeats=True,
     )
 
 
-def rehearse(case: Case, plan: Plan, build: Build, abandoned: threading.Event) -> Proof:
+def rehearse(case: Case, draft: Draft, build: Build, abandoned: threading.Event) -> Proof | None:
+    """None if there is no wave."""
+    if not draft.steps:
+        return None
     with rehearsal.opened(build) as twin:
-        outcome = play(twin, plan, abandoned)
-        return Proof(case, plan, outcome, "".join(twin.logs().values()))
+        outcome = play(twin, plan := plan_of(case, draft), abandoned)
+        return Proof(case, draft, plan, outcome, "".join(twin.logs().values()))

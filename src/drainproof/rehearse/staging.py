@@ -199,7 +199,7 @@ def assumed(plan: Plan, cluster: Cluster) -> Iterator[str]:
         if option in guessed:
             yield f"for the figures, {assumption} ({option})"
     if guessed:
-        yield "for a verdict of safe, each is also as slow as its job's settings allow"
+        yield "for the verdict, each is also as slow as its job's settings allow"
     tasks = ((job, task) for job in plan.jobs for group in job.TaskGroups for task in group.Tasks)
     if slow := {job.key: job for job, task in tasks if task.ShutdownDelay or task.hook == "poststop"}:
         yield (

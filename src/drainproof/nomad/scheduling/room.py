@@ -106,6 +106,10 @@ class Room:
         return self._work.get(node_id, ())
 
     def fits(self, work: Work, node_id: str) -> bool:
+        size, taken = self._cluster.sizes[node_id], self._taken.get(node_id, {})
+        for what in "memory", "cpu":  # the usual reasons first, as most of the nodes that are tried are full
+            if taken.get(what, 0) + work.load.get(what, 0) > size[what]:
+                return False
         return not any(self.lacks(work, node_id))
 
     def lacks(self, work: Work, node_id: str) -> Iterator[str]:
