@@ -21,6 +21,8 @@ from drainproof.rehearse.snapshot import Omission
 from drainproof.support.builds import Build
 
 _MOST_DRAFTS = 6
+# The promises that a plan rests on. Lateness is not among them: what it costs is in the twin's own figures.
+_RELIED_ON = "max-parallel no-placement-on-ineligible stays-closed only-drained-nodes no-panic"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +137,7 @@ def _of_the_twin(played: Proof) -> Iterator[Omission]:
         if preempted and (guesses := played.plan.timings[standing.key].guesses):
             what = f"{', and '.join(guesses)}, which decides its outage when other work preempts it"
             yield Omission(what=what, job=standing.key[0], decisive=True)
-    judgement = answer.judge(played.timeline)
+    judgement = answer.judge(played.timeline, _RELIED_ON)
     if judgement.outcome == "failed":
         new = next(finding for finding in judgement.findings if not finding.known_issues)
         yield Omission(what=f"a bug of Nomad's that is not known ({new.name}): {new.message}", decisive=True)

@@ -164,6 +164,7 @@ def plan_of(case: Case, draft: Draft) -> Plan:
         request=DrainRequest(deadline=case.deadline if case.deadline < math.inf else None),
         times=case.times,
         repeats=True,
+        gathers=True,
     )
 
 

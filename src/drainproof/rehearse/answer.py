@@ -156,8 +156,8 @@ def _unsuited(timeline: Timeline, outcome: Outcome, setting: Setting) -> Iterato
             yield Omission(what=what, job=job, decisive=True)
 
 
-def judge(timeline: Timeline) -> Judgement:
-    chosen = [rule for rule in rules.BUILT_IN if rule.name in _SERVER_RULES.split()]
+def judge(timeline: Timeline, names: str = _SERVER_RULES) -> Judgement:
+    chosen = [rule for rule in rules.BUILT_IN if rule.name in names.split()]
     return Judge(chosen, known_issues.bundled())(timeline)
 
 

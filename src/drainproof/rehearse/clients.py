@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from drainproof.history.records import Allocation, Checks, JobKey
 from drainproof.model import drainer
@@ -12,6 +12,8 @@ from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
 from drainproof.rehearse.standins import StandIn
 from drainproof.rehearse.timing import Timing
+
+Reports = dict[str, list[tuple[Allocation, Report]]]  # by node
 
 
 class Clients:
@@ -52,16 +54,19 @@ class Clients:
             self._active.append(stand_in)
         return stand_in
 
-    def reports(self, now: float) -> dict[str, list[tuple[Allocation, Report]]]:
-        """What is due, by node."""
+    def reports(self, now: float) -> Reports:
+        """What is due."""
         due = defaultdict(list)
         self._active = [s for s in dict.fromkeys(self._active) if s.script or not s.begun]
         for stand_in in self._active:
             if not (stand_in.begun or self._has_to_wait(stand_in)):
                 stand_in.begin(now, at_once=self.at_once and not stand_in.state.found)
-            if report := stand_in.due(now):
+            if not self._holds_back(stand_in) and (report := stand_in.due(now)):
                 due[stand_in.state.node_id].append((stand_in.state, report))
         return due
+
+    def _holds_back(self, stand_in: StandIn) -> bool:
+        return False
 
     def _has_to_wait(self, stand_in: StandIn) -> bool:
         """For the allocation that it replaces, for any that it preempts, and for its volumes."""
@@ -76,7 +81,7 @@ class Clients:
     def checks(self) -> Iterator[Checks]:
         return (checks for stand_in in self._by_id.values() for checks in stand_in.checks())
 
-    def next_report_at(self) -> float:
+    def next_report_at(self, draining: Container[str]) -> float:
         return min((stand_in.script[0][0] for stand_in in self._active if stand_in.script), default=math.inf)
 
     def are_changing(self) -> bool:

@@ -19,6 +19,7 @@ from drainproof.nomad.builds import agent_log
 from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.nomad.visiting.survey import in_parallel
 from drainproof.rehearse.clients import Clients
+from drainproof.rehearse.gathering import GatheringClients
 from drainproof.rehearse.luck import Wave
 from drainproof.rehearse.snapshot import Omission, Snapshot
 from drainproof.rehearse.stage import Stage
@@ -51,6 +52,7 @@ class Plan:
     request: DrainRequest
     times: Times
     repeats: bool = False  # the drain of a node that is empty and still draining
+    gathers: bool = False  # only a whole wave has to end on time, and not each of its drains
     upgrade_to: Build | None = None
 
     @property
@@ -93,7 +95,8 @@ def play(twin: Twin, plan: Plan, abandoned: threading.Event) -> Outcome:
     omissions = twin.populate(plan.snapshot, copied, plan.new)
     if plan.upgrade_to:
         twin.upgrade(plan.upgrade_to)
-    stage = Stage(twin, Clients(plan.jobs, plan.snapshot.allocations, plan.timings), abandoned)
+    clients = GatheringClients if plan.gathers else Clients
+    stage = Stage(twin, clients(plan.jobs, plan.snapshot.allocations, plan.timings), abandoned)
     with stage.recording(sorted(copied)):
         twin.start_scheduling()
         stage.settle()

@@ -118,7 +118,7 @@ class Stage(Tape):
             elif done():
                 return True
             elif not self._fire_deadlines(idle=True):
-                moment = min(self.clients.next_report_at(), *self._coming_deadlines(), alarm)
+                moment = min(self.clients.next_report_at(self._terms), *self._coming_deadlines(), alarm)
                 if moment == math.inf:
                     return False
                 self.clock.jump_to(moment)
