@@ -8,12 +8,16 @@ from drainproof.history.records import TaskSpec
 QUIET = "not exercised"
 
 
-def running(kind="service", group=0, own=3):
+def running(kind="service", group=0, own=3, servers=("server-1",)):
     tasks = {
         "app": TaskSpec(kill_timeout=5, shutdown_delay=own),
         "boss": TaskSpec(kill_timeout=5, leader=True),
     }
-    return Story().job("j", kind, tasks=tasks, group={"shutdown_delay": group}).running("x", "j", "a")
+    return (
+        Story(servers=servers)
+        .job("j", kind, tasks=tasks, group={"shutdown_delay": group})
+        .running("x", "j", "a")
+    )
 
 
 def signalled(story, at):
@@ -92,6 +96,10 @@ LISTINGS = {
     "leader-ends-and-it-stays": (leaves(bereft(1.1), 4), LATE),
     "client-goes-down": (leaves(stopped().fault(1.2, "kill", "a").fault(3, "start", "a"), 6), "held"),
     "client-had-restarted": (leaves(stopped().fault(-3, "kill", "a").fault(-2, "start", "a"), 4), LATE),
+    "one-of-three-had-restarted": (
+        leaves(stopped(servers=("s1", "s2", "s3")).fault(-3, "kill", "s1").fault(-2, "start", "s1"), 4),
+        "held",
+    ),
     "server-had-restarted": (
         leaves(stopped().fault(-3, "kill", "server-1").fault(-2, "start", "server-1"), 4),
         LATE,

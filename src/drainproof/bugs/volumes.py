@@ -6,6 +6,7 @@ from drainproof.bugs.effects import (
     OUTLASTS_ANY_WAIT,
     TAKES_THE_VOLUME,
     breaks,
+    fails,
     says,
     then,
 )
@@ -15,6 +16,7 @@ from drainproof.history import actions
 from drainproof.history.records import AgentNote, CsiNote, Evaluation, Fault, JobState
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
+_UNLISTED = 10.0  # client/client.go: twice nodeUpdateRetryIntv
 _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
 
 
@@ -169,6 +171,23 @@ def users_forgotten_in_a_restart(scene: Scene) -> bool:
     mounts = [note for note in _calls_before(scene, unstage) if note.call == "NodePublishVolume"]
     faults = scene.timeline.between(Fault, mounts[0].at, unstage.at) if mounts and mounts[0].shared else []
     return any((f.name, f.agent) == ("start", scene.timeline.node_name(unstage.node_id)) for f in faults)
+
+
+# It registers before its plugins' fingerprints, and again 5 to 10 s after them. The servers go on trying.
+@Bug("restart-forgets-node-plugin", "For some seconds after a client's restart the servers do not know its "
+     "CSI plugin, so its volumes cannot be detached.",
+     fails("client-releases-its-claims"), racy=True)  # fmt: skip
+def plugin_not_yet_registered_again(scene: Scene) -> bool:
+    """Every release that failed did so for that reason, and soon after its client had started again."""
+    timeline = scene.timeline
+    failures = [note for note in timeline.all(AgentNote) if "postrun failed" in note.text]
+    return bool(failures) and all(
+        "has not fingerprinted on this client" in note.text
+        and any(
+            outage.agent == note.agent for outage in timeline.outages_during(note.at - _UNLISTED, note.at)
+        )
+        for note in failures
+    )
 
 
 # Too rare to show on demand, so it has no `red`. It was seen on 1.6.3 and 1.9.7.

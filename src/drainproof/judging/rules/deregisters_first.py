@@ -76,12 +76,19 @@ def _judge_restart(
 
 
 def _due(timeline: Timeline, life: Life, service: Service, order: Order, began: float) -> float:
-    """A stop that the servers made and the client heard shows that both had got over any earlier fault."""
+    """A stop that the servers made and the client heard shows that both had got over any earlier fault.
+
+    That does not hold for each of several servers, nor for an event stream that is still catching up.
+    """
     start = began + timeline.header.clock_skew
     if order.by == "servers":
         start = max(start, order.sign.at)
         prompt = start + timeline.allow(PROMPT)
-        if service.provider == "nomad" and not timeline.between(Fault, order.sign.modified_at, prompt):
+        behind = any(delay.happened_at < prompt and delay.arrived_at > start for delay in timeline.delays)
+        unsure = behind or (len(timeline.header.servers) > 1 and timeline.servers_were_out(start, prompt))
+        if service.provider == "nomad" and not (
+            unsure or timeline.between(Fault, order.sign.modified_at, prompt)
+        ):
             return prompt
     return due_out(timeline, life, service, start, PROMPT)
 
