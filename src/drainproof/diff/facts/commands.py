@@ -32,17 +32,6 @@ def facts(reading: Reading) -> Iterator[Fact]:
         yield Fact(f"The progress that `nomad {verb}` prints", of, tuple(sorted(progress)), steady=False)
     crashes = {note.what for note in reading.timeline.all(AgentNote) if note.what in ("panic", "exit")}
     yield Fact("How agents crash", "the cluster", tuple(sorted(crashes)))
-    began = min((drain.start.at for drain in reading.timeline.drains), default=float("inf"))
-    notes = reading.timeline.between(AgentNote, began, float("inf"))
-    errors = {
-        reading.plain(re.sub(r":? \w+=.*", "", note.text))
-        for note in notes
-        if note.what == "error" and "rpc" not in note.text.partition(":")[0]
-    }
-    if reading.calm:
-        yield Fact(
-            "The errors that agents log during a drain", "the cluster", tuple(sorted(errors)), steady=False
-        )
 
 
 def _words(reading: Reading, answer: Answer) -> str:

@@ -113,7 +113,11 @@ def _deployments(reading: Reading) -> Iterator[Fact]:
             yield fact("The end of a deployment", value=(last.status,))
         if (view := reading.view("deployments", last.id)) and view.get("Status") == last.status:
             said = (reading.plain(view.get("StatusDescription", "")),)
-            yield fact(f"The description of a deployment that is {last.status}", value=said)
+            yield fact(
+                f"The description of a deployment that is {last.status}",
+                value=said,
+                steady=reading.calm and last.status != "running",
+            )
             if last.status == "successful":
                 figures = reading.fields(view.get("TaskGroups", {}), without=("RequireProgressBy",))
                 yield fact("The figures of a successful deployment", value=figures, steady=False)

@@ -25,11 +25,13 @@ def _calls(reading: Reading) -> Iterator[Fact]:
     for (volume, node_id), notes in calls.items():
         where = timeline.node_name(node_id) if node_id in drained else "a node that stays"
         steps = [note.call + (" fails" if note.error else "") for note in notes]
-        # The servers and the client both release a volume, and either may repeat what the other has done.
+        # The servers and the client both release a volume. Either may repeat what the other has done,
+        # and once a call has failed, or where several users share it, they race.
         firsts = tuple(dict.fromkeys(steps))
         growing = timeline.end.at - notes[-1].at < 5 or node_id not in drained
+        steady = reading.calm and not any(note.error or note.shared for note in notes)
         of = f"{reading.plain(volume)} on {where}"
-        yield Fact("The calls for a volume on one node", of, firsts, steady=reading.calm, growing=growing)
+        yield Fact("The calls for a volume on one node", of, firsts, steady=steady, growing=growing)
         for note in notes:
             if note.call.endswith("PublishVolume"):
                 access = ("shared" if note.shared else "for one node",)

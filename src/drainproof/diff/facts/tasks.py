@@ -10,6 +10,7 @@ from drainproof.history.lives import Life, TaskRun
 from drainproof.model import stopping
 
 _KEPT = 10  # of a task's events
+_OF_SIBLINGS = ("Leader Task Dead", "Main Tasks Dead", "Sibling Task Failed")  # if it has not gone by then
 _BEFORE_THE_START = ("Received", "Task Setup", "Driver")
 
 
@@ -50,7 +51,7 @@ def _course(reading: Reading, life: Life, task: TaskRun) -> Iterator[Fact]:
             yield fact(f"Whether the signal of {who} waits for its shutdown_delay", value=yes(waited))
     for events in life.services.values():
         gone = next((event.at for event in events if not event.registered), None)
-        if gone and task.signalled_at and life.owner_of(events[0]) in (None, task.name):
+        if reading.calm and gone and task.signalled_at and life.owner_of(events[0]) in (None, task.name):
             about = f"The wait from the deregistration of a service to the signal of {who}"
             service = f"{of} and {reading.plain(events[0].name)}"
             yield fact(about, of=service, value=task.signalled_at - gone, steady=False)
@@ -92,7 +93,11 @@ def _events(reading: Reading, life: Life, task: TaskRun, state: Json) -> Iterato
         origin = "a replacement's" if life.placed.previous_id else "a"
         yield fact(f"The events of {origin} task before it starts", of, once(types[:start]))
         if settled:
-            yield fact(f"The later events of a task of {role(life)}", of, tuple(sorted({*types[start:]})))
+            own = tuple(sorted({*types[start:]}.difference(_OF_SIBLINGS)))
+            yield fact(f"The later events of a task of {role(life)}", of, own)
+        if settled and len(life.tasks) > 1:
+            told = tuple(name for name in _OF_SIBLINGS if name in types)
+            yield fact(f"What a task of {role(life)} is told of the others", of, told, steady=False)
     if settled:
         shown = reading.fields(state, without=("Events", "Restarts", "LastRestart"))
         yield fact(f"The last state of a task of {role(life)}", of, shown)
