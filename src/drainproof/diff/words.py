@@ -25,13 +25,13 @@ def describe(change: Change) -> str:
     """Its sentence, and the scenario that shows it best."""
     best, others = change.differences[0], len(change.scenarios) - 1
     where = best.scenario + (f" and {others} more" if others else "")
-    subject = best.before[0].of
-    detail = f"For {subject}, it was {_values(best.before)}, and is now {_values(best.after)}"
-    if len(detail) > _MAX_LENGTH:
-        detail = f"It concerns {subject}"
+    subject, was, now = best.before[0].of, _values(best.before), _values(best.after)
+    told = sentence(change.shift)
+    repeats = (was in told and now in told) or len(was + now) > _MAX_LENGTH
+    detail = f"It concerns {subject}" if repeats else f"For {subject}, it was {was}, and is now {now}"
     if best.agreeing > 1 or best.differing.attempts > 1:
         detail += f" ({best.differing} attempts, against none of {best.agreeing})"
-    return f"{sentence(change.shift)}\nSeen in {where}.\n{detail}."
+    return f"{told}\nSeen in {where}.\n{detail}."
 
 
 def by_issue(changes: Iterable[Change]) -> dict[tuple[str, ...], list[Change]]:
