@@ -12,6 +12,7 @@ from drainproof.rehearse.snapshot import Pace, Placed, Snapshot
 SECOND = 10**9
 MEMORY = 512  # of an allocation
 APART = (shapes.Constraint(Operand="distinct_hosts"),)
+DATA = {"data": shapes.VolumeRequest(Name="data", Type="host", Source="data")}
 
 
 def pinned(*numbers):

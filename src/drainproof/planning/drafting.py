@@ -86,14 +86,18 @@ class _Drafter:
         return max((stake.leaves_in(1, [node]) for stake in stakes if stake.is_batch), default=0)
 
     def obstacles(self, nodes: Iterable[str]) -> Blocked:
-        """Of each of those nodes, if it went next and by itself. An outage is as long as it could be."""
-        see, blocked = self._see, {}
-        for node in nodes:
-            if found := self._obstacles(wave := self._only(node), node):
-                worst = see.obstacles(wave, {each.group for each in found}, slowest=True)
-                outages = {each.group: each.outage for each in worst}
-                blocked[node] = [each._replace(outage=outages.get(each.group, each.outage)) for each in found]
-        return blocked
+        """Of each of those nodes, if it went next and by itself."""
+        return {node: self._causes(node) for node in nodes if self._obstacles(self._only(node), node)}
+
+    def _causes(self, node: str) -> list[Obstacle]:
+        """Without those that come only of closed nodes, and with each outage as long as it could be."""
+        see = self._see
+        wave = replace(self._with(see.empty_wave(), node), hosts=frozenset(see.to_come) - {node})
+        rooms, left = see.emptied(wave.rooms, [node], see.closed_in(wave))
+        if not self._obstacles(wave := replace(wave, rooms=rooms, left=left), node):
+            wave = self._only(node)
+        outages = {each.group: each.outage for each in see.obstacles(wave, wave.groups, slowest=True)}
+        return [o._replace(outage=outages.get(o.group, o.outage)) for o in self._obstacles(wave, node)]
 
     def hopeless(self) -> Iterator[str]:
         """The nodes that no room and no other order would help."""
