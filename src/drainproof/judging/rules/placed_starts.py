@@ -21,7 +21,7 @@ _STAGES = {
     traits={"stage": tuple(_STAGES), "job_type": JOB_TYPES},
 )
 def placed_starts(timeline: Timeline) -> Iterator[Observation]:
-    """Its client soon begins to prepare it. Disks, images and templates may take as long as Nomad gives health.
+    """Its client soon begins to prepare it. Disks, images and templates may take five minutes.
 
     Faults of the servers, of its client and of its predecessor's excuse lateness while they last.
     """
