@@ -54,3 +54,26 @@ def stopped_as_it_was_restored(scene: Scene) -> bool:
             faults = {(fault.name, fault.agent) for fault in timeline.between(Fault, since, until)}
             return ("start", timeline.node_name(life.placed.node_id)) in faults
     return False
+
+
+# For the same reason, no task waits for its turn.
+@Bug("restore-skips-stop-order", "A client that restarts while an allocation is to stop signals all its "
+     "tasks at once, so sidecars go before the tasks that need them.",
+     breaks("stop-order", fault="out-of-turn"))  # fmt: skip
+def all_stopped_as_they_were_restored(scene: Scene) -> bool:
+    """The stop was there by the time that the client was back, and then all its tasks were told at once."""
+    timeline = scene.timeline
+    for life in scene.lives:
+        since = life.stopped.modified_at - timeline.allow(CLIENT_ACTS) if life.stopped else timeline.end.at
+        client = timeline.node_name(life.placed.node_id)
+        faults = timeline.between(Fault, since, life.last_alive_at or since)
+        for start in (fault.at for fault in faults if (fault.name, fault.agent) == ("start", client)):
+            told = [
+                task.signalled_at - own_delay(life, task.name) if task.signalled_at else task.stopping_at or 0
+                for task in life.tasks.values()
+                if task.ran_after(start) and (task.started_at or start) < start
+            ]
+            afresh = [at for at in told if at > start]  # the rest had been told before the restart
+            if afresh and max(afresh) - min(afresh) < timeline.allow(1):
+                return True
+    return False
