@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from drainproof.backends.base import Capability
 from drainproof.errors import BadInput, BrokenPromise, DrainproofError, Inconclusive, Unsupported
 from drainproof.history import drains, outages
 from drainproof.history.records import Allocation, Fault, JobState, NodeState, Twisted
@@ -91,7 +92,7 @@ class Director(Interference):
                 self._fire(moment, node_id)
 
     def _fire(self, moment: str, node_id: str) -> None:
-        if obstacle := self._obstacle():
+        if obstacle := self._obstacle(moment):
             self._unfired = obstacle
             return
         node = next(node for node in self._cluster.nodes if node.id == node_id)
@@ -113,11 +114,14 @@ class Director(Interference):
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True)
         self._thread.start()
 
-    def _obstacle(self) -> str:
+    def _obstacle(self, moment: str) -> str:
         if outages.under_way(self._context.recorder.all(Fault)):
             return "a fault of the scenario's own was under way at its moment"
-        if self._twist.needs.needs and any(command.running for command in self._context.commands):
-            return "a `nomad` command of the scenario's was running at its moment"
+        if Capability.FAULTS in self._twist.needs.needs:
+            if any(command.running for command in self._context.commands):
+                return "a `nomad` command of the scenario's was running at its moment"
+            if self._context.callers and moment != "before":
+                return "the scenario sends requests, and discovery stands still while an agent is away"
         return ""
 
     def _as_twist(self, steps: Callable[[], object]) -> None:
