@@ -101,6 +101,19 @@ def stopped_before_it_was_resumed(scene: Scene) -> bool:
     )
 
 
+# For the same reason, and with either provider. Nomad's own goes only once the allocation has ended.
+@Bug("restored-task-stays-listed", "If a client restarts as a task is to stop, the task's service stays "
+     "listed throughout its shutdown_delay.",
+     breaks("deregisters-first", level="task") + then("deregistered-first"), racy=True)  # fmt: skip
+def restored_only_to_be_stopped(scene: Scene) -> bool:
+    """A client that had restarted ended the task without ever having run its hooks."""
+    return any(
+        task.reported.never_resumed and (fault.agent, fault.name) == (client, "start")
+        for client, task, listed_until in _task_services(scene)
+        for fault in scene.timeline.between(Fault, task.started_at or 0, listed_until)
+    )
+
+
 def _task_services(scene: Scene) -> Iterator[tuple[str, TaskRun, float]]:
     """Of each service that a task registered: its client, the task, and until when it was listed."""
     for life in scene.suspects:
