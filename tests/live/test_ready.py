@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from estates import APART, SECOND, job, must, saved, task
 
-from drainproof import WaitTimeout, cli, eventually, managed_nodes
+from drainproof import WaitTimeout, cli, csi, eventually, managed_nodes
 
 GUIDE = Path(__file__).parent.parent.parent / "docs/guides/maintenance.md"
 
@@ -145,6 +145,20 @@ def test_it_waits_for_the_last_wave_and_for_deployments(start, ready, run):
     assert ready(third) == GO
     third.set_eligible(True)
     assert ready(third) == (1, {"deployment rolling"})
+
+
+def test_force_would_strand_a_volume(start, ready):
+    cluster = start(clients=2, profile="csi")
+    source, _ = cluster.nodes
+    plugin = csi.run_plugin(cluster, "monolith")
+    plugin.run_writer(plugin.create_volume(), on=source).wait_healthy()
+    budget = ["{job: 'csi?writer*', max_outage: 10m}"]
+
+    assert ready(source, budget=budget) == GO
+    assert (ready(source, "--force", budget=budget), "CSI plugin" in ready.said) == (
+        (1, {"budget csi"}),
+        True,
+    )
 
 
 def test_the_guides_loop_keeps_a_quorum(start, run, watch, budgets, nomad, tmp_path):

@@ -1,6 +1,6 @@
 """`rehearse` with budgets. Each rehearsal has a real server."""
 
-from estates import job, must, saved
+from estates import SECOND, job, listed, must, saved
 
 TOLD = "--start-time=20s", "--stop-time=0s", "--drain=node-1"
 
@@ -45,3 +45,13 @@ def test_writing_does_not_loosen_a_budget_that_someone_stated(rehearse):
     done = rehearse(job("pair", 2, Meta={"min_available": "100%"}), *TOLD, "--write-budgets=budgets.yaml")
 
     assert (done.answer["verdict"], set(done.found["pair"])) == ("unsafe", {"budget"})
+
+
+def test_room_for_the_slowest_guess_hides_no_longer_outage(rehearse, tmp_path):
+    rehearse(job("single"), "--drain=node-1", "--write-budgets=budgets.yaml")
+    assert "max_outage: 7m, likely_outage: " in (tmp_path / "budgets.yaml").read_text()
+
+    lingers = job("single", group=listed(ShutdownDelay=60 * SECOND))
+    done = rehearse(lingers, "--drain=node-1", "--budgets=budgets.yaml")
+
+    assert (done.answer["verdict"], set(done.found["single"])) == ("unsafe", {"outage"})

@@ -62,9 +62,11 @@ class Accepted(Struct, frozen=True, kw_only=True):
     group: str
     findings: tuple[str, ...]
     max_outage: str | None = None  # bounds the finding `outage`
+    likely_outage: str | None = None  # bounds it by a rehearsal's likely guesses, if that is less
 
     def __post_init__(self) -> None:
-        durations.seconds(self.max_outage or 0)
+        for bound in filter(None, [self.max_outage, self.likely_outage]):
+            durations.seconds(bound)
 
     @property
     def key(self) -> tuple[JobKey, str]:

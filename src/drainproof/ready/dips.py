@@ -18,6 +18,7 @@ from drainproof.rehearse.timing import Timing
 from drainproof.support.durations import in_words
 
 _DOWNTIME = "how long the node will be away (--downtime)"
+_STRANDED = "force or the deadline may stop the CSI plugin before its volume is released"
 
 
 class Dip(NamedTuple):
@@ -59,6 +60,8 @@ class Drain:
         if fewest := len(staying) + spared:
             return Dip(fewest, 0.0, cause, guesses)
 
+        if self._strands_a_volume(group):
+            return Dip(0, math.inf, _STRANDED, guesses + timing.guesses)
         if not proven:
             return Dip(0, math.inf, "none that serves shows that its present version can", guesses)
         if group.job.on_every_node or self.missing.get(group.key, 0) >= len(group.leaving):
@@ -80,6 +83,14 @@ class Drain:
         if unheeded and timing.checks + BATCH > seconds(migrate.MinHealthyTime):
             return "its migrate block does not wait for its checks"
         return ""
+
+    def _strands_a_volume(self, group: Group) -> bool:
+        """Force and a deadline stop a node's CSI plugin under its users, and their claims may stay."""
+        modes = (volume.AccessMode for volume in group.shape.Volumes.values() if volume.Type == "csi")
+        is_exclusive = any(
+            mode not in ("multi-node-multi-writer", "multi-node-reader-only") for mode in modes
+        )
+        return is_exclusive and self._moves(group) + self._stop(group) + SOON > self._deadline
 
     @cached_property
     def _timings(self) -> dict[GroupKey, Timing]:

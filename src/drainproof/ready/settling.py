@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from drainproof.history.records import Allocation, JobKey
 from drainproof.model import serving
+from drainproof.model.timers import HEALTHY_DEADLINE
+from drainproof.nomad.api import decode
 from drainproof.nomad.api.decode import Json
 from drainproof.ready.answer import Objection
 from drainproof.ready.groups import Group, Look, has_ended, is_live, job_of
+from drainproof.rehearse import paces
 
 
 def other_drains(look: Look) -> Iterator[Objection]:
@@ -24,7 +27,10 @@ def suspects(look: Look) -> set[JobKey]:
         return *job_of(stub), stub["Name"], stub["JobType"] == "system" and stub["NodeID"]
 
     def is_well(stub: Json) -> bool:
-        healthy = stub["JobType"] == "system" or (stub.get("DeploymentStatus") or {}).get("Healthy")
+        is_old = decode.seconds(stub["ModifyTime"]) < look.now - HEALTHY_DEADLINE
+        healthy = (stub["JobType"] == "system" and is_old) or (stub.get("DeploymentStatus") or {}).get(
+            "Healthy"
+        )
         return bool(healthy and stub["ClientStatus"] == "running")
 
     stubs = [stub for stub in look.allocations if stub["JobType"] in serving.JOB_TYPES]
@@ -55,10 +61,13 @@ def _loose_ends(group: Group) -> Iterator[str]:
         elif is_service and each.healthy is None and (slot(each) in moved or group.leaving):
             yield f"{who(each)} has yet to be called healthy"
         elif slot(each) in moved and _fails(group, each):
-            yield f"{who(each)} has taken a drained allocation's place, and does not serve"
+            yield f"{who(each)} has taken a drained allocation's place, and does not serve yet"
     if is_service and moved - {*map(slot, group.live)} and len(group.live) < group.count:
         yield f"a drain has left it with {len(group.live)} of its {group.count}. Reopen its node, or add room"
 
 
 def _fails(group: Group, each: Allocation) -> bool:
-    return each.status != "running" or (each.healthy is False and group.condition(each) == "ailing")
+    """A system job's allocation may never be given a health, so a young one's checks have to tell."""
+    is_young = (paces.started_at(each, group.shape) or group.look.now) > group.look.now - HEALTHY_DEADLINE
+    in_doubt = is_young if each.healthy is None else not each.healthy
+    return each.status != "running" or (in_doubt and group.condition(each) == "ailing")

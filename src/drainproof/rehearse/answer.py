@@ -93,8 +93,9 @@ def conclude(
     timeline = Timeline(outcome.history)
     omissions = [*setting.omissions, *outcome.omissions, *_unsuited(timeline, outcome, setting)]
     if tolerance.accepts_all:
-        tolerance = _accepting(filter(None, [outcome, slowest()]), omissions, setting, tolerance)
-    rows = list(rows_of(timeline, outcome, setting, tolerance))
+        tolerance = _accepting_all(outcome, slowest(), omissions, setting, tolerance)
+    likely = _accepting(tolerance, map(accepting.by_likely_guesses, tolerance.budgets.file.accepted))
+    rows = list(rows_of(timeline, outcome, setting, likely))
     waived = {row.job for row in rows if tolerance.budgets.accepts(row.job, row.answer.group, NOT_MODELLED)}
     omissions = [structs.replace(o, decisive=False) if o.job in waived else o for o in omissions]
     answer = Forecast(
@@ -121,17 +122,22 @@ def conclude(
     return answer
 
 
-def _accepting(
-    outcomes: Iterable[Outcome], omissions: list[Omission], setting: Setting, tolerance: Tolerance
-) -> Tolerance:
-    def with_accepted(accepted: Iterable[Accepted]) -> Tolerance:
-        file = structs.replace(tolerance.budgets.file, accepted=tuple(accepted))
-        return replace(tolerance, budgets=replace(tolerance.budgets, file=file))
+def _accepting(tolerance: Tolerance, accepted: Iterable[Accepted]) -> Tolerance:
+    file = structs.replace(tolerance.budgets.file, accepted=tuple(accepted))
+    return replace(tolerance, budgets=replace(tolerance.budgets, file=file))
 
-    strict = with_accepted(())
-    rows = [row for each in outcomes for row in rows_of(Timeline(each.history), each, setting, strict)]
+
+def _accepting_all(
+    outcome: Outcome, worst: Outcome | None, omissions: list[Omission], setting: Setting, tolerance: Tolerance
+) -> Tolerance:
+    likely, slowest = (
+        list(rows_of(Timeline(each.history), each, setting, _accepting(tolerance, ()))) if each else []
+        for each in (outcome, worst)
+    )
     doubted = (omission.job for omission in omissions if omission.decisive)
-    return with_accepted(accepting.entries_for(rows, doubted, tolerance.budgets.file.accepted))
+    return _accepting(
+        tolerance, accepting.entries_for(likely, slowest, doubted, tolerance.budgets.file.accepted)
+    )
 
 
 def _doubt(row: Row, setting: Setting) -> Omission:
