@@ -35,7 +35,7 @@ class Maintenance(Struct, kw_only=True):
 
 def maintain(premises, product):
     estate, stop = premises.estate, threading.Event()
-    (premises.folder / "budgets.yaml").write_text(json.dumps({"budgets": list(_entries(estate))}))
+    (premises.folder / "budgets.yaml").write_text(json.dumps(_budgets_file(estate)))
     plan = product.plan(premises)
     with product.ready(premises) as ask, ThreadPoolExecutor(len(estate.jobs)) as threads:
         try:
@@ -57,10 +57,13 @@ def maintain(premises, product):
     return Maintenance(plan=plan, waves=operator.waves)
 
 
-def _entries(estate):
-    for job in estate.jobs:
-        if job.budget and not job.budget_in_meta:
-            yield {"job": job.key, **job.budget}
+def _budgets_file(estate):
+    """It accepts the findings that break no budget, or they would keep many nodes out of the plan."""
+    harmless = {"group": "app", "findings": ["disk-lost", "batch-cut-short"]}
+    return {
+        "budgets": [{"job": j.key, **j.budget} for j in estate.jobs if j.budget and not j.budget_in_meta],
+        "accepted": [{"namespace": job.namespace, "job": job.name, **harmless} for job in estate.jobs],
+    }
 
 
 class _Operator:

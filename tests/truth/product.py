@@ -60,8 +60,7 @@ class Product:
 
     def plan(self, premises):
         """Its verdict is `safe` if every node is in a wave, and `unsafe` if some are blocked."""
-        harmless = [f"--allow=*:{finding}" for finding in ("disk-lost", "batch-cut-short")]  # to budgets
-        arguments = ["--from", premises.endpoint.address, *_maintenance_terms(premises), *harmless]
+        arguments = ["--from", premises.endpoint.address, *_maintenance_terms(premises)]
         arguments += [f"--deadline={premises.estate.deadline}s"]
         return self._run(premises, "plan", ["plan", *arguments], self._environment(premises, "snapshot"))
 
