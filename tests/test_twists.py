@@ -7,10 +7,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from story import EPOCH, Story
 
 from drainproof import BadInput, twist, twists
 from drainproof.history.file import History
 from drainproof.history.records import Action, Allocation, Fault, NodeState, Twisted
+from drainproof.history.timeline import Timeline
+from drainproof.judging.judge import Judge
 
 BUNDLED = twists.load()
 IDS = [f"e2e/test_x.py::test_{number}" for number in range(300)]
@@ -142,6 +145,43 @@ def test_the_guide_describes_each_twist_in_its_own_words():
     rows = re.findall(r"^\| `([a-z-]+)` \| (.*) \|", page.partition("## Moments")[0], re.MULTILINE)
 
     assert dict(rows) == {name: found.play.__doc__ for name, found in BUNDLED.items()}
+
+
+def twisted(at, **header):
+    story = Story(twist="gc@begun", **header)
+    return story.add(Twisted(at=EPOCH + at, name="gc", moment="begun", node_id="a"))
+
+
+@pytest.mark.parametrize(
+    ("fired_at", "scenario", "outcome"),
+    [
+        (0.5, "story", "known"),
+        (50, "story", "failed"),
+        (
+            0.5,
+            "e2e/test_batch_jobs.py::test_a_drain_completes_when_the_work_has_finished[sysbatch][x]",
+            "failed",
+        ),
+    ],
+    ids=["brought-on", "before-the-twist", "its-own"],
+)
+def test_a_check_that_fails_after_a_known_issue_is_excused_only_if_the_twist_brought_that_on(
+    fired_at, scenario, outcome
+):
+    story = twisted(fired_at, scenario=scenario).job("work", "sysbatch").running("w", "work", "a")
+    history = story.drain(0, "a").end(2, "w").history(how="assertion", name="unrelated")
+
+    judgement = Judge.load()(Timeline(history))
+
+    assert (judgement.outcome, judgement.known_issues) == (outcome, ["sysbatch-ends-mid-drain"])
+
+
+def test_a_twisted_scenario_that_exercised_nothing_is_no_pass():
+    story = twisted(0.5, exercises=("max-parallel",)).drain(0, "a").complete(1, "a")
+
+    judgement = Judge.load()(Timeline(story.history()))
+
+    assert (judgement.outcome, "has to exercise max-parallel" in judgement.reason) == ("skipped", True)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """From a history to one of the five outcomes."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from drainproof.errors import BadInput, unknown
 from drainproof.history import holes
 from drainproof.history.file import History
-from drainproof.history.records import AgentNote, Event, Gap, Header
+from drainproof.history.records import AgentNote, Event, Gap, Header, Twisted
 from drainproof.history.timeline import Timeline
 from drainproof.judging import ending, examination, known_issues, rules
 from drainproof.judging.examination import Case
@@ -72,7 +73,7 @@ class Judge:
         }
 
     def _conclude(self, hearing: "_Hearing") -> Judgement:
-        end, version = hearing.timeline.end, hearing.timeline.header.nomad_version
+        version = hearing.timeline.header.nomad_version
         missing = hearing.not_reproduced()
         findings = hearing.findings + [_stale(i, version) for i in missing if self.strict and not i.racy]
         outcome: Outcome
@@ -81,10 +82,12 @@ class Judge:
         elif hearing.doubts:
             outcome = "inconclusive"
         else:
-            outcome = "known" if findings else "skipped" if end.how == "skipped" else "passed"
+            outcome = "known" if findings else "passed" if hearing.pointless is None else "skipped"
         return Judgement(
             outcome=outcome,
-            reason=end.message if outcome == "skipped" else "\n".join(dict.fromkeys(hearing.doubts)),
+            reason="\n".join(
+                dict.fromkeys([hearing.pointless or ""] if outcome == "skipped" else hearing.doubts)
+            ),
             findings=tuple(findings),
             verdicts=hearing.verdicts,
             not_reproduced=tuple(issue.id for issue in missing),
@@ -103,6 +106,7 @@ class _Hearing:
         self.doubts: list[str] = []
         self.unjudged: list[str] = []
         self.cut_short = ""
+        self.pointless = timeline.end.message if timeline.end.how == "skipped" else None  # why it is a skip
         self._is_whole = True
         self._crash = self._known_crash()
 
@@ -162,6 +166,10 @@ class _Hearing:
         met = {name for case in (own, *stuck) for name in case.finding.known_issues}
         if self._crash and ending.follows_from_a_crash(end):
             self.cut_short = f"{self._crash.agent} crashed, and the scenario ended{where}"
+        elif (brought_on := self._brought_on_by_the_twist()) and not (
+            own.finding.known_issue or end.own_fault
+        ):
+            self.cut_short = f"the twist brought on known issue {brought_on}, and the scenario ended{where}"
         elif doubt := ending.doubt(self.timeline, foregone=bool(foregone & met)):
             self.doubts.append(doubt)
         elif stuck:
@@ -175,7 +183,10 @@ class _Hearing:
     def check_that_it_showed_something(self) -> None:
         timeline = self.timeline
         if timeline.end.how == "finished" and not (self.doubts or self._crash):
-            self.doubts += _unexercised(timeline, self.verdicts)
+            if (unexercised := _unexercised(timeline, self.verdicts)) and timeline.header.twist:
+                self.pointless = f"the twist {timeline.header.twist} does not apply: {unexercised[0]}"
+            else:
+                self.doubts += unexercised
             self.doubts += holes.unexplained_shortages(timeline) if timeline.header.ours else ()
             if timeline.header.watched and not (self.cases or _moved_anything(timeline)):
                 self.doubts.append("no drain was seen to do anything, so nothing was judged")
@@ -196,6 +207,17 @@ class _Hearing:
             if issue.is_shown_by(header.scenario) and not self._has_shown(issue)
             if any(map(issue.is_sure_to_affect, _versions(header)))
         ]
+
+    def _brought_on_by_the_twist(self) -> str | None:
+        """A known issue that a rule has found since the twist fired, and that is not the scenario's own.
+
+        Its later checks then say nothing new. They are judged where the scenario runs without the twist.
+        """
+        timeline = self.timeline
+        fired_at = min((twist.at for twist in timeline.all(Twisted)), default=math.inf)
+        its_own = {issue.id for issue in self.issues if issue.is_shown_by(timeline.header.scenario)}
+        since = (f for f in self.findings if any(record.at > fired_at for record in f.evidence))
+        return next((f.known_issue for f in since if f.known_issue and f.known_issue not in its_own), None)
 
     def _known_crash(self) -> AgentNote | None:
         """The first panic or exit, if it is a known issue. It explains the gap and time-outs that follow."""

@@ -35,7 +35,8 @@ class Director(Interference):
         self._fired_at = self._ended_at = float("inf")
         self._error: BaseException | None = None
         self._unfired = "no drain came to any of its moments"
-        self._overtaken = ""
+        self._held_up = ""
+        self._overtaken = False  # what the step was meant for was seen to pass meanwhile
 
     def set_up(self) -> None:
         self._as_twist(partial(next, self._steps))
@@ -55,9 +56,9 @@ class Director(Interference):
             since, changing = time.time(), self._changing()
             seen = self._states(changing)
             self._thread.join()
-            held = time.time() - since
-            if held > _NOTABLE and (self._states(changing) != seen or self._deadline_passed(since)):
-                self._overtaken = f"it held up the scenario's next step for {held:.1f} s, while Nomad went on"
+            if (held := time.time() - since) > _NOTABLE and changing:
+                self._held_up = f"it held up the scenario's next step for {held:.1f} s, while Nomad went on"
+                self._overtaken = self._states(changing) != seen or self._deadline_passed(since)
         self._raise_its_error()
 
     @property
@@ -79,8 +80,9 @@ class Director(Interference):
         if self._thread:
             self._thread.join()
             time.sleep(max(0, self._ended_at + _AFTERMATH - time.time()) if error is None else 0)
-        if self._overtaken and _is_failed_check(error):
-            return self._cannot_apply(f"{self._overtaken}. So this proves nothing: {error}")
+        lost_premise = isinstance(error, Inconclusive) and isinstance(error.__cause__, AssertionError)
+        if self._held_up and (lost_premise or (self._overtaken and isinstance(error, AssertionError))):
+            return self._cannot_apply(f"{self._held_up}. So this proves nothing: {error}")
         return error or self._error or (None if self._thread else self._cannot_apply(self._unfired))
 
     def _fire_at_any(self, wanted: Sequence[str]) -> None:
@@ -170,8 +172,3 @@ class Director(Interference):
     def _deadline_passed(self, since: float) -> bool:
         nodes = self._context.recorder.latest(NodeState).values()
         return any(since < drains.due_at(node) < time.time() for node in nodes)
-
-
-def _is_failed_check(error: BaseException | None) -> bool:
-    """Of a promise or of a premise."""
-    return isinstance(error, AssertionError) or isinstance(error and error.__cause__, AssertionError)
