@@ -13,15 +13,15 @@ from drainproof.history.lives import Life
 from drainproof.model import drainer
 from drainproof.model.timers import BATCH
 
+_ASKS_AGAIN = 2.0  # a replacement that finds its volume or disk not yet free is seen to lose so long
+
 
 class _Wait(NamedTuple):
     what: str
     of: str
     start: float | None
     end: float | None
-    queued: bool = (
-        False  # it may or may not stand behind a batch of the drainer's, or a pause of the client's
-    )
+    pause: float = 0.0  # of Nomad's own, which may or may not fall into it
 
 
 def facts(reading: Reading) -> Iterator[Fact]:
@@ -31,12 +31,12 @@ def facts(reading: Reading) -> Iterator[Fact]:
     found = [wait for life in reading.lives for wait in _of_allocation(reading, life)]
     found += [wait for drain in reading.timeline.drains for wait in _of_drain(reading, drain)]
     waits = defaultdict(list)
-    for what, of, start, end, queued in found:
+    for what, of, start, end, pause in found:
         if start and end:
-            waits[what, of, queued].append(max(end - start, 0.0))
-    for (what, of, queued), seconds in waits.items():
+            waits[what, of, pause].append(max(end - start, 0.0))
+    for (what, of, pause), seconds in waits.items():
         fact = Fact(f"The wait from {what}", of, min(seconds), steady=False)
-        yield replace(fact, slack=fact.slack + BATCH) if queued else fact
+        yield replace(fact, slack=fact.slack + pause)
 
 
 def _of_drain(reading: Reading, drain: DrainSpan) -> Iterator[_Wait]:
@@ -51,7 +51,7 @@ def _of_drain(reading: Reading, drain: DrainSpan) -> Iterator[_Wait]:
             name,
             due_at(drain.updates[-1]),
             drain.ended_at,
-            queued=True,
+            pause=BATCH,
         )
     elif drain.completed:
         empty_at = max([drain.start.at, *ends])
@@ -68,7 +68,7 @@ def _of_allocation(reading: Reading, life: Life) -> Iterator[_Wait]:
                 group,
                 old.ended.at,
                 set_up_at,
-                queued=True,
+                pause=_ASKS_AGAIN,
             )
         health = (reading.view("allocations", life.placed.id) or {}).get("DeploymentStatus", {})
         if old.drained and health.get("Healthy") and (stamp := health.get("Timestamp")):
