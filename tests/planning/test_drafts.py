@@ -134,6 +134,7 @@ AILMENTS = {
     ),
     "no room": (snapshot(3, *FULL, slots=10), "may have no room", "add one more node like node-1"),
     "one on each": (snapshot(2, job("a", [1, 2], Constraints=APART)), "would wait", "add one more node"),
+    "pinned": (snapshot(2, job("a", [1, 1], Constraints=pinned(1))), "would wait", "drop its constraint"),
     "hasty": (snapshot(3, job("a", [1, 1], parallel=2)), "2 of it may be away", "max_parallel to 1"),
     "frozen": (snapshot(3, job("a", [1, 2], parallel=0)), "max_parallel is 0", "max_parallel to 1"),
     "slow": (

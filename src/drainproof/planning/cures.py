@@ -10,7 +10,9 @@ from itertools import zip_longest
 from msgspec import structs
 
 from drainproof.budgets import Budget
+from drainproof.history.records import JobKey
 from drainproof.nomad.api import shapes
+from drainproof.nomad.scheduling.constraints import SPREADING
 from drainproof.nomad.scheduling.room import Cluster, GroupKey
 from drainproof.planning import drafting
 from drainproof.planning.case import Case
@@ -84,7 +86,23 @@ def _options(case: Case, stake: Stake, obstacles: list[Obstacle], blocked: int) 
     room = list(_more_room(case, stake, blocked)) if stranded or stake.placed < stake.group.Count else []
     each = [cures for obstacle in by_kind.values() if (cures := list(_cures(case, stake, obstacle, room)))]
     in_step = (zip(each, row, strict=True) for row in zip_longest(*each))
-    return [*([cure] for cure in room), *([cure or own[-1] for own, cure in row] for row in in_step)]
+    whole = [*room, *(_unpinning(stake) if stranded and not stake.job.on_every_node else ())]
+    return [*([cure] for cure in whole), *([cure or own[-1] for own, cure in row] for row in in_step)]
+
+
+def _unpinning(stake: Stake) -> Iterator[Cure]:
+    rules = *stake.job.Constraints, *stake.group.Constraints
+    pins = [rule for rule in rules if "unique." in rule.LTarget and rule.Operand not in SPREADING]
+
+    def freed(job: shapes.Job) -> shapes.Job:
+        job = structs.replace(job, Constraints=tuple(r for r in job.Constraints if r not in pins))
+        return _with(
+            job, stake.group.Name, Constraints=tuple(r for r in stake.group.Constraints if r not in pins)
+        )
+
+    if pins and not state.is_kept_by(stake.group):
+        text = f"if it keeps no state on its node, drop its constraint on {pins[0].LTarget}"
+        yield Cure(text, lambda case: _changed(case, stake.job.key, freed))
 
 
 def _more_room(case: Case, stake: Stake, blocked: int) -> Iterator[Cure]:
@@ -102,8 +120,8 @@ def _cures(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]) -> It
     group, key = stake.group, stake.key
     if obstacle.kind == "budget":
         yield from _for_a_budget(case, stake, obstacle, room)
-    elif obstacle.kind == "unplaceable" and obstacle.part.pinned and obstacle.part.returns:
-        yield _acceptance(obstacle)
+    elif obstacle.kind == "unplaceable" and obstacle.part.returns:
+        yield _budget_for(obstacle) if obstacle.part.pinned else _accepting(key, "unplaceable")
     elif obstacle.kind == "batch-cut-short":
         told = Told(0, "/".join(key[0]))
         yield Cure(
@@ -120,14 +138,7 @@ def _cures(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]) -> It
             lambda case: replace(case, deadline=max(case.deadline, 60 * minutes)),
         )
     elif obstacle.kind == "disk-lost" and stake.is_bound_to_node:
-        allowed = "/".join(key[0]), obstacle.kind
-        entry = _entry("findings: [disk-lost]", namespace=key[0][0], job=key[0][1], group=key[1])
-        yield Cure(
-            f"if the nodes share that data, put {entry} under `accepted` in the budgets file",
-            lambda case: replace(
-                case, tolerance=replace(case.tolerance, allowed=[*case.tolerance.allowed, allowed])
-            ),
-        )
+        yield _accepting(key, "disk-lost", "if the nodes share that data, ")
     elif obstacle.kind == "disk-lost" and not group.EphemeralDisk.Migrate:
         disk = structs.replace(group.EphemeralDisk, Migrate=True)
         yield Cure("set migrate = true in its ephemeral_disk", _edit(key, EphemeralDisk=disk))
@@ -149,10 +160,10 @@ def _for_a_budget(case: Case, stake: Stake, obstacle: Obstacle, room: list[Cure]
         for nodes in {}, *(cure.nodes for cure in room[:2]):
             yield Cure(text, _edit(key, Count=count), nodes)
     if obstacle.part.returns and stake.serving == stake.placed:
-        yield _acceptance(obstacle)
+        yield _budget_for(obstacle)
 
 
-def _acceptance(obstacle: Obstacle) -> Cure:
+def _budget_for(obstacle: Obstacle) -> Cure:
     (job, group), unknown = obstacle.group, ""
     if obstacle.fewest or obstacle.outage == math.inf:
         budget = Budget(min_available=obstacle.fewest, max_outage=math.inf, source="a cure")
@@ -168,20 +179,33 @@ def _acceptance(obstacle: Obstacle) -> Cure:
     )
 
 
+def _accepting(key: GroupKey, finding: str, condition: str = "") -> Cure:
+    def change(case: Case) -> Case:
+        allowed = [*case.tolerance.allowed, ("/".join(key[0]), finding)]
+        return replace(case, tolerance=replace(case.tolerance, allowed=allowed))
+
+    entry = _entry(f"findings: [{finding}]", namespace=key[0][0], job=key[0][1], group=key[1])
+    return Cure(f"{condition}put {entry} under `accepted` in the budgets file", change)
+
+
 def _entry(rest: str, **names: str) -> str:
     quoted = (f"{key}: {json.dumps(name, ensure_ascii=False)}" for key, name in names.items())
     return f"{{{', '.join(quoted)}, {rest}}}"
 
 
 def _edit(key: GroupKey, **changes: object) -> Callable[[Case], Case]:
-    def edited(job: shapes.Job) -> shapes.Job:
-        groups = (structs.replace(g, **changes) if g.Name == key[1] else g for g in job.TaskGroups)
-        return structs.replace(job, TaskGroups=tuple(groups)) if job.key == key[0] else job
-
     def change(case: Case) -> Case:
-        snapshot = structs.replace(case.snapshot, jobs=tuple(map(edited, case.snapshot.jobs)))
-        return replace(
-            case, snapshot=snapshot, scaled=case.scaled | ({key[0]} if "Count" in changes else set())
-        )
+        case = replace(case, scaled=case.scaled | {key[0]}) if "Count" in changes else case
+        return _changed(case, key[0], lambda job: _with(job, key[1], **changes))
 
     return change
+
+
+def _changed(case: Case, key: JobKey, change: Callable[[shapes.Job], shapes.Job]) -> Case:
+    jobs = tuple(change(job) if job.key == key else job for job in case.snapshot.jobs)
+    return replace(case, snapshot=structs.replace(case.snapshot, jobs=jobs))
+
+
+def _with(job: shapes.Job, group: str, **changes: object) -> shapes.Job:
+    groups = (structs.replace(each, **changes) if each.Name == group else each for each in job.TaskGroups)
+    return structs.replace(job, TaskGroups=tuple(groups))
