@@ -71,7 +71,7 @@ def test_there_is_no_import_cycle():
 # Each may import only those before it.
 LAYERS = [
     "errors", "support", "history", "model", "budgets", "judging.rules", "bugs", "judging", "programs",
-    "nomad", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live",
+    "nomad", "reach", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live",
     "running", "diff", "gate", "explore", "rehearse", "planning", "ready", "managed",
     "plugin", "commands", "cli", "__main__",
 ]  # fmt: skip

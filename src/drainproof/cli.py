@@ -26,6 +26,7 @@ COMMANDS = {
     "ready": "say whether nodes of a live cluster may be drained now",
     "why": "say what a live drain is waiting for, and whether its node is safe to power off",
     "watch": "record and judge the drains of a live cluster",
+    "map": "measure which scenarios reach which of Nomad's code, for run --changed",
     "fetch": "download releases for a machine that will be offline",
     "clean": "undo what a kept or killed run left behind",
     "doctor": "say what this machine can run, and why not",

@@ -7,10 +7,21 @@ from pathlib import Path
 
 from drainproof.support import artifacts, places
 
-WITH_ARTIFACTS = ("run", "gate", "bisect", "report", "track-record", "explore", "rehearse", "plan", "watch")
+WITH_ARTIFACTS = (
+    "run",
+    "gate",
+    "bisect",
+    "report",
+    "track-record",
+    "map",
+    "explore",
+    "rehearse",
+    "plan",
+    "watch",
+)
 
 # The folders of the runs that a command starts.
-_INNER_RUNS = {"gate": r"(candidate|baseline)(-\d+)?", "bisect": r"step-\d+"}
+_INNER_RUNS = {"gate": r"(candidate|baseline)(-\d+)?", "bisect": r"step-\d+", "map": "plain|twisted"}
 _JUNIT = ("--junitxml", "--junit-xml")
 
 

@@ -14,6 +14,7 @@ from drainproof.judging.findings import Judgement
 from drainproof.judging.known_issues import KnownIssue
 from drainproof.support import files, redaction, userfiles
 from drainproof.support.builds import Build, Coverage
+from drainproof.support.patches import PatchRun
 
 VERSION = 3  # 2 added `shards`. Before 3, an outage was the time with no task running
 NAME = "results.json"
@@ -103,6 +104,7 @@ class Run(Struct, frozen=True, kw_only=True):
     problems: tuple[str, ...] = ()  # of the run as a whole, such as an interruption
     known_issues: dict[str, Issue] = {}
     coverage: tuple[Coverage, ...] = ()
+    patch: PatchRun | None = None
     gate: GateVerdict | None = None
     shards: tuple[Shard, ...] = ()
     results: list[Result]

@@ -49,6 +49,12 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Collector(config), _COLLECTOR)
         if options.any_given(config) and not config.option.help:
             _harness(config).prepare()
+    if options.get(config, "changed") is not None:
+        from drainproof.plugin.changed import Changed
+
+        config.pluginmanager.register(Changed(config), options.CHANGED)
+    elif options.get(config, "budget") or options.get(config, "changed_base"):
+        raise pytest.UsageError("--budget and --changed-base go with --changed")
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
@@ -67,7 +73,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if _is_scenario(metafunc):
         from drainproof.plugin import selection
 
-        selection.multiply(metafunc)
+        changed = metafunc.config.pluginmanager.get_plugin(options.CHANGED)
+        selection.multiply(metafunc, changed.twists_for(metafunc) if changed else [])
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -75,15 +82,20 @@ def pytest_itemcollected(item: pytest.Item) -> None:
         from drainproof.plugin import selection
 
         selection.mark_if_quick(item)
+        if item.config.option.keyword:
+            from drainproof.plugin import keywords
+
+            keywords.add(item)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     scenarios = [item for item in items if _is_scenario(item)]
-    if scenarios or options.get(config, "scenario"):
+    changed = config.pluginmanager.get_plugin(options.CHANGED)
+    if scenarios or changed or options.get(config, "scenario"):
         from drainproof.plugin import selection
 
-        selection.arrange(config, items, scenarios)
+        selection.arrange(config, items, scenarios, changed.choose if changed else None)
 
 
 @pytest.hookimpl(tryfirst=True)

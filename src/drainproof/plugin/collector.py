@@ -133,7 +133,10 @@ class Collector:
             options.artifacts(self._config),
         )
         builds = dict.fromkeys(r.build for r in run.results if coverage.folder_for(r.build, folder).is_dir())
-        self._matrix = Matrix(replace(run, coverage=tuple(coverage.read(build, folder) for build in builds)))
+        run = replace(run, coverage=tuple(coverage.read(build, folder) for build in builds))
+        if changed := self._config.pluginmanager.get_plugin(options.CHANGED):
+            run = replace(run, patch=changed.outcome(run))
+        self._matrix = Matrix(run)
         # Under pytest itself, the scenarios may be a small part of a project's tests.
         if self._matrix.untested() and (self._is_our_command() or "passed" not in self._others):
             session.exitstatus = exitstatus or NOTHING_TESTED
@@ -200,7 +203,7 @@ class Collector:
         if not self._matrix:
             return
         from drainproof.plugin.rerun import program
-        from drainproof.report import terminal
+        from drainproof.report import patch, terminal
 
         write = terminalreporter.line
         terminalreporter.section("drainproof")
@@ -218,6 +221,8 @@ class Collector:
                 f"had {shard.size} scenario(s)" if shard.size else "is empty: the others have every scenario"
             )
             write(f"Shard {shard.index} of {shard.count} {part}. `drainproof report` merges the shards.")
+        for annotation in patch.annotations(self._matrix.run.patch) if self._matrix.run.patch else ():
+            write(annotation)
         for text, colour in terminal.summary(self._matrix):
             write(text, **({colour: True, "bold": True} if colour else {}))
         write(f"Artifacts: {options.artifacts(self._config)}")
@@ -229,7 +234,11 @@ def _narrowing(config: pytest.Config) -> tuple[str, ...]:
     ignored = [path for path in config.option.ignore or () if any(word.endswith(path) for word in sys.argv)]
     given: dict[str, Any] = vars(config.option) | {"ignore": ignored}
     flags = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore"}
-    flags |= {"ignore_glob": "--ignore-glob", "drainproof_scenario": "--scenario"}
+    flags |= {
+        "ignore_glob": "--ignore-glob",
+        "drainproof_scenario": "--scenario",
+        "drainproof_changed": "--changed",
+    }
     found = [
         shlex.join([flag, value])
         for key, flag in flags.items()

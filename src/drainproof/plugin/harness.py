@@ -54,6 +54,8 @@ class Harness:
                 _check_writable(options.artifacts(self._config))
                 if not options.is_worker(self._config):
                     self.settings.check(list(self.builds.values()))
+                    for build in self.builds.values():
+                        coverage.clear(coverage.folder_for(build, options.artifacts(self._config)))
         except DrainproofError as error:
             raise pytest.UsageError(str(error)) from None
 
@@ -144,11 +146,16 @@ class Harness:
         except Unsupported as reason:
             pytest.skip(str(reason))
         if (nomad := self.build_of(item)).covered and self.settings.backend == "local":
-            folder = coverage.folder_for(nomad, options.artifacts(self._config))
+            own, whole = (
+                trial.folder / coverage.OWN,
+                coverage.folder_for(nomad, options.artifacts(self._config)),
+            )
+            coverage.clear(own)
             with suppress(OSError):  # on a full disk, the scenario will say so
-                folder.mkdir(parents=True, exist_ok=True)
+                own.mkdir(parents=True, exist_ok=True)
             environment = pytest.MonkeyPatch()
-            environment.setenv("GOCOVERDIR", str(folder))
+            environment.setenv("GOCOVERDIR", str(own))
+            item.addfinalizer(partial(coverage.gather, own, whole))
             item.addfinalizer(environment.undo)
         item.stash[TRIAL] = trial
         return trial

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from drainproof.backends.housekeeping import host, limits
+from drainproof.errors import BadInput
 from drainproof.judging import known_issues, results
 from drainproof.judging.results import Run
 from drainproof.plugin import options, selection
@@ -47,6 +49,7 @@ def run(arguments: Sequence[str]) -> int:
         *("-o", f"cache_dir={places.cache_dir() / 'pytest'}"),
         *("-p", "xdist.plugin", "-p", "drainproof.plugin", "-p", "drainproof.plugin.bundled"),
     ]
+    _read_the_diff(arguments)
     plan = _Plan() if artifacts.RUNS_NOTHING.intersection(arguments) else _make_plan([*fixed, *arguments])
     if plan.workers:
         fixed += [f"--numprocesses={plan.workers}", "--maxschedchunk=1"]
@@ -59,6 +62,16 @@ def run(arguments: Sequence[str]) -> int:
 
             stack.enter_context(forked_workers.ready(plan.workers if host.LINUX else 0))
         return int(pytest.main([*fixed, *arguments]))
+
+
+def _read_the_diff(arguments: Sequence[str]) -> None:
+    """Before the planning child can empty its pipe, or pytest take standard input for itself."""
+    for before, word in pairwise(["", *arguments]):
+        if before == "--changed" or word.startswith("--changed="):
+            from drainproof.reach import diffs
+
+            with suppress(BadInput):  # it is a checkout, or else the run will say what is wrong
+                diffs.text_of(word.removeprefix("--changed="))
 
 
 def finished(status: int, folder: Path) -> Run | None:
@@ -109,7 +122,8 @@ class _Planner:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         # An error in collecting is reported once by a lone process, and many times by workers.
         plan = _Plan() if session.testsfailed else _Plan(_workers(session))
-        if not options.get(session.config, "shard"):  # to split the selection, a worker must read it all
+        # To split the selection, or to say what was left out of it, a worker must read it all.
+        if not (options.get(session.config, "shard") or options.get(session.config, "changed")):
             plan.idle_files = sorted(self._files - {str(item.path) for item in session.items})
         with os.fdopen(self._pipe, "wb") as pipe:
             pipe.write(msgspec.json.encode(plan))

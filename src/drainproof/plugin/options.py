@@ -4,16 +4,22 @@ import argparse
 import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from drainproof.support import places
+from drainproof.errors import BadInput
+from drainproof.support import durations, places
 
 # Keys of what the controller hands to each xdist worker.
 ARTIFACTS = "drainproof_artifacts"
 BUILDS = "drainproof_builds"
+
+CHANGED = "drainproof-changed"  # the name of the plugin that --changed adds
+
+BUDGET = 60.0  # of --changed, in seconds
 
 _PREFIX = "drainproof_"
 _artifacts = pytest.StashKey[Path]()
@@ -101,6 +107,24 @@ def add(add_option: Callable[..., object]) -> None:
     option("--upgrade-from", "the build on which the upgrade scenarios start", metavar="VERSION|PATH")
     option("--keep", "leave the clusters up, as NOMAD_TEST_SKIPCLEANUP=1 does", action="store_true")
     option(
+        "--changed",
+        "run the scenarios that reach this patch: a checkout of Nomad, a diff, or - for standard input",
+        metavar="PATH",
+    )
+    option(
+        "--changed-base",
+        "the branch or commit that the checkout has left. Default: the nearest main, master or release/*",
+        metavar="REF",
+    )
+    option(
+        "--budget", f"how long --changed may take. Default: {BUDGET:g}s", metavar="DURATION", type=_duration
+    )
+    option(
+        "--map",
+        "which scenarios reach which code. Default: what `drainproof map` wrote, else the bundled one",
+        metavar="FILE",
+    )
+    option(
         "--scenario",
         "run only this scenario, as results name it, and with @BUILD only on that --nomad; may be repeated",
         metavar="ID[@BUILD]",
@@ -152,6 +176,13 @@ def _factor(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+
+
+def _duration(text: str) -> float:
+    with suppress(BadInput):
+        if seconds := durations.seconds(text):
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a duration above zero, such as 90 or 5m")
 
 
 def _shard(text: str) -> tuple[int, int]:

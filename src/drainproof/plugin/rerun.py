@@ -12,7 +12,10 @@ from drainproof.plugin import options, selection
 from drainproof.plugin.harness import Harness
 from drainproof.support import places
 
-_OF_THE_WHOLE_RUN = ("nomad", "artifacts", "repeat", "scenario", "shard", "twist", "seed")
+_OF_THE_WHOLE_RUN = (
+    *("nomad", "artifacts", "repeat", "scenario", "shard", "twist", "seed"),
+    *("changed", "changed_base", "budget", "map"),
+)
 
 
 def program(name: str) -> list[str]:

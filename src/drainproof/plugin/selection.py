@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
@@ -33,11 +33,11 @@ class Variant(NamedTuple):
     label: str = ""  # all that it adds to pytest's id
 
 
-def variants(config: pytest.Config) -> list[Variant]:
+def variants(config: pytest.Config, more_twists: Sequence[str] = ()) -> list[Variant]:
     specs, attempts = options.specs(config), options.get(config, "repeat") or 1
     tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
-    named = filter(None, map(_twist_in, options.get(config, "scenario") or ()))
-    wishes = list(dict.fromkeys([*_wishes(config, options.get(config, "twist")), *_wishes(config, [*named])]))
+    named = [*filter(None, map(twist_in, options.get(config, "scenario") or ())), *more_twists]
+    wishes = list(dict.fromkeys([*_wishes(config, options.get(config, "twist")), *_wishes(config, named)]))
     return [
         Variant(spec, n, tag, wish, (wish if len(wishes) > 1 else "") + tag)
         for wish in wishes
@@ -53,7 +53,7 @@ def _wishes(config: pytest.Config, given: list[str] | None) -> list[str]:
     return twists.wishes(given, twists_of(config)) if given else []
 
 
-def _twist_in(pattern: str) -> str | None:
+def twist_in(pattern: str) -> str | None:
     """A scenario's id, as results have it, asks for its own twist."""
     found = re.search(rf"\[([a-z0-9-]+@(?:{'|'.join(MOMENTS)}))\]", pattern)
     return found[1] if found else None
@@ -91,8 +91,8 @@ def _label(spec: str) -> str:
     return "unknown"
 
 
-def multiply(metafunc: pytest.Metafunc) -> None:
-    if len(found := variants(metafunc.config)) > 1:
+def multiply(metafunc: pytest.Metafunc, more_twists: Sequence[str]) -> None:
+    if len(found := variants(metafunc.config, more_twists)) > 1:
         metafunc.parametrize(_FIXTURE, found, ids=[variant.label for variant in found], indirect=True)
 
 
@@ -147,17 +147,31 @@ def seconds_of(item: pytest.Item) -> float:
         return 0  # reported when the test runs
 
 
-def arrange(config: pytest.Config, items: list[pytest.Item], scenarios: list[pytest.Item]) -> None:
+def is_scenario(item: pytest.Item) -> bool:
+    return _FIXTURE in getattr(item, "fixturenames", ())
+
+
+def arrange(
+    config: pytest.Config,
+    items: list[pytest.Item],
+    scenarios: list[pytest.Item],
+    choose: Callable[[list[pytest.Item]], list[pytest.Item]] | None = None,
+) -> None:
+    """`choose` takes some of the scenarios that are wanted, and puts them in the order in which to start."""
     _refuse_idle_patterns(config, scenarios)
     distinct = {(item.path, _full_name(item)): item for item in scenarios}  # `random` may repeat a twist
-    if unwanted := {*scenarios} - {item for item in distinct.values() if _is_wanted(config, item)}:
+    wanted = [item for item in distinct.values() if _is_wanted(config, item)]
+    if choose:
+        wanted = choose(wanted)
+        items[:] = dict.fromkeys([*wanted, *items])
+    if unwanted := {*scenarios} - {*wanted}:
         config.hook.pytest_deselected(items=list(unwanted))
         items[:] = [item for item in items if item not in unwanted]
     if not config.pluginmanager.has_plugin("drainproof.plugin.gating"):  # which has more to add first
         keep_shard(config, items, _full_name)
     workers = getattr(config, "workerinput", {}).get("workercount", 0)
     if workers and set(items) <= set(scenarios):
-        items[:] = longest_first(items, workers)
+        items[:] = (_first_first if choose else longest_first)(items, workers)
 
 
 def keep_shard(
@@ -165,7 +179,7 @@ def keep_shard(
 ) -> None:
     """With `--shard`, drops the other shards' tests. Those with one `name_of` stay together."""
     if options.get(config, "shard"):
-        seconds = {item: seconds_of(item) for item in items if _FIXTURE in getattr(item, "fixturenames", ())}
+        seconds = {item: seconds_of(item) for item in items if is_scenario(item)}
         sharding.keep_own(config, items, {item: name_of(item) for item in items}, seconds)
 
 
@@ -191,7 +205,7 @@ def _refuse_idle_patterns(config: pytest.Config, scenarios: list[pytest.Item]) -
 
 def _names(pattern: str, item: pytest.Item) -> bool:
     asked = _wishes(item.config, options.get(item.config, "twist"))
-    if variant_of(item).wish not in (*asked, _twist_in(pattern)):
+    if variant_of(item).wish not in (*asked, twist_in(pattern)):
         return False
     builds = f"@{variant_of(item).spec}", variant_of(item).tag.partition("#")[0]
     return any(known_issues.covers(pattern.removesuffix(suffix), scenario_id(item)) for suffix in builds)
@@ -212,3 +226,11 @@ def longest_first(items: list[pytest.Item], workers: int) -> list[pytest.Item]:
         return ordered
     pairs = zip(ordered[:workers], reversed(ordered[-workers:]), strict=True)
     return [item for pair in pairs for item in pair] + ordered[workers:-workers]
+
+
+def _first_first(items: list[pytest.Item], workers: int) -> list[pytest.Item]:
+    """For the same reason, each of the first is paired with one that comes after them all."""
+    if len(items) < 2 * workers:
+        return items
+    pairs = zip(items[:workers], items[workers:], strict=False)
+    return [item for pair in pairs for item in pair] + items[2 * workers :]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drainproof.judging.findings import OUTCOMES
-from drainproof.report import words
+from drainproof.report import patch, words
 from drainproof.report.matrix import Matrix, tally
 from drainproof.report.nights import Nights
 from drainproof.support import redaction
@@ -57,6 +57,7 @@ def render(matrix: Matrix) -> str:
             title, [f"{s.headline}. {s.issue.summary}" for s in sightings if bool(s.seen) == seen]
         )
     lines += section("Skipped", [f"{count}: {reason}" for reason, count in matrix.skips().most_common()])
+    lines += section("The patch", patch.items(matrix.run.patch) if matrix.run.patch else [])
     lines += section("Narrowed by", list(matrix.run.narrowed_by))
     if len(shards := matrix.run.shards) == 1:
         lines += ["", f"This is shard {shards[0].index} of {shards[0].count}."]

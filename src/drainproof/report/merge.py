@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from drainproof.errors import BadInput
 from drainproof.judging.results import NAME, Result, Run
+from drainproof.report import patch
 from drainproof.report.matrix import column_key
 
 
@@ -49,6 +50,7 @@ def merge(runs: dict[Path, Run], target: Path) -> Run:
         problems=tuple(dict.fromkeys(problem for run in runs.values() for problem in run.problems)),
         known_issues={name: issue for run in runs.values() for name, issue in run.known_issues.items()},
         coverage=tuple({found.folder: found for run in runs.values() for found in run.coverage}.values()),
+        patch=patch.merged([run.patch for run in runs.values() if run.patch]),
         shards=tuple({repr(shard): shard for run in runs.values() for shard in run.shards}.values()),
         results=list(_renumbered(unique.values())),
     )

@@ -20,7 +20,7 @@ from drainproof.history.records import Action, AgentNote
 from drainproof.history.timeline import Timeline
 from drainproof.judging.findings import Finding
 from drainproof.judging.results import Result
-from drainproof.report import picture, terminal, words
+from drainproof.report import patch, picture, terminal, words
 from drainproof.report.matrix import STATUSES, Cell, Matrix, column_key, tally
 from drainproof.report.nights import Nights
 
@@ -102,6 +102,7 @@ def render(
         story_of=partial(_details, folder),
         link=lambda result, name: "./" + quote(f"{result.folder}/{name}"),
         words=words,
+        patch_words=patch,
     )
 
 

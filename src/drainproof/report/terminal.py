@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from drainproof.history.timeline import Timeline
 from drainproof.judging.availability import Availability
 from drainproof.judging.findings import Finding, Judgement
-from drainproof.report import words
+from drainproof.report import patch, words
 from drainproof.report.matrix import Matrix, tally
 from drainproof.report.nights import Nights
 
@@ -99,6 +99,7 @@ def summary(matrix: Matrix) -> Iterator[Line]:
         if issues := {i for r in cell.results if r.judgement.cut_short for i in r.judgement.known_issues}:
             where = f" on {cell.column.label}" if len(matrix.columns) > 1 else ""
             yield Line(f"Cut short by {', '.join(sorted(issues))}: {cell.scenario}{where}")
+    yield from (Line(*line) for line in (patch.summary(matrix.run.patch) if matrix.run.patch else ()))
     yield from _cells(matrix)
     for problem in matrix.run.problems:
         yield Line(f"Incomplete: {problem}", "red")
