@@ -76,14 +76,14 @@ def parse(text: str, origin: str) -> Patch:
     from unidiff.patch import PatchSet
 
     try:
-        patched = PatchSet(re.sub(r"\x1b\[[\d;]*m|\r(?=\r*\n)", "", text))
+        patched = PatchSet(re.sub(r"\r*\n|\r", "\n", re.sub(r"\x1b\[[\d;]*m", "", text)))
     except UnidiffParseError as error:
         raise BadInput(f"{origin} is not a whole unified diff: {str(error).strip()}") from None
     if text.strip() and not patched:
         raise BadInput(f"{origin} is not a unified diff, such as `git diff` writes")
     files, others = [], []
     for one in patched:
-        path = (one.source_file if one.target_file == "/dev/null" else one.target_file).strip('"')
+        path = (one.source_file if one.target_file == "/dev/null" else one.target_file).strip('" ')
         path = re.sub(r"^[abciow]/", "", path.replace("\\", "/"))
         hunks = (
             (hunk.section_header, [(x.line_type, x.target_line_no, x.value) for x in hunk]) for hunk in one
