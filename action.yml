@@ -2,10 +2,10 @@ name: drainproof
 description: Runs drainproof's suites on a Nomad build, gates a release, or rehearses a drain of your jobs.
 inputs:
   command:
-    description: run, gate, rehearse or report.
+    description: run, gate, explore, rehearse or report.
     default: run
   nomad:
-    description: For run and rehearse, the build as a version or a path.
+    description: For run, explore and rehearse, the build as a version or a path.
   candidate:
     description: For gate, the build that is to ship.
   baseline:

@@ -17,6 +17,7 @@ from drainproof.support import places
 OPTIONS = {
     "run": ("nomad", "shard"),
     "gate": ("candidate", "baseline", "shard"),
+    "explore": ("nomad",),
     "rehearse": ("nomad",),
     "report": (),
 }

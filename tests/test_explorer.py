@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from drainproof import BadInput
 from drainproof.backends.settings import Settings
-from drainproof.explore import behaviours, scenario_file
+from drainproof.explore import behaviours, outcome, scenario_file
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries
 from drainproof.explore.events import OF_AN_ALLOCATION
@@ -39,6 +39,7 @@ from drainproof.explore.step import Event, JobType
 from drainproof.history.file import History
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
+from drainproof.judging import known_issues
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
@@ -234,6 +235,37 @@ def test_the_corpus_keeps_what_was_new_as_it_was_played_and_carries_it_over(tmp_
     assert entry.children
 
 
+def test_pruning_keeps_every_behaviour_and_every_schedule_of_the_users(tmp_path):
+    corpus = Corpus(tmp_path / "corpus")
+    for number, shown in enumerate(["ab", "bc", "abcd", "de", "f"]):
+        attempt = attempt_of(Schedule(steps=(Drain(node=1, after=number),)), tmp_path)
+        vars(attempt)["behaviours"] = set(shown)
+        corpus.add(attempt)
+    LONG.save(corpus.folder / "by-hand.yaml")
+    (corpus.folder / "by-hand.txt").write_text("a\n")
+
+    Corpus(corpus.folder).prune()
+
+    kept = sorted("".join(sorted(entry.behaviours)) for entry in Corpus(corpus.folder).entries)
+    assert kept == ["a", "abcd", "de", "f"]
+    assert len(list(corpus.folder.iterdir())) == 2 * len(kept)
+
+
+def test_a_search_has_a_result_for_each_finding_and_is_no_pass_without_verdicts(tmp_path):
+    found, nomad = Discoveries(tmp_path, excuse_known=True), build.resolve(build.PINNED)
+
+    def outcomes():
+        run = outcome.run_of(found, nomad, known_issues.bundled(), 0.0, ["again"])
+        return {result.scenario: result.judgement.outcome for result in run.results}, list(run.known_issues)
+
+    assert outcomes() == ({"explore::search": "inconclusive"}, [])
+    found.add(attempt_of(LONG, tmp_path, finding("stuck", known_issue="2685"), finding("lost")))
+    assert outcomes() == (
+        {"explore::search": "passed", "explore::2685-stuck": "known", "explore::lost": "failed"},
+        ["2685"],
+    )
+
+
 LONG = Schedule(
     profile="ha",
     steps=(
@@ -343,6 +375,9 @@ def test_a_finding_shows_again_as_a_scenario_and_by_its_reports_commands(drainpr
     assert done.returncode == 1 and "purged-mid-drain" in done.output, done.output
     assert re.search(r'"Name":"client-1".*"Drain":true', output), output
     assert "never saw" not in output
+    assert 'failures="1"' in (tmp_path / "found" / "junit.xml").read_text()
+    assert "purged-mid-drain" in (tmp_path / "found" / "report.html").read_text()
+    assert drainproof("report", "found").returncode == 1
 
 
 def test_an_interruption_waits_until_the_attempt_in_hand_is_dealt_with(tmp_path):
@@ -371,4 +406,5 @@ def test_ctrl_c_keeps_what_was_found_and_leaves_no_cluster(tmp_path, state_dir):
     assert explorer.returncode == 1
     assert Schedule.load(next(tmp_path.glob("new/*.yaml"))).finding
     assert list(tmp_path.glob("corpus/*.txt"))
+    assert (tmp_path / "report.html").exists()
     assert list(state_dir.iterdir()) == []

@@ -41,6 +41,29 @@ jobs:
           name: twists
           path: artifacts
 
+  explore:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/cache/restore@v4
+        with:
+          path: corpus
+          key: corpus-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: corpus-
+      - uses: ./
+        with:
+          command: explore
+          nomad: "1.11.3"
+          arguments: --duration 20m --corpus corpus
+          artifact-name: explore
+          retention-days: 14
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() && hashFiles('corpus/*.yaml') }}
+        with:
+          path: corpus
+          key: corpus-${{ github.run_id }}-${{ github.run_attempt }}
+
   track-record:
     runs-on: ubuntu-latest
     timeout-minutes: 30

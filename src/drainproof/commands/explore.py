@@ -2,7 +2,7 @@
 
 import argparse
 import math
-import shlex
+import os
 import signal
 import time
 from contextlib import closing
@@ -13,6 +13,7 @@ from textwrap import indent
 from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
+from drainproof.explore import outcome
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries, Discovery
 from drainproof.explore.runner import Runner, each_of
@@ -22,7 +23,9 @@ from drainproof.explore.shrink_findings import shrink_all
 from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
 from drainproof.plugin import launch
-from drainproof.report import terminal
+from drainproof.report import markdown, terminal
+from drainproof.report.matrix import Matrix
+from drainproof.report.publish import publish
 from drainproof.support import durations, places
 
 _PROGRESS_EVERY = 15.0
@@ -44,6 +47,7 @@ def main(arguments: list[str]) -> int:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: runner.interrupted.set())
     _say(str(nomad))
+    began = time.time()
 
     try:
         if schedule:
@@ -60,11 +64,23 @@ def main(arguments: list[str]) -> int:
                 _shrink(runner, found, shrink_time, given.repeat)
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
-    _summarize(found, nomad.spec)
-    conclusive = found.outcomes["passed"] + found.outcomes["known"]
-    if found.new:
-        return Exit.BROKEN
-    return Exit.GOOD if conclusive > found.outcomes.total() / 2 else Exit.INCONCLUSIVE
+    replay = _replay_command(given, nomad.spec)
+    _summarize(found, replay)
+    matrix = Matrix(outcome.run_of(found, nomad, judge.known_issues, began, replay))
+    markdown.append(markdown.render(matrix))
+    _say(f"Report: {publish(matrix, found.folder).absolute()}")
+    return Exit.BROKEN if found.new else Exit.GOOD if found.is_conclusive else Exit.INCONCLUSIVE
+
+
+def _replay_command(given: argparse.Namespace, spec: str) -> list[str]:
+    """With all that decides a verdict, and from any folder."""
+    nomad = str(places.expand(spec).absolute()) if os.sep in spec else spec
+    words = ["drainproof", "explore", "--nomad", nomad]
+    words += [f"--rules={path.absolute()}" for path in given.rules]
+    words += [f"--known-issues-file={path.absolute()}" for path in given.known_issues_file]
+    words += [f"--known-issues={given.known_issues}"] if given.known_issues != "xfail" else []
+    words += [f"--time-scale={given.time_scale:g}"] if given.time_scale != 1 else []
+    return [*words, "--replay"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -111,7 +127,8 @@ def _explore(runner: Runner, found: Discoveries, search: Search, corpus: Corpus,
                     _say(f"[{now - began:4.0f} s] {_title(discovery)}")
             if now - reported > _PROGRESS_EVERY:
                 reported = now
-                _say(f"[{now - began:4.0f} s] {len(corpus.seen)} behaviours; {_counts(found)}")
+                _say(f"[{now - began:4.0f} s] {len(corpus.seen)} behaviours; {found}")
+    corpus.prune()
     _say(f"{len(corpus.seen)} behaviours, and {len(corpus.entries)} schedules in {corpus.folder}")
 
 
@@ -133,13 +150,13 @@ def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) 
         _say(f"{schedule.finding} reproduced in {shown} of {tries} runs")
 
 
-def _summarize(found: Discoveries, spec: str) -> None:
-    _say(f"\n{_counts(found)}")
+def _summarize(found: Discoveries, replay: list[str]) -> None:
+    _say(f"\n{found}")
     for discovery in sorted(found.by_key.values(), key=lambda discovery: discovery.is_new):
         rate = f", reproduced {discovery.reproduced}" if discovery.reproduced else ""
         _say(f"{_title(discovery)}\n  {discovery.finding.message}")
         _say(f"  seen in {discovery.sightings} run(s); {len(discovery.schedule.steps)} steps{rate}")
-        _say(f"  {shlex.join(['drainproof', 'explore', '--nomad', spec, '--replay', str(discovery.path)])}")
+        _say(f"  {outcome.command_for(discovery, replay)}")
         if discovery.is_new:
             _say(f"  as a scenario: {discovery.scenario_path}\n  as a report: {discovery.report_path}")
     for kind, path in found.inconclusive.items():
@@ -149,9 +166,3 @@ def _summarize(found: Discoveries, spec: str) -> None:
 def _title(discovery: Discovery) -> str:
     issue = f" [{', '.join(discovery.finding.known_issues)}]" if discovery.finding.known_issue else ""
     return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}{issue}"
-
-
-def _counts(found: Discoveries) -> str:
-    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(found.outcomes.items()))
-    new, known = len(found.new), len(found.by_key) - len(found.new)
-    return f"{found.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"

@@ -18,6 +18,7 @@ from drainproof.support import files, userfiles
 class Entry:
     schedule: Schedule
     behaviours: set[str]
+    path: Path
     children: int = 0
 
 
@@ -32,10 +33,9 @@ class Corpus:
         for path in sorted(folder.glob("*.yaml")):
             schedule, shown = Schedule.load(path), path.with_suffix(".txt")
             if shown.exists():
-                self.entries.append(
-                    Entry(schedule, set(filter(None, userfiles.read_text(shown).split("\n"))))
-                )
-                self.seen.update(self.entries[-1].behaviours)
+                behaviours = set(filter(None, userfiles.read_text(shown).split("\n")))
+                self.entries.append(Entry(schedule, behaviours, path))
+                self.seen.update(behaviours)
             else:
                 self.unplayed[schedule] = path
 
@@ -44,11 +44,29 @@ class Corpus:
         self.seen.update(attempt.behaviours)
         if is_new or (path and attempt.behaviours):
             schedule = attempt.schedule if path else as_played(attempt)
-            self.entries.append(Entry(schedule, attempt.behaviours))
             if not path:
-                path = self.folder / f"{hashlib.sha256(msgspec.json.encode(schedule)).hexdigest()[:12]}.yaml"
-                schedule.save(path)
-            files.write(path.with_suffix(".txt"), (f"{line}\n" for line in sorted(attempt.behaviours)))
+                schedule.save(path := self.folder / _name(schedule))
+            # The same schedule may show other behaviours each time that it is played.
+            earlier = [entry for entry in self.entries if entry.path == path]
+            behaviours = attempt.behaviours.union(*(entry.behaviours for entry in earlier))
+            self.entries = [entry for entry in self.entries if entry.path != path]
+            self.entries.append(Entry(schedule, behaviours, path))
+            files.write(path.with_suffix(".txt"), (f"{line}\n" for line in sorted(behaviours)))
+
+    def prune(self) -> None:
+        """Deletes each schedule whose behaviours others show too, unless someone wrote or edited it."""
+        holders = Counter(behaviour for entry in self.entries for behaviour in entry.behaviours)
+        for entry in sorted(self.entries, key=lambda entry: len(entry.behaviours)):
+            if entry.path.name == _name(entry.schedule) and all(holders[b] > 1 for b in entry.behaviours):
+                holders.subtract(entry.behaviours)
+                self.entries.remove(entry)
+                entry.path.unlink(missing_ok=True)
+                entry.path.with_suffix(".txt").unlink(missing_ok=True)
+
+
+def _name(schedule: Schedule) -> str:
+    as_read = msgspec.convert(msgspec.to_builtins(schedule), Schedule)  # 1 comes back from its file as 1.0
+    return f"{hashlib.sha256(msgspec.json.encode(as_read)).hexdigest()[:12]}.yaml"
 
 
 def as_played(attempt: Attempt) -> Schedule:

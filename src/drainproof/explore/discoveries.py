@@ -27,12 +27,15 @@ def _key(finding: Finding) -> Key:
 class Discovery:
     finding: Finding
     is_new: bool
-    schedule: Schedule  # the simplest that has shown it
+    example: Attempt  # of the simplest schedule that has shown it
     path: Path  # of the schedule; the folder of the same name has the history and the logs
     sightings: int = 0
-    nomad: str = ""
     reproduced: str | None = None
     hints: list[set[int]] = field(default_factory=list)  # steps that it probably does not need
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.example.schedule
 
     @property
     def report_path(self) -> Path:
@@ -47,8 +50,8 @@ class Discovery:
 
     def keep(self, attempt: Attempt, finding: Finding) -> None:
         """Makes this attempt the example of the finding."""
-        self.finding, self.schedule, self.hints = finding, attempt.schedule, _unneeded(attempt, finding)
-        self.nomad, self.reproduced = attempt.timeline.header.nomad_version, None
+        self.finding, self.example, self.hints = finding, attempt, _unneeded(attempt, finding)
+        self.reproduced = None
         _copy(attempt, self.path)
         self._save()
         files.write(self.scenario_path, [scenario_file.write(attempt, finding)])
@@ -59,7 +62,8 @@ class Discovery:
         self._save()
 
     def _save(self) -> None:
-        noted = replace(self.schedule, finding=self.finding.signature, nomad=self.nomad)
+        version = self.example.timeline.header.nomad_version
+        noted = replace(self.schedule, finding=self.finding.signature, nomad=version)
         replace(noted, reproduced=self.reproduced).save(self.path)
 
 
@@ -91,6 +95,15 @@ class Discoveries:
     def new(self) -> list[Discovery]:
         return [discovery for discovery in self.by_key.values() if discovery.is_new]
 
+    @property
+    def is_conclusive(self) -> bool:
+        return self.outcomes["inconclusive"] + self.outcomes["skipped"] < self.outcomes.total() / 2
+
+    def __str__(self) -> str:
+        outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(self.outcomes.items()))
+        new, known = len(self.new), len(self.by_key) - len(self.new)
+        return f"{self.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
+
     def add(self, attempt: Attempt) -> list[Discovery]:
         """Returns what this attempt is the first to show, or the simplest."""
         self.outcomes[attempt.judgement.outcome] += 1
@@ -101,7 +114,7 @@ class Discoveries:
             if key not in self.by_key:
                 is_new = not (finding.known_issue and self.excuse_known)
                 path = self._path("new" if is_new else "known", f"{key[1] or ''} {key[0]}")
-                self.by_key[key] = Discovery(finding, is_new, attempt.schedule, path)
+                self.by_key[key] = Discovery(finding, is_new, attempt, path)
             discovery = self.by_key[key]
             discovery.sightings += 1
             if discovery.sightings == 1 or size(attempt.schedule) < size(discovery.schedule):

@@ -1,0 +1,57 @@
+"""A search as a run's results: one for each finding, and one for the search itself."""
+
+import shlex
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from drainproof.explore.discoveries import Discoveries, Discovery
+from drainproof.judging import figures
+from drainproof.judging.findings import Judgement
+from drainproof.judging.known_issues import KnownIssue
+from drainproof.judging.results import Result, Run, issues_in
+from drainproof.report import terminal
+from drainproof.support import redaction
+from drainproof.support.builds import Build
+
+
+def run_of(
+    found: Discoveries, build: Build, issues: Sequence[KnownIssue], began: float, replay: Sequence[str]
+) -> Run:
+    """`replay` is the command that plays a schedule again, without that schedule's path."""
+    seconds = round(time.time() - began, 2)
+    search = Result(
+        scenario="explore::search",
+        build=build,
+        judgement=Judgement(outcome="passed" if found.is_conclusive else "inconclusive", reason=str(found)),
+        started_at=began,
+        seconds=seconds,
+    )
+    results = [search, *(_result(discovery, found, build, replay) for discovery in found.by_key.values())]
+    return Run(started_at=began, seconds=seconds, known_issues=issues_in(results, issues), results=results)
+
+
+def command_for(discovery: Discovery, replay: Sequence[str]) -> str:
+    return redaction.scrub(shlex.join([*replay, str(discovery.path.absolute())]))
+
+
+def _result(discovery: Discovery, found: Discoveries, build: Build, replay: Sequence[str]) -> Result:
+    """Its example may show other findings too, but each of those has a result of its own."""
+    timeline, folder = discovery.example.timeline, discovery.path.with_suffix("").relative_to(found.folder)
+    judgement = replace(
+        discovery.example.judgement,
+        outcome="failed" if discovery.is_new else "known",
+        findings=(discovery.finding,),
+    )
+    return Result(
+        scenario=f"explore::{folder.name}",
+        build=build,
+        judgement=judgement,
+        explanation=terminal.explain(judgement, timeline),
+        started_at=timeline.header.at,
+        seconds=round(discovery.example.seconds, 2),
+        figures=figures.of(timeline),
+        folder=str(folder),
+        command=command_for(discovery, replay),
+    )
