@@ -1,63 +1,83 @@
-"""Chooses the scenarios of `-m quick`, and writes them to fixtures/quick.txt.
+"""Chooses the scenarios of `-m quick` by set cover, and writes them to fixtures/quick.txt.
 
-    drainproof run --artifacts whole && python benchmarks/quick.py whole
+    python benchmarks/quick.py WHOLE --from RUN... --held-out RUN...
 
-It takes the scenario that catches the most regressions not yet caught for what it cost in that run, again
-and again, until the budget is spent. The regressions are those of regressions.yaml, and the fixed bugs of the
-track record. One of those counts for less: it is less like what a new patch breaks.
+Each argument is a folder of artifacts. WHOLE is a run of the whole suite, and gives each scenario's cost.
+The others are runs on old releases and on changed builds. A run shows its known issues, and a build that
+fails is one more thing to show. The held-out runs only score the choice.
 """
 
 import argparse
 from collections import defaultdict
 from pathlib import Path
 
-import yaml
-
-from drainproof.judging import known_issues
 from drainproof.judging.results import Run
+from drainproof.reach import map as maps
 from drainproof.support import places
 
-WORTH = {"made-up": 1.0, "real": 0.4}
+LONGEST = 35  # seconds, so that the last scenario to start still ends within the minute
+DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
+# A changed build is more like what a patch breaks than an old bug is. Code that merely runs only breaks ties.
+WORTH = {"known issues": 1.0, "changed builds": 1.5, "parts of the drain's code": 0.02}
 
 
-def catches():
-    """The regressions that each scenario catches, and all that there are."""
-    areas = yaml.safe_load(Path(__file__).with_name("regressions.yaml").read_text())
-    catchers = {("made-up", r["change"]): r["caught_by"] for area in areas.values() for r in area}
-    catchers |= {("real", i.id): [i.shown_by] for i in known_issues.bundled() if i.green and not i.racy}
-    by_scenario = defaultdict(set)
-    for regression, scenarios in catchers.items():
-        for scenario in scenarios:
-            by_scenario[scenario].add(regression)
-    return by_scenario, set(catchers)
+def shown_in(folders):
+    """By scenario: the kind and the name of each thing that it showed."""
+    shown = defaultdict(set)
+    for folder in folders:
+        for result in Run.load(folder).results:
+            if not result.twist:
+                shown[result.scenario] |= {("known issues", name) for name in result.judgement.known_issues}
+                if result.judgement.outcome == "failed":
+                    shown[result.scenario].add(("changed builds", result.build.sha256))
+    return shown
+
+
+def add_code(shown):
+    chart = maps.load(maps.BUNDLED)
+    for who in chart.sets_in(path for package in DRAIN_CODE for path in chart.files_in(package)):
+        for scenario in chart.names(who):
+            shown[scenario].add(("parts of the drain's code", who))
+
+
+def choose(costs, shown, budget):
+    """Again and again, the scenario that shows most that is new for what it costs."""
+    chosen, covered = [], set()
+
+    def gain(scenario):
+        return sum(WORTH[kind] for kind, _ in shown[scenario] - covered) / costs[scenario]
+
+    while affordable := [s for s, cost in costs.items() if cost <= min(budget, LONGEST) and gain(s)]:
+        chosen.append(best := max(affordable, key=gain))
+        covered |= shown[best]
+        budget -= costs[best]
+    return chosen
+
+
+def score(title, chosen, shown):
+    covered, everything = (set().union(*(shown[s] for s in some)) for some in (chosen, list(shown)))
+    for kind in WORTH:
+        if total := sum(k == kind for k, _ in everything):
+            print(f"{title}: {sum(k == kind for k, _ in covered)} of {total} {kind}")
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("run", type=Path, help="the artifacts of a whole run")
-    parser.add_argument("--share", type=float, default=0.18, help="of that run's cost")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("whole", type=Path)
+    parser.add_argument("--from", dest="runs", type=Path, nargs="+", required=True)
+    parser.add_argument("--held-out", type=Path, nargs="+", default=[])
+    parser.add_argument("--share", type=float, default=0.18, help="of the whole suite's cost")
     given = parser.parse_args()
-    results = [result for result in Run.load(given.run).results if result.judgement.outcome != "skipped"]
-    costs = {result.scenario: result.seconds for result in results}
-    budget, (caught_by, everything) = given.share * sum(costs.values()), catches()
-
-    chosen, caught = [], set()
-
-    def gain(scenario):
-        return sum(WORTH[kind] for kind, _ in caught_by[scenario] - caught) / costs[scenario]
-
-    while affordable := [scenario for scenario, cost in costs.items() if cost <= budget and gain(scenario)]:
-        chosen.append(best := max(affordable, key=gain))
-        caught |= caught_by[best]
-        budget -= costs[best]
+    results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
+    costs, shown = {result.scenario: result.seconds for result in results}, shown_in(given.runs)
+    add_code(shown)
+    chosen = choose(costs, shown, given.share * sum(costs.values()))
 
     header = "# The scenarios of `-m quick`. benchmarks/quick.py writes this file."
     (places.FIXTURES / "quick.txt").write_text("\n".join([header, *sorted(chosen)]) + "\n")
     print(f"{len(chosen)} of {len(costs)} scenarios")
-    for kind in WORTH:
-        print(f"{kind}: {sum(k == kind for k, _ in caught)} of {sum(k == kind for k, _ in everything)}")
+    score("chosen from", chosen, shown)
+    score("held out", chosen, shown_in(given.held_out))
 
 
 if __name__ == "__main__":
