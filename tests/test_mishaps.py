@@ -65,7 +65,7 @@ def test_each_mishap_stays_with_its_scenario(drainproof, tmp_path, nomad):
     }
     assert results["subtest"].judgement.verdicts["drain-finishes"] == "held"  # judged whole, and once
     assert "did you mean 'max-parallel'" in done.output
-    assert "test_idle passed, but no drain came to an end in it, and no rule was exercised" in done.output
+    assert "test_idle passed, but no drain came to an end in it" in done.output
 
     secret = (tmp_path / "secret").read_text()
     saved = done.output + "".join(p.read_text() for p in (tmp_path / "out").rglob("*") if p.is_file())

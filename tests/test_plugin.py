@@ -347,3 +347,23 @@ def test_a_job_that_cannot_be_placed_names_its_own_cause(drainproof, tmp_path, n
     assert "(it needs exec: see `drivers`" in system
     assert "= moon ruled out 1 node(s)" in constrained
     assert "node.unique.id" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("more", "names"),
+    [
+        (["--repeat=2"], ["[api-#1]", "[api-#2]"]),
+        (["--twist=none", "--twist=gc@begun"], ["[api-gc@begun]", "[api-none]"]),
+        (["e2e/test_force.py::test_force_stops_everything_at_once[cli]"], ["[api]", "[cli]"]),
+        (["e2e/test_force.py::test_force_stops_everything_at_once"], ["[api]", "[cli]"]),
+    ],
+)
+def test_an_id_with_parameters_names_its_every_attempt_and_twist(drainproof, more, names):
+    test = "e2e/test_force.py::test_force_stops_everything_at_once"
+    done = drainproof("run", f"{test}[api]", *more, "--collect-only", "-q")
+    assert sorted(line.removeprefix(test) for line in done.stdout.splitlines() if "::" in line) == names
+
+
+def test_an_id_with_unknown_parameters_is_refused(drainproof):
+    done = drainproof("run", "e2e/test_force.py::test_force_stops_everything_at_once[apu]", "--collect-only")
+    assert done.returncode == 4 and "not found" in done.stderr

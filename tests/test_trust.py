@@ -80,7 +80,7 @@ def test_a_pass_that_exercised_nothing_says_so(servers):
     timeline = Timeline(Story(servers=servers).history())
     judgement = Judge.load()(timeline)
     assert judgement.outcome == "passed"
-    assert "no rule was exercised" in terminal.what_was_missing(judgement, timeline)
+    assert "no drain came to an end" in terminal.what_was_missing(timeline)
 
 
 def held_up(name, seconds=6):

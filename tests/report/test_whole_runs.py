@@ -14,10 +14,9 @@ import os, signal, pytest, story
 from drainproof.plugin.harness import TRIAL
 
 class Replay:
-    unsaved = ''
+    unsaved, kept = '', False
     def __init__(self, folder): self.folder = folder
     def finish(self, error, location): return story.Story().history()
-    def access(self): return []
 
 @pytest.fixture
 def cluster(request, tmp_path, _drainproof_variant):

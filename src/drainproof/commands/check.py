@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
         if judgement.outcome not in ("passed", "skipped"):
             for line in terminal.explain(judgement, timeline).split("\n"):
                 print(f"  {printable(line.expandtabs())}".rstrip())
-        elif judgement.outcome == "passed" and (lack := terminal.what_was_missing(judgement, timeline)):
+        elif judgement.outcome == "passed" and (lack := terminal.what_was_missing(timeline)):
             print(f"  But {lack}.")
         for name in judgement.not_reproduced:
             racy = any(issue.id == name and issue.racy for issue in judge.known_issues)

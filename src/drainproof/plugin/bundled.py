@@ -1,5 +1,6 @@
 """Loaded only by the `drainproof` command: points pytest at the bundled suites."""
 
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import pytest
 
 from drainproof.errors import BadInput
-from drainproof.plugin import options
+from drainproof.judging.known_issues import covers
+from drainproof.plugin import options, selection
 from drainproof.support import places
 
 
@@ -18,6 +20,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_ShortPaths(config))
     named = config.args_source is pytest.Config.ArgsSource.ARGS
     config.args = [_locate(argument) for argument in config.args] if named else [str(places.SUITES)]
+    if any(map(_parameters_in, config.args)):
+        config.pluginmanager.register(_ByParameters(config))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,6 +57,45 @@ class _ShortPaths:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             here = self._config.invocation_params.dir
             terminal.startpath = here if nodeid.startswith("/") else places.BUNDLE
+
+
+class _ByParameters:
+    """Lets `test[api]` name its every build, attempt and twist, although each adds to pytest's id."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        here = config.invocation_params.dir
+        self._named = {_absolute(here, argument): argument for argument in config.args}
+        config.args = list(dict.fromkeys(name.removesuffix(_parameters_in(name)) for name in config.args))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        exact = {name for name in self._named if _parameters_in(name)}
+        tests = {name.removesuffix(_parameters_in(name)) for name in exact}
+        whole = self._named.keys() - exact
+        ids = {item: self._ids_of(item) for item in items}
+        for name in sorted(exact.difference(*ids.values())):
+            raise pytest.UsageError(f"not found: {self._named[name]}: --collect-only -q lists the tests")
+
+        def is_named(item: pytest.Item) -> bool:
+            test = (own := ids[item][0]).removesuffix(_parameters_in(own))
+            within = any(item.path.is_relative_to(name) or covers(name, own) for name in whole)
+            return test not in tests or within or not exact.isdisjoint(ids[item])
+
+        items[:] = filter(is_named, items)
+
+    @staticmethod
+    def _ids_of(item: pytest.Item) -> list[str]:
+        ours = [selection.plain_id(item), selection.scenario_id(item)] if selection.is_scenario(item) else []
+        return [f"{item.path}::{name.partition('::')[2]}" for name in (item.nodeid, *ours)]
+
+
+def _absolute(here: Path, argument: str) -> str:
+    file, colons, test = argument.partition("::")
+    return os.path.normpath(here / file) + colons + test
+
+
+def _parameters_in(argument: str) -> str:
+    return "".join(argument.partition("::")[2].partition("[")[1:])
 
 
 def _locate(argument: str) -> str:

@@ -66,7 +66,7 @@ def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestRep
             result = replace(result.doubted(f"its artifacts were lost: {trial.unsaved}"), folder=None)
         setattr(report, collector.ACCESS, trial.access() if trial.kept else [])
         if judgement.outcome == "passed" and not timeline.header.exercises:  # then it has said what it is for
-            setattr(report, collector.REMARK, terminal.what_was_missing(judgement, timeline))
+            setattr(report, collector.REMARK, terminal.what_was_missing(timeline))
     elif isinstance(error, Unsupported):
         result = replace(result, judgement=Judgement(outcome="skipped", reason=str(error)))
     else:

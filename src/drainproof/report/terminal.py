@@ -43,16 +43,9 @@ def availability(groups: Sequence[Availability]) -> Iterator[str]:
         yield f"{group.name:<{width}}{figures}{', and still down' if group.stays_down else ''}"
 
 
-def what_was_missing(judgement: Judgement, timeline: Timeline) -> str:
-    """Why a pass shows less than it seems to. Every history of a cluster of ours exercises `no-panic`."""
-    exercised = [
-        name for name, verdict in judgement.verdicts.items() if verdict == "held" and name != "no-panic"
-    ]
-    lacks = {
-        "no drain came to an end in it": all(drain.end is None for drain in timeline.drains),
-        "no rule was exercised": not exercised,
-    }
-    return ", and ".join(words for words, lacking in lacks.items() if lacking)
+def what_was_missing(timeline: Timeline) -> str:
+    """Why a pass shows less than it seems to."""
+    return "" if any(drain.end for drain in timeline.drains) else "no drain came to an end in it"
 
 
 def _explain_alike(group: list[Finding], timeline: Timeline) -> Iterator[str]:
