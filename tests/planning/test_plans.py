@@ -94,3 +94,14 @@ def test_a_rehearsal_can_bring_new_nodes_first(drainproof, arguments):
     done = drainproof("rehearse", *full, "--add-nodes=1", "--like=node-2")
 
     assert done.returncode == 0, done.output
+
+
+def test_a_budget_for_a_job_that_the_token_may_not_see_is_no_mistake(plan, drainproof, tmp_path):
+    blind = Omission(what="the token may not see every namespace", decisive=True)
+    fleet = replace(snapshot(2, job("web", [1, 2])), omissions=(blind,))
+
+    done = plan(fleet, "--start-time=hidden=5s", budgets=[{"job": "hidden", "min_available": 1}])
+
+    assert (done.returncode, blind.what in done.stderr) == (3, True)
+    options = "--from=fleet.json", "--budgets=budgets.yaml", "--start-time=hidden=5s", "--drain=node-1"
+    assert drainproof("rehearse", *options).returncode == 3

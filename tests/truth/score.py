@@ -66,7 +66,7 @@ def _of_budgets(estate, maintenance):
         "close-call": [f"{w.nodes}: {call}" for w in waves for call in w.close_calls],
         "stood-still": [str(w.nodes) for w in waves if w.hurried],
         "plan-refused": [w.said for w in waves if w.planned and w.status != 0],
-        "failed": [plan.said] * (plan.verdict == "failed" and not estate.blind)
+        "failed": [plan.said] * (plan.verdict == "failed")
         + [w.said for w in waves if w.status not in (0, 1, 3)],
     }
     return {kind: details for kind, details in found.items() if details}

@@ -57,8 +57,9 @@ def _case(given: argparse.Namespace) -> Case:
     tolerance = Tolerance(budgets=Budgets.load(given.budgets))
     snapshot = twin_options.snapshot(given.source)
     play.refuse_too_many(len(snapshot.allocations))
-    times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle)])
-    tolerance.check(snapshot.jobs)
+    if not snapshot.may_lack_jobs:
+        times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle)])
+        tolerance.check(snapshot.jobs)
     return Case(
         snapshot=snapshot,
         nodes=_nodes(snapshot, chosen),

@@ -41,7 +41,8 @@ def rehearse(question: Question, say: Callable[[str], None]) -> tuple[Forecast, 
     with opened(first) as twin:
         jobs = admission.admit_all(twin.api, reading)
         setting = staging.setting_for(question, reading, jobs, first, target)
-        question.tolerance.check(setting.plan.snapshot.jobs)
+        if not setting.plan.snapshot.may_lack_jobs:
+            question.tolerance.check(setting.plan.snapshot.jobs)
         setting.omissions.extend(omissions)
         say(f"Rehearsing {_title(setting.plan.waves, question.rolling)} on Nomad {target.version}.")
         with _at_its_slowest(setting.plan, first) as slowest:

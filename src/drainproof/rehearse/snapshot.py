@@ -79,6 +79,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     volumes: tuple[shapes.CsiVolume, ...] = ()
     omissions: tuple[Omission, ...] = ()
 
+    @property
+    def may_lack_jobs(self) -> bool:
+        """Then a name that matches no job may be right, and the verdict is never safe anyway."""
+        return any(omission.decisive and not omission.job for omission in self.omissions)
+
     def save(self, path: Path) -> None:
         """Privately, as it lists a cluster's machines and jobs."""
         self.check_place(path)

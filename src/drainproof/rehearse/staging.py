@@ -47,7 +47,8 @@ def setting_for(
     refuse_too_many(
         sum(len(snapshot.nodes) if j.on_every_node else g.Count for j in jobs for g in j.TaskGroups)
     )
-    question.times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle), *jobs])
+    if not snapshot.may_lack_jobs:
+        question.times.refuse_strays([*snapshot.jobs, *(idle.job for idle in snapshot.idle), *jobs])
     nodes, added = nodes_to_drain(snapshot, question.drain), new_nodes(snapshot, question.add)
     waves = [[node] for node in nodes] if question.rolling else [nodes]
     returns = question.rolling or question.times.downtime is not None
