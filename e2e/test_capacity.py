@@ -80,3 +80,24 @@ def test_opening_a_node_is_enough_to_place_blocked_work(cluster):
     for node in cluster.nodes:
         node.agent.thaw()
     job.wait_healthy(on=spare)
+
+
+PREEMPTS = {
+    "server": {"default_scheduler_config": {"preemption_config": {"service_scheduler_enabled": True}}}
+}
+
+
+@pytest.mark.nomad(server_config=PREEMPTS)
+def test_a_replacement_that_preempts_waits_for_what_it_evicts(cluster):
+    source, spare = cluster.nodes
+    lesser = cluster.run("choosy", on=spare, cpu=6000, priority=10, stop_seconds=3)
+    (evicted,) = lesser.wait_healthy(on=spare)
+    job = cluster.run("choosy", on=source, cpu=6000, priority=90)
+    job.wait_healthy(on=source)
+
+    source.drain().wait_complete()
+
+    (new,) = job.wait_healthy(on=spare)
+    lesser.wait_ended(on=spare)
+    with promise("room-is-free-first"):
+        assert not cluster.life_of(evicted).task.ran_after(cluster.life_of(new).started_at)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from drainproof import premise, promise
+from drainproof import eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=2, exercises="kill-timeout", seconds=10)
 
@@ -61,3 +61,19 @@ def test_a_task_that_exits_promptly_does_not_hold_the_drain(cluster, via):
         assert old.task.noted("exit")
         assert not old.task.killed
         assert drain.completed_at - drain.started_at < 15
+
+
+def test_a_task_that_ends_during_its_delay_does_not_hold_the_drain(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("custom", on=source, tasks={"app": {"shutdown_delay": "2m"}})
+    (old,) = job.wait_healthy(on=source)
+    drain = source.drain()
+    job.wait_stopping()
+    with premise("the task is waiting out its delay"):
+        eventually(lambda: cluster.life_of(old).task.stopping_at)
+
+    job.signal_allocation(old, "SIGUSR1")
+
+    with promise("no-needless-wait"):
+        drain.wait_complete(timeout=20)
+    job.wait_healthy(on=spare)

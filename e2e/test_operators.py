@@ -9,10 +9,11 @@ pytestmark = pytest.mark.nomad(
 )
 
 
-def held_drain(cluster, **group):
+def held_drain(cluster, task=None, **group):
     """A drain that has moved one of two allocations. Returns it with the job and the other one."""
     source, _ = cluster.nodes
-    job = cluster.run("custom", on=source, groups={"app": {"count": 2, "min_healthy_time": "2m"} | group})
+    groups = {"app": {"count": 2, "min_healthy_time": "2m"} | group}
+    job = cluster.run("custom", on=source, groups=groups, tasks={"app": task or {}})
     job.wait_healthy(on=source)
     drain = source.drain()
     with premise("pacing holds the second allocation back"):
@@ -22,7 +23,8 @@ def held_drain(cluster, **group):
 
 
 def test_a_stop_by_hand_releases_a_held_allocation_without_its_delay(cluster):
-    drain, job, held = held_drain(cluster, shutdown_delay="4s")
+    """Both the group and the task have a delay, and each alone is as long as the bound."""
+    drain, job, held = held_drain(cluster, task={"shutdown_delay": "4s"}, shutdown_delay="4s")
 
     job.stop_allocation(held, skip_delay=True)
 

@@ -5,10 +5,12 @@ variable "count" { default = 1 }
 variable "cpu" { default = 20 }
 variable "distinct_hosts" { default = "" }
 variable "driver" { default = "raw_exec" }
+variable "priority" { default = 50 }
 variable "stop_seconds" { default = 0 }
 
 job "choosy" {
   datacenters = ["dc1"]
+  priority    = var.priority
 
   group "app" {
     count = var.count

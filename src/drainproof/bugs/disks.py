@@ -1,5 +1,7 @@
 """Bugs of ephemeral disks that migrate or stick."""
 
+import re
+
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import OUTLASTS_ANY_WAIT, breaks, fails, says
 from drainproof.bugs.scene import Scene
@@ -61,18 +63,19 @@ def old_client_had_left(scene: Scene) -> bool:
     )
 
 
-# The servers collect an allocation once it has ended, and the client then refuses to send its disk.
+# The servers collect an allocation once it has ended. Its client then refuses to send the disk, or deletes it
+# while it is being sent.
 @Bug("disk-collected-before-the-copy", "If the old allocation is collected before its disk has been fetched, "
      "the disk arrives empty, and no task event says so.",
-     OUTLASTS_ANY_WAIT, racy=True)  # fmt: skip
+     OUTLASTS_ANY_WAIT + fails("*-follows*", scenario="*@*]"), racy=True)  # fmt: skip
 def disk_collected_first(scene: Scene) -> bool:
     """A collection came while a replacement waited, and its client then found no disk to fetch."""
-    timeline = scene.timeline
+    timeline, gone = scene.timeline, "error getting snapshot.*not found|Error snapshotting.*no such file"
     return any(
         fault.name == "gc"
         for new in scene.suspects
         for note in timeline.all(AgentNote)
-        if new.placed.id in note.text and "error getting snapshot" in note.text and "not found" in note.text
+        if new.placed.id in note.text and re.search(gone, note.text)
         for fault in timeline.between(Fault, new.placed.at, note.at)
     )
 

@@ -36,8 +36,9 @@ def survey(
 
 def _lines_of(source: Path, path: str, program: Program) -> list[str]:
     lines = userfiles.read_text(source / path, _MAX_SOURCE).split("\n")
-    for number, name in program.functions.get(path, {}).items():
-        if (go.declared("".join(lines[number - 1 : number])) or "").rpartition(".")[2] != name:
+    within = dict(enumerate(map(go.Reader().place, lines), 1))
+    for number, name in program.functions.get(path, {}).items():  # the line on which its body opens
+        if (within.get(number) or "").rpartition(".")[2] != name:
             raise BadInput(f"{source} is not the source of that build, which has {name} at {path}:{number}")
     return lines
 
