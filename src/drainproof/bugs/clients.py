@@ -1,5 +1,6 @@
 """Bugs in a client's own work: its heartbeats, its restarts, and the tasks that it runs."""
 
+import math
 from itertools import pairwise
 
 from drainproof.bugs.bug import Bug
@@ -33,10 +34,13 @@ def down_again_at_once(scene: Scene) -> bool:
 def several_left_to_stop(scene: Scene) -> bool:
     """With the servers away, one client stopped its only allocation, and another left several running."""
     timeline = scene.timeline
-    if not (away := [outage.start for outage in timeline.outages if outage.scope == "servers"]):
+    if not (away := next((outage for outage in timeline.outages if outage.scope == "servers"), None)):
         return False
-    nodes = [timeline.lives_on(node, away[0]) for node in timeline.nodes]
-    stopped = [[all(task.exited_at for task in life.tasks.values()) for life in lives] for lives in nodes]
+    nodes = [timeline.lives_on(node, away.start) for node in timeline.nodes]
+    stopped = [
+        [all((task.exited_at or math.inf) < away.mended_at for task in life.tasks.values()) for life in lives]
+        for lives in nodes
+    ]
     return [True] in stopped and any(len(ends) > 1 and not all(ends) for ends in stopped)
 
 

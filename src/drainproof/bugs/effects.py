@@ -31,9 +31,14 @@ def panics(function: str, message: str = "*", **keys: str) -> Effect:
     return [{"rule": "no-panic", "when": {"in": function}, "message": message, **keys}]
 
 
+def only(effect: Effect, **keys: str) -> Effect:
+    """With more of a signature's keys, such as a `scenario`, or a `cause` in place of the bug's own."""
+    return [symptom | keys for symptom in effect]
+
+
 def within(bound: str, effect: Effect) -> Effect:
     """Only as far as the question of that name in bounds.py allows."""
-    return [symptom | {"within": bound} for symptom in effect]
+    return only(effect, within=bound)
 
 
 def stays_draining(last_allocation: str) -> Effect:

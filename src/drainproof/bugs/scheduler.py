@@ -120,22 +120,17 @@ def poststart_task_placed(scene: Scene) -> bool:
 
 
 @Bug("25923", "An allocation that fails after its client has reconnected is not rescheduled.",
-     fails("reconnected-work-is-rescheduled"),
+     fails("reconnected-work-is-rescheduled") + breaks("work-returns", after="failure"),
      shown_by="test_disconnects.py::test_work_that_fails_after_its_client_has_reconnected_is_rescheduled",
      link="pull/25923", fixed="1.8.14 1.9.10 1.10.2", red="1.9.7", green="1.11.3")  # fmt: skip
 def failed_after_reconnecting(scene: Scene) -> bool:
     """The failed allocation had been `unknown`, and nothing has taken its place."""
-    replaced = {life.placed.previous_id for life in scene.suspects}
+    replaced = {life.placed.previous_id for life in scene.timeline.lives.values()}
     return any(
         life.lost and life.last.status == "failed" and life.placed.id not in replaced
         for life in scene.suspects
     )
 
-
-Bug("16907", "A distinct_hosts constraint holds even if its value is false, so drained work finds no node.",
-    says("distinct-hosts-can-be-off", "*distinct_hosts ruled out*"),
-    shown_by="test_placement.py::test_allocations_share_a_node_if_distinct_hosts_is_false", link="pull/16907",
-    fixed="1.3.14 1.4.9 1.5.4", red="1.5.0", green="1.5.6")  # fmt: skip
 
 Bug("12319", "A reschedule that has to wait for room does not count against the job's attempts.",
     says("delayed-reschedule-counts", "assert 0 == 1*"),

@@ -7,6 +7,7 @@ from drainproof.bugs.effects import (
     TAKES_THE_VOLUME,
     breaks,
     fails,
+    only,
     says,
     then,
 )
@@ -22,7 +23,8 @@ _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown
 
 @Bug("26831",
      "A collection, or another volume's release, unpublishes the volume of a task that is still stopping.",
-     TAKES_THE_VOLUME + then("csi-order", "*::test_garbage_collection_leaves_a_stopping_task_its_volume"),
+     TAKES_THE_VOLUME + then("csi-order", "*::test_garbage_collection_leaves_a_stopping_task_its_volume")
+     + only(breaks("csi-order", fault="unmount-skipped"), cause="mounted-after-its-stop"),
      shown_by="test_csi_ordering.py::test_garbage_collection_leaves_a_stopping_task_its_volume[stop_seconds]",
      link="pull/26831", fixed="1.8.18 1.10.6 1.11.0", red="1.9.7", green="1.11.3")  # fmt: skip
 def stopping_users_claim_released(scene: Scene) -> bool:
@@ -58,10 +60,19 @@ def another_volume_changed(scene: Scene) -> bool:
     )
 
 
+@cause
+def mounted_after_its_stop(scene: Scene) -> bool:
+    """Its user had been told to stop before it was mounted, so the servers were already releasing it."""
+    mounts = [note for note in scene.shown(CsiNote) if note.call == "NodePublishVolume"]
+    user = scene.timeline.lives.get(mounts[-1].allocation_id) if mounts else None
+    return bool(user and user.stopped and user.stopped.at < mounts[-1].at)
+
+
 @Bug("13028",
      "A client that restarts restores a task before its CSI plugin, fails it, and leaves its volume mounted.",
      breaks("survives-restart", fault="task-ended") + then("volume-user-is-restored")
-     + breaks("csi-order", fault="plugin-stopped-first", left="mounted"),
+     + breaks("csi-order", fault="plugin-stopped-first", left="mounted")
+     + breaks("one-process", fault="outlived"),
      shown_by="test_restarts.py::test_a_task_keeps_its_volume_and_then_releases_it", link="issues/13028",
      fixed="1.4.11 1.5.7 1.6.0", red="1.5.6", green="1.6.3")  # fmt: skip
 def volume_not_restored(scene: Scene) -> bool:
@@ -158,6 +169,17 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
             if stopping and released and any(note.shared for note in before):
                 return True
     return False
+
+
+@Bug("20550", "A shared volume is unstaged for one user while it is being published for another.",
+     breaks("csi-order", fault="unstaged-early") + CUTS_A_RELEASE_SHORT, shown_by="test_csi_ordering.py::"
+     "test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_there_leaves",
+     link="pull/20550", fixed="1.6.11 1.7.8 1.8.0", red="1.7.7", green="1.9.7")  # fmt: skip
+def publish_under_way(scene: Scene) -> bool:
+    """A publish had begun and not ended. The client counted a user only once it had."""
+    unstages = [note for note in scene.shown(CsiNote) if note.call == "NodeUnstageVolume"]
+    before = _calls_before(scene, unstages[0]) if unstages else []
+    return [note.phase for note in before if note.call == "NodePublishVolume"][-1:] == ["begin"]
 
 
 # The volumeUsageTracker is only in memory, and restoreMounts does not fill it again.

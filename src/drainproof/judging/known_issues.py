@@ -21,7 +21,7 @@ from drainproof.support import userfiles, versions
 from drainproof.support.versions import Release
 
 # A stored file may name these. No bug has them, so they never hold.
-_RETIRED_CAUSES = ("publish-under-way", "reopened-while-dying")
+_RETIRED_CAUSES = ("reopened-while-dying",)
 
 
 class Signature(Struct, frozen=True, kw_only=True):
