@@ -219,6 +219,22 @@ def test_another_builds_line_numbers_prove_nothing(checkout):
     assert measured(checkout, Program({}, {})).unmeasured == (PATH,)
 
 
+def test_a_signature_of_several_lines_fits_the_build_that_counts_from_its_last(tmp_path):
+    text = ["package mover", "func Long(", "\tn int,", ") int {", "\treturn n", "}"]
+    (tmp_path / PATH).parent.mkdir(parents=True)
+    (tmp_path / PATH).write_text("\n".join(text))
+    program = Program({PATH: [body := Block(PATH, "4.7,6.2")]}, {PATH: {4: "Long"}})
+    diff = "\n".join(
+        ["--- /dev/null", f"+++ b/{PATH}", "@@ -0,0 +1,6 @@", *(f"+{line}" for line in text), ""]
+    )
+
+    chart = survey.survey("main", program, tmp_path, [(PLAIN, False, [body])])
+    found = lines.measure(diffs.parse(diff, "it"), program, {body}, str, "nomad")
+
+    assert chart.names(chart.function(PATH, "Long").run_by) == [PLAIN]
+    assert (found.doubt, found.unrun) == ("", ())
+
+
 def test_the_reports_list_the_lines_that_no_shard_ran(tmp_path, monkeypatch):
     unrun = [SourceLine("a,b.go", number, "if a <b> c {") for number in (3, 4, 9, 12)]
     whole = PatchRun(origin="it", map="a map", budget=60, chosen=(FAST,), left_out=(PLAIN,))

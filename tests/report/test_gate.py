@@ -3,11 +3,12 @@ from math import comb
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 from runs import result
 
 from drainproof.errors import BadInput
 from drainproof.gate import rates
-from drainproof.gate.decision import Side, decide, undecided
+from drainproof.gate.decision import Side, decide, further_attempts, undecided
 from drainproof.gate.policy import CORE_SUITES, Policy
 from drainproof.judging.figures import Figures
 from drainproof.judging.known_issues import KnownIssue, Signature
@@ -298,3 +299,35 @@ def test_junit_and_results_carry_the_verdict(tmp_path, answer, failures, errors)
     root = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert (root.get("failures"), root.get("errors")) == (str(failures), str(errors))
     assert Run.load(tmp_path).gate == verdict
+
+
+def twisted(letters, name="some-rule"):
+    """Attempts at one pair, such as `FPP` for a failure and two passes."""
+    attempts = [result("a.py::test[gc]", "failed" if x == "F" else "passed", twist="gc") for x in letters]
+    renamed = ([replace(finding, name=name) for finding in r.judgement.findings] for r in attempts)
+    return [
+        replace(r, judgement=replace(r.judgement, findings=tuple(findings)))
+        for r, findings in zip(attempts, renamed, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after", "before", "answer", "more"),
+    [
+        (twisted("F"), twisted("F"), "may ship", 0),
+        (twisted("F"), twisted("P"), "blocked", 5),
+        (twisted("F"), twisted("F", "another-rule"), "blocked", 5),
+        (twisted("FPPPPP"), twisted("PPPFPP"), "may ship", 0),
+        (twisted("FPPPPP"), twisted("PPPPPP"), "blocked", 14),
+        (twisted("F" + "P" * 19), twisted("P" * 20), "blocked", 0),
+        (twisted("FFFFFF"), twisted("PPPPPP"), "blocked", 0),
+        (twisted("F" * 20), twisted("F" + "P" * 19), "blocked", 0),
+        ([*twisted("F"), result(outcome="failed")], [*twisted("P"), result()], "blocked", 0),
+    ],
+)
+def test_only_the_baselines_own_failure_excuses_one_under_a_twist(after, before, answer, more):
+    decision = gate(side(*after), side(*before))
+
+    assert (decision.answer, bool(decision.shared)) == (answer, answer == "may ship")
+    again = further_attempts(side(*after), side(*before), Policy.load(), (), ())
+    assert again == ({"a.py::test[gc]": more} if more else {})

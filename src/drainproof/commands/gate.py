@@ -13,7 +13,15 @@ from drainproof.commands import Exit, add_artifacts_option, parser_for
 from drainproof.errors import BadInput, Inconclusive
 from drainproof.gate import sharded
 from drainproof.gate.comparison import Comparison
-from drainproof.gate.decision import BACKGROUND, Ruling, Side, contested, decide, further_attempts
+from drainproof.gate.decision import (
+    BACKGROUND,
+    Ruling,
+    Side,
+    blocking_failures,
+    contested,
+    decide,
+    further_attempts,
+)
 from drainproof.gate.policy import Policy
 from drainproof.gate.twisting import Twisting
 from drainproof.judging.judge import Judge
@@ -94,7 +102,7 @@ def main(arguments: list[str]) -> int:
         candidate, baseline = _run_both(ours, theirs, policy, issues, comparison)
         everything = merge(ours.by_folder | (theirs.by_folder if theirs else {}), folder)
         if given.shard:
-            return _end_shard(given.shard, candidate, everything, folder)
+            return _end_shard(given.shard, blocking_failures(candidate, baseline), everything, folder)
 
     rival = baseline if old and old.sha256 != new.sha256 else None
     changes = comparison.changes(rival.run.results, candidate.run.results) if rival else []
@@ -142,9 +150,8 @@ def _run_both(
                 raise Inconclusive(f"{min(lost)} needs more attempts, but was not collected again")
 
 
-def _end_shard(shard: str, candidate: Side, everything: Run, folder: Path) -> int:
+def _end_shard(shard: str, failed: set[str], everything: Run, folder: Path) -> int:
     """One shard cannot let a build ship. It can only fail it, or fail to do its part."""
-    failed = {result.scenario for result in candidate.run.results if result.judgement.outcome == "failed"}
     if failed:
         code, said = Exit.BROKEN, f"{len(failed)} scenario(s) failed on the candidate, which will block it"
     elif everything.problems or not everything.shards:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from drainproof.diff import words as change_words
 from drainproof.diff.changes import Change
-from drainproof.gate import comparison, rates
+from drainproof.gate import comparison, rates, twisted_failures
 from drainproof.gate.policy import CORE_SUITES, Policy, line_to_accept
 from drainproof.judging.known_issues import KnownIssue, covers
 from drainproof.judging.results import Result, Run, judged
@@ -44,6 +44,9 @@ class Side:
 
     def outcomes(self, scenario: str) -> set[str]:
         return {result.judgement.outcome for result in self.by_scenario.get(scenario, ())}
+
+    def failed(self) -> set[str]:
+        return {result.scenario for result in self.run.results if result.judgement.outcome == "failed"}
 
     def showing(self, issue: KnownIssue, scenario: str) -> list[Result]:
         return [
@@ -92,6 +95,7 @@ class Side:
 class Decision:
     regressions: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # that the baseline does not show to be new
+    shared: list[str] = field(default_factory=list)  # failures under a twist that the baseline has too
     presumed: list[str] = field(default_factory=list)  # regressions by version, which no run could settle
     changes: list[str] = field(default_factory=list)  # that nothing explains
     explained: list[str] = field(default_factory=list)
@@ -118,6 +122,7 @@ class Decision:
             "Failures": self.failures,
             "What this release changes about drains, with nothing to explain it": self.changes,
             "Required, but without a verdict": self.doubts,
+            "Failures under a twist that the baseline has too": self.shared,
             "Accepted by the policy": self.accepted,
             "Fixes": self.fixes,
             "What this release changes about drains, as known issues come and go": self.explained,
@@ -137,8 +142,9 @@ def decide(
     changes: Sequence[Change] = (),
 ) -> Decision:
     decision = Decision(doubts=list(_doubts(candidate, policy)), excused=list(_excused(candidate, policy)))
+    blocking = blocking_failures(candidate, baseline)
     for scenario in candidate.by_scenario:
-        _compare_outcomes(decision, scenario, candidate, baseline)
+        _compare_outcomes(decision, scenario, candidate, baseline, blocks=scenario in blocking)
     for issue in issues:
         _compare_issue(decision, issue, candidate, baseline, policy)
     for change in changes:
@@ -149,6 +155,19 @@ def decide(
         if not judged(baseline.run.results):
             decision.doubts.append("no scenario reached a verdict on the baseline, so nothing was compared")
     return decision
+
+
+def blocking_failures(candidate: Side, baseline: Side | None) -> set[str]:
+    twisted = _twisted_failures(candidate, baseline) if baseline else {}
+    return candidate.failed() - {name for name, failures in twisted.items() if failures.are_shared}
+
+
+def _twisted_failures(candidate: Side, baseline: Side) -> dict[str, twisted_failures.Failures]:
+    return {
+        name: twisted_failures.Failures(baseline.by_scenario[name], candidate.by_scenario[name])
+        for name in candidate.failed() & baseline.by_scenario.keys()
+        if candidate.by_scenario[name][0].twist
+    }
 
 
 def contested(new: str, old: str, issues: Sequence[KnownIssue]) -> list[KnownIssue]:
@@ -176,8 +195,12 @@ def further_attempts(
         for name in candidate.scenarios_of(issue)
         if judged(candidate.by_scenario[name])
     ]
+    failing = _twisted_failures(candidate, baseline)
+    if len(failing) > twisted_failures.MOST_PURSUED or candidate.failed() - failing.keys():
+        failing = {}  # it is blocked whatever they come to
     for fewer, attempts in zip((0, *rates.ROUNDS), rates.ROUNDS, strict=False):
-        for name in (*undecided(candidate, baseline, policy, issues, attempts), *unseen):
+        unsettled = [name for name, failures in failing.items() if failures.are_open(attempts)]
+        for name in (*undecided(candidate, baseline, policy, issues, attempts), *unseen, *unsettled):
             if name in tried and fewer <= tried[name] < attempts:
                 wanted[name] = max(attempts, wanted.get(name, 0))
     return {name: attempts - tried[name] for name, attempts in wanted.items()}
@@ -238,16 +261,17 @@ def _excused(candidate: Side, policy: Policy) -> Iterator[str]:
     return (f"{count} {reason}" for reason, count in reasons.most_common())
 
 
-def _compare_outcomes(decision: Decision, scenario: str, candidate: Side, baseline: Side | None) -> None:
+def _compare_outcomes(
+    decision: Decision, scenario: str, candidate: Side, baseline: Side | None, *, blocks: bool
+) -> None:
     results = candidate.by_scenario[scenario]
     before = baseline.outcomes(scenario) if baseline else set()
     if failed := [result for result in results if result.judgement.outcome == "failed"]:
         rate = f" in {len(failed)} of {len(results)} attempts" if len(results) > 1 else ""
         said = f"{scenario} failed{rate}{', as on the baseline' if 'failed' in before else ''}"
         is_new = before and before <= {"passed", "known"}
-        (decision.regressions if is_new else decision.failures).append(
-            f"{said}: {words.gist(failed[0].judgement)}"
-        )
+        section = decision.shared if not blocks else decision.regressions if is_new else decision.failures
+        section.append(f"{said}: {words.gist(failed[0].judgement)}")
     elif "failed" in before and candidate.outcomes(scenario) == {"passed"}:
         decision.fixes.append(f"{scenario} failed on the baseline, and passes now")
 

@@ -7,6 +7,8 @@ from drainproof.reach import go
 from drainproof.reach.diffs import File, Patch
 from drainproof.support.patches import LinesRun, SourceLine
 
+_LONGEST_SIGNATURE = 20  # lines
+
 
 def measure(
     patch: Patch, program: Program, ran: Collection[Block], path_of: Callable[[str], str], nomad: str
@@ -33,9 +35,12 @@ def _misfit(file: File, functions: dict[int, str]) -> str | None:
     for line in file.lines:
         if line.kind == "-" or not line.function:
             continue
-        name, begins = line.function.rpartition(".")[2], line.number
-        if not go.declared(line.text):
-            begins = max((number for number in functions if number <= line.number), default=0)
-        if functions.get(begins) != name:
+        before = max((number for number in functions if number <= line.number), default=0)
+        after = min((number for number in functions if number >= line.number), default=0)
+        if line.text.rstrip().endswith(("(", ",")) and after - line.number < _LONGEST_SIGNATURE:
+            opens = [before, after]  # it may be part of a signature, which Go counts from its last line
+        else:
+            opens = [line.number if go.declared(line.text) else before]
+        if line.function.rpartition(".")[2] not in map(functions.get, opens):
             return f"has no {line.function} at line {line.number} there"
     return None

@@ -14,11 +14,11 @@ def update_in_place(cluster: Cluster) -> Steps:
     jobs = [job for job in jobs if _is_indifferent(cluster, job, node.draining)]
     if not jobs:
         raise Unsupported("a new version would change what is to become of each job on the node")
+    deploying = [job for job in jobs if job.deployment_status]
     for job in jobs:
         job.update_in_place()
-    if not node.draining:
-        for job in jobs:
-            eventually(lambda: job.deployment_status != "running", what=f"{job.id} to deploy")  # noqa: B023
+    for job in () if node.draining else deploying:  # the new version's deployment may not even exist yet
+        eventually(lambda: job.deployment_status not in (None, "running"), what=f"{job.id} to deploy")  # noqa: B023
 
 
 def _is_indifferent(cluster: Cluster, job: Job, draining: bool) -> bool:

@@ -40,7 +40,7 @@ class Program(NamedTuple):
     """What a build counts, by file."""
 
     blocks: dict[str, list[Block]]
-    functions: dict[str, dict[int, str]]  # by first line, and without a method's type
+    functions: dict[str, dict[int, str]]  # by the line on which the body opens, and without a method's type
 
 
 def folder_for(build: Build, artifacts: Path) -> Path:
