@@ -3,8 +3,8 @@
     python benchmarks/quick.py WHOLE --from RUN... --held-out RUN...
 
 Each argument is a folder of artifacts. WHOLE is a run of the whole suite, and gives each scenario's cost.
-The others are runs on old releases and on changed builds. A run shows its known issues, and a build that
-fails is one more thing to show. The held-out runs only score the choice.
+The others are runs on old releases and on changed builds. A release's known issues are things to show,
+and so is a development build that fails. The held-out runs only score the choice.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from drainproof.judging.results import Run
 from drainproof.reach import map as maps
-from drainproof.support import places
+from drainproof.support import places, versions
 
 LONGEST = 35  # seconds, so that the last scenario to start still ends within the minute
 DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
@@ -26,10 +26,12 @@ def shown_in(folders):
     shown = defaultdict(set)
     for folder in folders:
         for result in Run.load(folder).results:
-            if not result.twist:
+            if result.twist:
+                continue
+            if not versions.is_development(result.build.version):
                 shown[result.scenario] |= {("known issues", name) for name in result.judgement.known_issues}
-                if result.judgement.outcome == "failed":
-                    shown[result.scenario].add(("changed builds", result.build.sha256))
+            elif result.judgement.outcome == "failed":
+                shown[result.scenario].add(("changed builds", result.build.path))
     return shown
 
 

@@ -27,8 +27,11 @@ def restart_servers(cluster: Cluster, build: Build | None = None) -> None:
 
 def wait_whole(cluster: Cluster) -> None:
     """A client that is asked for the leader tries its servers again at once."""
-    for agent in *cluster.servers, *(node.agent for node in cluster.nodes):
-        agent.wait_ready()
+    for server in cluster.servers:
+        server.wait_ready()
+    for node in cluster.nodes:
+        if node.agent.running:  # it may have drained itself and left
+            node.agent.wait_ready()
 
 
 def _heartbeats_missed(node: Node) -> int:
