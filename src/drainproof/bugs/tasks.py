@@ -1,7 +1,7 @@
 """Bugs in how a client ends and restarts a task's process."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, then
+from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Fault, Process, TaskNote
 from drainproof.judging.rules.stops import own_delay
@@ -40,14 +40,15 @@ def restart_did_not_wait(scene: Scene) -> bool:
 @Bug("restore-skips-group-delay", "A client that restarts while an allocation is to stop signals its tasks "
      "without the group's shutdown_delay.",
      breaks("delay-comes-first", by="servers", level="group")
-     + breaks("kill-timeout", fault="signalled-early") + then("deregistered-first"),
+     + breaks("kill-timeout", fault="signalled-early") + then("deregistered-first")
+     + fails("updated-delay-counts"),
      shown_by="test_restarts.py::test_a_groups_shutdown_delay_outlasts_a_restart", red="1.11.3")  # fmt: skip
 def stopped_as_it_was_restored(scene: Scene) -> bool:
     """The stop was there by the time that the client was back, and the task's own delay passed after that."""
     timeline = scene.timeline
-    signals = (note for note in scene.shown(TaskNote) if note.what == "signal")
-    signal = next(signals, None)
-    for life in scene.lives:
+    notes = scene.shown(TaskNote) if scene.lives else timeline.all(TaskNote)
+    signal = next((note for note in notes if note.what == "signal"), None)
+    for life in scene.suspects:
         if life.stopped:
             since = life.stopped.modified_at - timeline.allow(CLIENT_ACTS)
             until = signal.at - own_delay(life, signal.task) if signal else scene.at
