@@ -90,13 +90,15 @@ def volume_not_restored(scene: Scene) -> bool:
 # allocRunner.Run skips its postrun hooks in a shutdown. After the restart, csiHook knows of no mount to undo.
 @Bug("restart-skips-the-release", "If a client restarts while a task with a CSI volume stops, it never "
      "releases the volume, and the replacement has to wait for a collection.",
-     OUTLASTS_ANY_WAIT, racy=True)  # fmt: skip
+     OUTLASTS_ANY_WAIT + breaks("csi-order", fault="plugin-stopped-first", left="mounted", task="ended"),
+     racy=True)  # fmt: skip
 def restarted_before_the_release(scene: Scene) -> bool:
     """A replacement has never started, and since its predecessor's client restarted, no release has come."""
     timeline = scene.timeline
     mounts = calls_between(scene, timeline.header.at, timeline.end.at, "NodePublishVolume")
-    for new in scene.suspects:
-        old = timeline.lives.get(new.placed.previous_id or "")
+    suspects = {life.placed.id for life in scene.suspects}
+    for new in timeline.lives.values():
+        old = timeline.lives.get(new.placed.previous_id or "") if new.placed.previous_id in suspects else None
         if old and old.stopped and new.last.status == "pending" and not new.last.tasks:
             volumes = {note.volume for note in mounts if note.allocation_id == old.placed.id}
             restart = "start", timeline.node_name(old.placed.node_id)

@@ -105,6 +105,12 @@ class Life:
     def first(self, test: Callable[[Allocation], object]) -> Allocation | None:
         return next((state for state in self.states if test(state)), None)
 
+    @property
+    def set_up_at(self) -> float:
+        """When its client began to set up a task, or else 0. Nothing that it wrote is older."""
+        moments = (task.set_up_at for state in self.states for task in state.tasks.values())
+        return min(filter(None, moments), default=0)
+
     def span(self) -> tuple[float, float]:
         return self.placed.at, self.ended.at if self.ended else float("inf")
 

@@ -40,7 +40,9 @@ def _fate(reading: Reading, life: Life) -> Iterator[Fact]:
         if life.stopped and view.get("DesiredStatus") == last.desired:
             shown = {name: bool(view.get(name)) for name in ("FollowupEvalID", "PreemptedByAllocation")}
             shown["NextAllocation"] = bool(view.get("NextAllocation"))
-            links = reading.fields({"DesiredTransition": view.get("DesiredTransition", {})})
+            # A deployment's watcher may or may not get to mark one that stops before it is healthy.
+            racy = () if last.healthy else ("Reschedule",)
+            links = reading.fields({"DesiredTransition": view.get("DesiredTransition", {})}, without=racy)
             links += tuple(f"{name} is set" for name, is_set in shown.items() if is_set)
             of = reading.group(life) + (", replaced" if count else ", not replaced")
             yield fact(f"What the API says of {who}", of=of, value=links)

@@ -53,13 +53,13 @@ def _disks(reading: Reading) -> Iterator[Fact]:
         left, arrived = disks.get(old.placed.id), disks.get(new.placed.id)
         if left and arrived and not (left.unlisted or arrived.unlisted):
             for path, entry in left.entries.items():
-                found = once(_compared(entry, arrived.entries.get(path), new.started_at or 0))
+                found = once(_compared(entry, arrived.entries.get(path), new.set_up_at))
                 of = f"{reading.plain(path)} of {reading.group(old)}"
                 about = "What becomes of a file on a disk that migrates"
                 yield Fact(about, of, found, steady=reading.calm, job_id=old.placed.job_id)
 
 
-def _compared(old: DiskEntry, new: DiskEntry | None, started_at: float) -> Iterator[str]:
+def _compared(old: DiskEntry, new: DiskEntry | None, set_up_at: float) -> Iterator[str]:
     if not new:
         yield "is missing"
         return
@@ -68,5 +68,5 @@ def _compared(old: DiskEntry, new: DiskEntry | None, started_at: float) -> Itera
         yield f"has the mode {new.mode} for {old.mode}"
     if new.owner != old.owner:
         yield "has another owner"
-    if old.mode.startswith("-") and new.modified_at < started_at and new.size != old.size:
+    if old.mode.startswith("-") and new.modified_at < set_up_at and new.size != old.size:
         yield "has another size"

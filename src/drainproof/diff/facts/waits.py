@@ -62,12 +62,11 @@ def _of_allocation(reading: Reading, life: Life) -> Iterator[_Wait]:
     group, who = reading.group(life), f"a drained {kind(life)} allocation"
     if old := reading.timeline.lives.get(life.placed.previous_id or ""):
         if old.drained and old.ended and old.ended.at > life.placed.at:
-            set_up_at = min(filter(None, (t.reported.set_up_at for t in life.tasks.values())), default=None)
             yield _Wait(
                 f"the end of {who} to the set-up of its replacement",
                 group,
                 old.ended.at,
-                set_up_at,
+                life.set_up_at or None,
                 pause=_ASKS_AGAIN,
             )
         health = (reading.view("allocations", life.placed.id) or {}).get("DeploymentStatus", {})

@@ -34,11 +34,9 @@ def _judge(
     timeline: Timeline, old: Life, new: Life, before: Disk, after: Disk, complaint: AgentNote | None
 ) -> Observation:
     linked = new.placed.previous_id is not None
-    moments = (task.set_up_at for state in new.states for task in state.tasks.values())
-    set_up_at = min(filter(None, moments), default=0)
 
     def untouched(path: str) -> bool:
-        return path in after.entries and after.entries[path].modified_at <= set_up_at
+        return path in after.entries and after.entries[path].modified_at <= new.set_up_at
 
     missing, changed, given_away = [], [], []
     for path, entry in before.entries.items():
