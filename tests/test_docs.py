@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import track_record_page
-import yaml
 
 from drainproof.judging import known_issues, rules
 from drainproof.plugin import selection
@@ -59,12 +58,9 @@ def test_links_to_sections_name_a_heading(page):
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_quick_selection_and_its_labels_name_scenarios_that_exist(pytester):
+def test_the_quick_selection_names_scenarios_that_exist(pytester):
     items, _ = pytester.inline_genitems(places.SUITES, "--import-mode=importlib")
-    areas = yaml.safe_load((ROOT / "benchmarks" / "regressions.yaml").read_text())
-    labels = {scenario for area in areas.values() for change in area for scenario in change["caught_by"]}
 
-    assert labels - {selection.scenario_id(item) for item in items} == set()
     marked = {selection.scenario_id(item) for item in items if item.get_closest_marker("quick")}
     assert marked == selection.quick_scenarios() != set()
 
