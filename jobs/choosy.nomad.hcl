@@ -61,7 +61,7 @@ job "choosy" {
 
       resources {
         cpu    = var.cpu
-        memory = 32
+        memory = 128 # exec starts a task from within Nomad, and a -race build needs that much
       }
     }
   }

@@ -99,7 +99,7 @@ job "csi-writer" {
 
       resources {
         cpu    = 20
-        memory = 32
+        memory = 128 # exec starts a task from within Nomad, and a -race build needs that much
       }
     }
   }
