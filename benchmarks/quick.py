@@ -15,10 +15,11 @@ from drainproof.judging.results import Run
 from drainproof.reach import map as maps
 from drainproof.support import places, versions
 
-LONGEST = 35  # seconds, so that the last scenario to start still ends within the minute
+START = 10  # seconds that stand for the CPU of starting a cluster, which is what limits a run
+LONGEST = 30 + START  # so that the last scenario to start still ends within the minute
 DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
-# A changed build is more like what a patch breaks than an old bug is. Code that merely runs only breaks ties.
-WORTH = {"known issues": 1.0, "changed builds": 1.5, "parts of the drain's code": 0.02}
+# Code that merely runs only breaks ties.
+WORTH = {"known issues": 1.0, "changed builds": 1.0, "parts of the drain's code": 0.02}
 
 
 def shown_in(folders):
@@ -68,10 +69,10 @@ def main():
     parser.add_argument("whole", type=Path)
     parser.add_argument("--from", dest="runs", type=Path, nargs="+", required=True)
     parser.add_argument("--held-out", type=Path, nargs="+", default=[])
-    parser.add_argument("--share", type=float, default=0.18, help="of the whole suite's cost")
+    parser.add_argument("--share", type=float, default=0.165, help="of the whole suite's cost")
     given = parser.parse_args()
     results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
-    costs, shown = {result.scenario: result.seconds for result in results}, shown_in(given.runs)
+    costs, shown = {result.scenario: result.seconds + START for result in results}, shown_in(given.runs)
     add_code(shown)
     chosen = choose(costs, shown, given.share * sum(costs.values()))
 
