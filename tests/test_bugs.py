@@ -63,9 +63,12 @@ def unexplained(judgement):
 
 @each(RECORDINGS)
 def test_a_recording_shows_its_bug(path):
+    """A rare one may have shown only in a scenario whose set-up then failed."""
     judgement = judged(path)
+    never_began = not timeline_of(path).drains and timeline_of(path).end.how == "inconclusive"
 
-    assert (judgement.outcome, bug_of(path).id in judgement.known_issues) == ("known", True)
+    assert judgement.outcome == ("inconclusive" if never_began else "known")
+    assert bug_of(path).id in judgement.known_issues
 
 
 @each(NEAR_MISSES)

@@ -7,6 +7,7 @@ from drainproof.history.records import AgentNote, Evaluation
 from drainproof.judging.rules.no_data_race import accesses
 
 _RACES = breaks("no-data-race")
+_ABOUT_THEN = 30.0  # a report has no time of its own, only that of the last line in the log
 
 
 # It came with 27852, which sets NextEval on the evaluation that the state store and the event stream hold.
@@ -14,12 +15,15 @@ _RACES = breaks("no-data-race")
      "be reading that.",
      _RACES, introduced="1.11.5 2.0.1", racy=True)  # fmt: skip
 def scheduler_wrote_its_evaluation(scene: Scene) -> bool:
-    """The write is in that very function, and the scheduler has made an evaluation for later."""
-    writers = (
-        access.functions[0] for note in scene.shown(AgentNote) for access in accesses(note) if access.writes
+    """The write is in that very function, and about then the scheduler made an evaluation for later."""
+    return any(
+        access.writes
+        and access.functions[0] == "scheduler.GenericScheduler.process"
+        and evaluation.wait_until
+        for note in scene.shown(AgentNote)
+        for access in accesses(note)
+        for evaluation in scene.timeline.between(Evaluation, note.at - _ABOUT_THEN, note.at + _ABOUT_THEN)
     )
-    put_off = any(evaluation.wait_until for evaluation in scene.timeline.all(Evaluation))
-    return put_off and "scheduler.GenericScheduler.process" in writers
 
 
 # It came with 23284.

@@ -45,7 +45,8 @@ def _fate(reading: Reading, life: Life) -> Iterator[Fact]:
             links = reading.fields({"DesiredTransition": view.get("DesiredTransition", {})}, without=racy)
             links += tuple(f"{name} is set" for name, is_set in shown.items() if is_set)
             of = reading.group(life) + (", replaced" if count else ", not replaced")
-            yield fact(f"What the API says of {who}", of=of, value=links)
+            steady = reading.calm and last.status != "failed"  # its reschedule races with its stop
+            yield fact(f"What the API says of {who}", of=of, value=links, steady=steady)
 
 
 def _replacement(reading: Reading, old: Life, new: Life) -> Iterator[Fact]:

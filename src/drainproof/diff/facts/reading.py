@@ -9,7 +9,7 @@ from typing import Any
 
 from drainproof.diff.fact import Steps
 from drainproof.history.lives import Life
-from drainproof.history.records import Fault, JobKey, View
+from drainproof.history.records import Deployment, Fault, JobKey, View
 from drainproof.history.timeline import Timeline
 
 Json = Mapping[str, Any]
@@ -63,10 +63,11 @@ class Reading:
 
     @cached_property
     def calm(self) -> bool:
-        """No agent was disturbed, and no node went down. Otherwise much depends on the very moment."""
+        """No fault, no lost node and no failed deployment. Otherwise much depends on the very moment."""
         statuses = {state.status for states in self.timeline.nodes.values() for state in states}
         disturbed = self.timeline.header.twist or self.timeline.all(Fault)
-        return not disturbed and statuses <= {"ready", "initializing"}
+        failed = any(deployment.status == "failed" for deployment in self.timeline.all(Deployment))
+        return not (disturbed or failed) and statuses <= {"ready", "initializing"}
 
     @cached_property
     def groups(self) -> dict[str, list[Life]]:
