@@ -71,6 +71,8 @@ class Changed:
         seconds = {name: [selection.seconds_of(item) for item in items] for name, items in runs.items()}
         ranked = ranking.in_order(scores, seconds)
         chosen = budget.fitting(ranked, self._choice.budget, self._workers(ranked), limits.cores())
+        if self._config.getoption("only_again", None):  # the gate's further attempts, which have no budget
+            chosen = list(ranked)
         self._choice = replace(
             self._choice,
             chosen=tuple(chosen),
