@@ -277,6 +277,9 @@ def test_what_is_newer_than_the_map_comes_last_and_the_budget_says_what_it_left_
     everything = select(f"--changed={checkout}", "--budget=1h")
     assert everything[:3] == [FAST, TWISTED, PLAIN] and len(everything) > 5
 
+    again = "-p", "drainproof.plugin.gating", f"--only-again=1:{PLAIN}"
+    assert select(f"--changed={checkout}", "--budget=1", *again) == [PLAIN]
+    capsys.readouterr()
     assert select(f"--changed={checkout}", "--budget=1") == [FAST]
     assert (
         f"adds the {len(everything) - 1} that were left out, beginning with:\n  {TWISTED}"

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from drainproof.commands.track_record import report
 from drainproof.judging.findings import Finding, Judgement
@@ -61,3 +62,13 @@ def test_an_unknown_id_is_bad_usage(drainproof):
     done = drainproof("track-record", "14349")
     assert done.returncode == 2
     assert "did you mean '14348'" in done.stderr
+
+
+@pytest.mark.parametrize(("rule", "cut_short", "status"), [("b", "", 0), ("a", "", 1), ("b", "a crash", 1)])
+def test_another_bug_on_green_is_no_matter_unless_it_could_hide_this_one(rule, cut_short, status):
+    bug = replace(BUG, signatures=(Signature(rule="a"),))
+    finding = Finding(source="rule", name=rule, message="", known_issue="another")
+    judgement = Judgement(outcome="known", findings=(finding,), cut_short=cut_short)
+    green = replace(result("1.5.6", "known"), judgement=judgement)
+
+    assert report([bug], [result("1.5.0", "known", "it"), green]) == status

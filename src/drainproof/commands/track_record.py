@@ -188,9 +188,16 @@ def _red(issue: KnownIssue, runs: list[Result]) -> Proof:
 def _green(issue: KnownIssue, runs: list[Result]) -> Proof:
     if doubt := _doubt(issue.green, runs):
         return doubt
-    if any(run.judgement.outcome != "passed" for run in runs):
+    if not all(_is_free_of(issue, run) for run in runs):
         return Proof(Exit.BROKEN, f"{issue.green} did not pass")
     return Proof(Exit.GOOD, f"green on {issue.green}")
+
+
+def _is_free_of(issue: KnownIssue, run: Result) -> bool:
+    """It passed, or it ran to its end while a rule found another bug that does not look like this one."""
+    judgement = run.judgement
+    others = (f.source == "rule" and not issue.explains(f, run.scenario) for f in judgement.findings)
+    return judgement.outcome in ("passed", "known") and not judgement.cut_short and all(others)
 
 
 def _doubt(version: str | None, runs: list[Result]) -> Proof | None:
