@@ -235,6 +235,14 @@ def test_a_signature_of_several_lines_fits_the_build_that_counts_from_its_last(t
     assert (found.doubt, found.unrun) == ("", ())
 
 
+def test_a_later_hunk_of_a_function_that_was_split_belongs_to_the_new_part():
+    first = ["@@ -2,1 +2,3 @@ func Whole() {", " \ta()", "+}", "+func Rest() {"]
+    second = ["@@ -20,1 +22,2 @@ func Whole() {", " \tb()", "+\tc()"]
+    diff = "\n".join([f"--- a/{PATH}", f"+++ b/{PATH}", *first, *second, ""])
+
+    assert diffs.parse(diff, "it").files[0].lines[-1].function == "Rest"
+
+
 def test_the_reports_list_the_lines_that_no_shard_ran(tmp_path, monkeypatch):
     unrun = [SourceLine("a,b.go", number, "if a <b> c {") for number in (3, 4, 9, 12)]
     whole = PatchRun(origin="it", map="a map", budget=60, chosen=(FAST,), left_out=(PLAIN,))

@@ -88,7 +88,8 @@ def parse(text: str, origin: str) -> Patch:
         hunks = (
             (hunk.section_header, [(x.line_type, x.target_line_no, x.value) for x in hunk]) for hunk in one
         )
-        lines = [line for hunk in hunks for line in _code_in(*hunk)] if go.is_product(path) else []
+        sides = go.Reader(), go.Reader()
+        lines = [line for hunk in hunks for line in _code_in(*hunk, *sides)] if go.is_product(path) else []
         if any(line.kind != " " for line in lines):
             files.append(File(path, lines))
         else:
@@ -96,10 +97,13 @@ def parse(text: str, origin: str) -> Patch:
     return Patch(origin=origin, files=files, others=others)
 
 
-def _code_in(heading: str, lines: list[tuple[str, int | None, str]]) -> Iterator[Line]:
-    """Git heads a hunk with the last declaration before it. The old and the new side may part from there."""
-    old, new = go.Reader(), go.Reader()
-    old.place(heading), new.place(heading)
+def _code_in(
+    heading: str, lines: list[tuple[str, int | None, str]], old: go.Reader, new: go.Reader
+) -> Iterator[Line]:
+    """Git heads a hunk with the old side's last declaration. An earlier hunk may have split that function."""
+    if old.within is None or go.declared(heading) != old.within:
+        old.within = new.within = None
+        old.place(heading), new.place(heading)
     for kind, number, text in lines:
         text = text.rstrip("\n")
         if kind == "-":

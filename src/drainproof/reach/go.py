@@ -34,14 +34,14 @@ class Reader:
     """Is given one line after another, and says which function each is in. None is for "cannot tell"."""
 
     def __init__(self) -> None:
-        self._within: str | None = None
+        self.within: str | None = None
 
     def place(self, line: str) -> str | None:
         if name := declared(line):
-            self._within = name
+            self.within = name
         elif _OTHER.match(line):
-            self._within = OUTSIDE
-        within = self._within
+            self.within = OUTSIDE
+        within = self.within
         if line.startswith(("}", "func ")) and line.partition("//")[0].rstrip().endswith("}"):
-            self._within = OUTSIDE
+            self.within = OUTSIDE
         return within
