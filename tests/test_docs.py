@@ -1,5 +1,6 @@
 """Keeps the pages that restate the code in step with it."""
 
+import fnmatch
 import re
 from pathlib import Path
 
@@ -26,8 +27,8 @@ def test_a_known_issue_names_things_that_exist(issue):
     for signature in issue.signatures:
         if signature.rule:
             assert signature.rule in [rule.name for rule in rules.BUILT_IN]
-        elif signature.assertion != "*":
-            assert f'"{signature.assertion}"' in suites
+        else:
+            assert fnmatch.filter(re.findall(r'"([\w-]+)"', suites), signature.assertion)
     if issue.shown_by:
         file, _, test = issue.shown_by.partition("::")
         assert f"def {test.partition('[')[0]}(" in (ROOT / file).read_text()
