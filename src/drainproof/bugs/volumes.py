@@ -241,9 +241,10 @@ Bug("claim-collection-denied",
      shown_by="test_csi_recovery.py::test_work_that_waits_for_a_volume_starts_once_it_is_registered",
      link="pull/28275", fixed="1.10.15 1.11.9 2.0.5", red="1.11.3", green="2.0.5")  # fmt: skip
 def volume_came_after_the_evaluation(scene: Scene) -> bool:
-    """The job has had no evaluation since a volume was registered."""
+    """No evaluation of the job has been asked for since a volume was registered. One may have ended since."""
     timeline, jobs = scene.timeline, {job.job_key for job in scene.shown(JobState)}
-    since = max((e.at for e in timeline.all(Evaluation) if e.job_key in jobs), default=timeline.end.at)
+    asked = (e.at for e in timeline.all(Evaluation) if e.job_key in jobs and e.status == "pending")
+    since = max(asked, default=timeline.end.at)
     return any(timeline.asked(kind, since) for kind in (actions.RegisterVolume, actions.CreateVolume))
 
 
