@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import signal
 import time
 from contextlib import closing
@@ -74,8 +73,7 @@ def main(arguments: list[str]) -> int:
 
 def _replay_command(given: argparse.Namespace, spec: str) -> list[str]:
     """With all that decides a verdict, and from any folder."""
-    nomad = str(places.expand(spec).absolute()) if os.sep in spec else spec
-    words = ["drainproof", "explore", "--nomad", nomad]
+    words = ["drainproof", "explore", "--nomad", spec]
     words += [f"--rules={path.absolute()}" for path in given.rules]
     words += [f"--known-issues-file={path.absolute()}" for path in given.known_issues_file]
     words += [f"--known-issues={given.known_issues}"] if given.known_issues != "xfail" else []
