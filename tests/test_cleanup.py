@@ -16,6 +16,7 @@ import pytest
 
 from drainproof import eventually
 from drainproof.backends.housekeeping import isolation
+from drainproof.rehearse.twin import Twin
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere clean-up is a best effort")
 
@@ -246,3 +247,23 @@ def test_a_process_that_one_scan_misses_is_still_ended(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", FIRST_SCAN_MISSES], cwd=tmp_path, text=True)
 
     assert said.strip() == "gone"
+
+
+def test_one_keeper_removes_one_cluster_after_another_and_a_dead_one_is_not_used_again(nomad, state_dir):
+    def keeper_of_a_cluster():
+        twin = Twin(nomad)
+        twin.open()
+        keeper = psutil.Process(twin._keeper.pid)
+        agents, folder = keeper.children(), twin.shared_folder()
+        twin.close(keep=False)
+        assert agents
+        assert not [*filter(lives, agents), *state_dir.iterdir()]
+        assert not any(map(Path.exists, [folder, *isolation.places_for(folder.name)]))
+        return keeper
+
+    first = keeper_of_a_cluster()
+    assert keeper_of_a_cluster() == first
+
+    first.kill()
+    eventually(lambda: not lives(first))
+    assert keeper_of_a_cluster() != first

@@ -9,6 +9,7 @@ import pytest
 from drainproof import BadInput
 from drainproof.nomad.api.endpoint import quiet_environment
 from drainproof.nomad.command_line.jobspec import JobSpec
+from drainproof.rehearse.twin import Twin
 from drainproof.support import places
 
 JOB = """
@@ -192,3 +193,35 @@ def test(cluster):
     done = drainproof("run", "test_mine.py", "--nomad", nomad.path)
 
     assert done.returncode == 0, done.output
+
+
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := without_nulls(item)) is not None} or None
+    return [without_nulls(item) for item in value] or None if isinstance(value, list) else value or None
+
+
+def test_an_agent_reads_each_bundled_job_as_the_command_does(nomad):
+    read = []
+
+    def agent(text, variables):
+        read.append(twin.api.parse_job(text, variables))
+        return read[-1]
+
+    cases = [(path, {}) for path in places.JOBS.glob("*.nomad.hcl") if path.name != "timed.nomad.hcl"]  # 2.0
+    cases.append((service := places.JOBS / "service.nomad.hcl", {"count": 3, "shutdown_delay": 1.5}))
+    cases.append((places.JOBS / "custom.nomad.hcl", {"tasks": {"a": {"prepare": 'echo "${x}" %{y}'}}}))
+    twin = Twin(nomad)
+    try:
+        twin.open()
+        for path, variables in cases:
+            by_agent, by_command = (JobSpec.parse(nomad.path, path, variables, how) for how in (agent, None))
+            assert without_nulls(by_agent.data) == without_nulls(by_command.data), path.name
+        assert len(read) == len(cases)
+
+        with pytest.raises(BadInput, match="cuont"):
+            JobSpec.parse(nomad.path, service, {"cuont": 3}, agent)
+        with pytest.raises(BadInput, match=r"service\.nomad\.hcl"):
+            JobSpec.parse(nomad.path, service, {"count": "many"}, agent)
+    finally:
+        twin.close(keep=False)

@@ -56,6 +56,7 @@ def common(location: Location, profile: Profile) -> Config:
         | dict.fromkeys(("auto_advertise", "server_auto_join", "client_auto_join"), False),
         "limits": {"http_max_conns_per_client": 0, "rpc_max_conns_per_client": 0},  # all share one address
         "acl": {"enabled": profile.acl},
+        "telemetry": {"collection_interval": "1h"},  # or each client and executor reads /proc every second
     }
 
 

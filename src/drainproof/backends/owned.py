@@ -1,19 +1,13 @@
 """What backends that start their own agents share: who starts when, and with what configuration."""
 
-import itertools
-import json
-import os
 import shlex
 import signal
-import sys
-import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from subprocess import PIPE, Popen
 from typing import Any
 
 import tenacity
@@ -21,6 +15,7 @@ import tenacity
 from drainproof.backends import agent_config, credentials
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Backend
+from drainproof.backends.housekeeping.keepers import Line
 from drainproof.backends.local.ports import PortTaken
 from drainproof.backends.profile import Config, Profile, merge, refuse_reserved
 from drainproof.errors import Inconclusive, NomadError
@@ -30,7 +25,7 @@ from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.api.transport import Transport
 from drainproof.nomad.builds import agent_log
 from drainproof.nomad.command_line.jobspec import JobSpec
-from drainproof.support import places, redaction, waiting
+from drainproof.support import redaction, waiting
 from drainproof.support.builds import Build
 
 _PORT_ATTEMPTS = 4
@@ -66,9 +61,7 @@ class OwnedBackend(Backend):
         self._certificates: credentials.Certificates | None = None
         self._datacenters: set[str] = set()
         self._held = ExitStack()
-        self._keeper: Popen[str] | None = None
-        self._talking = threading.Lock()
-        self._serials = itertools.count()
+        self._keeper: Line | None = None
 
     @abstractmethod
     def _open(self) -> Path:
@@ -105,48 +98,18 @@ class OwnedBackend(Backend):
 
     def _start_keeper(self, folder: Path, **details: str) -> str:
         """`details` go into the ledger. Returns how it isolates the agents that it starts."""
-        arguments = [self.name, str(folder), str(places.state_dir()), json.dumps(details)]
-        self._keeper = Popen(
-            [sys.executable, "-P", "-m", "drainproof.backends.housekeeping.keeper", *arguments],
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env={**os.environ, "DOCKER_AUTH_CONFIG": ""},  # an expired login must not stop the removal
-            text=True,
-            start_new_session=True,  # out of reach of Ctrl-C
-        )
-        try:
-            return str(self._tell("greet"))  # it has made the folder once it answers
-        except Inconclusive:
-            if self._keeper.wait() > 0:  # it has said why, and left nothing
-                self._keeper = None
-            raise
+        self._keeper = Line.for_cluster(details)
+        return self._keeper.open(self.name, folder, details)
 
     def _tell(self, order: str, *arguments: object) -> Any:
-        assert self._keeper and self._keeper.stdin and self._keeper.stdout and self._keeper.stderr
-        with self._talking:
-            serial = next(self._serials)
-            try:
-                print(json.dumps([serial, order, arguments]), file=self._keeper.stdin, flush=True)
-                # Ctrl-C may have left an earlier order's answer unread.
-                while (answer := json.loads(self._keeper.stdout.readline()))["serial"] != serial:
-                    pass
-            except (OSError, ValueError):
-                why = self._keeper.stderr.read().strip() or "it was killed; run `drainproof clean`"
-                raise Inconclusive(f"the process that keeps the cluster has ended: {why}") from None
-        if "error" in answer:
-            raise Inconclusive(f"cannot start an agent: {answer['error']}")
-        return answer["result"]
+        assert self._keeper
+        return self._keeper.tell(order, *arguments)
 
     def close(self, *, keep: bool) -> None:
-        if keep and self._keeper and self._keeper.poll() is None:
-            self._tell("keep")
         keeper, self._keeper = self._keeper, None
         with self._held:
-            complaint = keeper.communicate()[1].strip() if keeper else ""
-            if keeper and keeper.returncode:
-                why = complaint or "its keeper was killed"
-                raise Inconclusive(f"the cluster was not removed: {why}; run `drainproof clean`")
+            if keeper:
+                keeper.close(keep=keep)
 
     def start(self, timeout: float) -> None:
         for attempt in tenacity.Retrying(
@@ -206,7 +169,7 @@ class OwnedBackend(Backend):
             self._probe(name).set_servers([location.rpc_address for location in self._ready_servers])
 
     def _await_answer(self, agent: str, timeout: float) -> None:
-        self._await(f"{agent} to answer", self._probe(agent).agent_version, timeout, agent)
+        self._await(f"{agent} to answer", self._probe(agent).answers, timeout, agent)
 
     def _credentials_of(self, agent: Agent) -> Config:
         if not (files := self._certificates):

@@ -149,6 +149,8 @@ class _File(Struct, frozen=True, kw_only=True):
 
 def covers(pattern: str, scenario: str) -> bool:
     """Whether a file, a test with or without its parameters, or a pattern with `*` names this scenario."""
+    if "*" not in pattern and "?" not in pattern:  # most are so, and compiling a pattern is slow
+        return scenario == pattern or scenario.startswith((f"{pattern}[", f"{pattern}::"))
     literal = pattern.replace("[", "[[]")
     return any(fnmatchcase(scenario, literal + tail) for tail in ("", "[[]*", "::*"))
 

@@ -13,7 +13,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from drainproof.backends.housekeeping import host
+from drainproof.backends.housekeeping import host, keepers
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings, default_docker_base
 from drainproof.errors import BadInput, DrainproofError, Unsupported, unknown
@@ -32,6 +32,7 @@ class Harness:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         _handle_signals(config)
+        config.add_cleanup(keepers.dismiss_idle)  # a forked worker ends without its exit handlers
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Harness":

@@ -120,9 +120,11 @@ class Cluster:
         bundled = path.parent == places.JOBS
         chosen = placement.listed(on)
         suffix = os.urandom(3).hex()
+        build, own = self._backend.build, Capability.OWN_CLUSTER in self._backend.capabilities
+        agent = self._backend.api.parse_job if bundled and own and build.release.includes("1.6.0") else None
 
         def render(changes: Mapping[str, object]) -> JobSpec:
-            spec = JobSpec.parse(self._backend.build.path, path, {**variables, **changes})
+            spec = JobSpec.parse(build.path, path, {**variables, **changes}, agent)
             if namesake and namesake.namespace == spec.namespace:
                 raise BadInput(f"a namesake of {namesake.id} needs another namespace than {spec.namespace}")
             unique = f"{re.sub(r'[^A-Za-z0-9_.-]', '-', spec.id)[:60]}-{suffix}"

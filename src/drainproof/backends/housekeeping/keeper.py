@@ -1,14 +1,14 @@
 """The process that removes a cluster however the harness ends. It also starts a local one's agents.
 
 It takes orders as JSON lines on standard input. When that pipe closes, as it does even if the
-harness is killed with SIGKILL, it sweeps the cluster away.
+harness is killed with SIGKILL, it sweeps the cluster away. It keeps one cluster at a time.
 """
 
 import json
 import os
 import signal
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,33 @@ from drainproof.errors import DrainproofError
 
 
 class Keeper:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self) -> None:
+        self.folder = Path()
         self.pids: dict[str, int] = {}
         self.statuses: dict[int, int] = {}
         self.kept = False
-        self.isolation = Isolation.NONE
+        self.undo = ExitStack()
+
+    def open(self, backend: str, path: str, ledgers: str, details: dict[str, str]) -> Isolation:
+        self.folder, self.pids, self.statuses = Path(path), {}, {}
+        trees = isolation.places_for(self.folder.name) if backend == "local" else []
+        ledger = Ledger.create(backend, Path(ledgers), path=path, cgroups=list(map(str, trees)), **details)
+        try:
+            self.folder.mkdir(mode=0o700)
+        except OSError:
+            ledger.settle()  # whatever is there is not ours to clean
+            raise
+        self.undo.callback(self._sweep, trees, ledger, "engine" in details)
+        return self.undo.enter_context(isolation.entered(self.folder.name)) if trees else Isolation.NONE
+
+    def _sweep(self, trees: list[Path], ledger: Ledger, has_containers: bool) -> None:
+        sweep.kill(sweep.descendants if host.LINUX else lambda: sweep.marked(self.folder), trees)
+        self.reap()
+        sweep.remove(self.folder, trees, ledger if has_containers else None)
+        ledger.settle()
+
+    def remove(self) -> None:
+        self.undo.close()
 
     def start(self, name: str, command: list[str], environment: dict[str, str], log: str) -> None:
         self.pids[name] = os.posix_spawn(
@@ -48,9 +69,6 @@ class Keeper:
     def exit_codes(self) -> dict[str, int]:
         return {name: self.statuses[pid] for name, pid in self.pids.items() if pid in self.statuses}
 
-    def greet(self) -> Isolation:
-        return self.isolation
-
     def keep(self) -> None:
         self.kept = True
 
@@ -66,40 +84,28 @@ class Keeper:
             try:
                 answer = {"result": getattr(self, order)(*arguments)}
             except OSError as error:
+                if order != "start":
+                    raise
                 answer = {"error": str(error)}
             os.write(sys.stdout.fileno(), json.dumps({"serial": serial, **answer}).encode() + b"\n")
 
 
-def main(backend: str, path: str, ledgers: str, details: str) -> None:
-    keeper = Keeper(folder := Path(path))
+def main() -> None:
+    keeper = Keeper()
     host.adopt_orphans()
     signal.signal(signal.SIGCHLD, keeper.reap)
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         signal.signal(number, lambda *_: None)  # whatever ends the harness must not end us first
-    trees = isolation.places_for(folder.name) if backend == "local" else []
-    about = {"path": path, "cgroups": list(map(str, trees)), **json.loads(details)}
-    ledger = Ledger.create(backend, Path(ledgers), **about)
-    try:
-        folder.mkdir(mode=0o700)
-    except OSError:
-        ledger.settle()  # whatever is there is not ours to clean
-        raise
-    try:
-        with isolation.entered(folder.name) if trees else nullcontext(Isolation.NONE) as keeper.isolation:
-            with suppress(BrokenPipeError):
-                keeper.serve()
-            if keeper.kept:
-                os._exit(0)
-    finally:
-        sweep.kill(sweep.descendants if host.LINUX else lambda: sweep.marked(folder), trees)
-        keeper.reap()
-        sweep.remove(folder, trees, ledger if "engine" in about else None)
-        ledger.settle()
+    with keeper.undo:
+        with suppress(BrokenPipeError):
+            keeper.serve()
+        if keeper.kept:
+            os._exit(0)
 
 
 if __name__ == "__main__":
     try:
-        main(*sys.argv[1:])
+        main()
     except (DrainproofError, OSError) as error:
         sys.exit(str(error))
     os._exit(0)  # the scenario is waiting, and unloading Python costs CPU

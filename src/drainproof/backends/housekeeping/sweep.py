@@ -16,6 +16,7 @@ from drainproof.errors import Inconclusive
 # Set for every agent, and inherited by what it starts. It finds a cluster whose keeper is gone.
 MARK = "DRAINPROOF_CLUSTER"
 _SCANS = 1000
+_DYING = 0.3
 
 
 def descendants() -> list[psutil.Process]:
@@ -24,12 +25,13 @@ def descendants() -> list[psutil.Process]:
     A scan misses a process whose parent ends meanwhile, so only the kernel can say that none is left.
     """
     for _ in range(_SCANS):
-        if found := list(filter(_lives, psutil.Process().children(recursive=True))):
-            return found
         try:
-            os.waitpid(-1, os.WNOHANG)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
         except ChildProcessError:
             return []
+        if found := list(filter(_lives, psutil.Process().children(recursive=True))):
+            return found
         time.sleep(0.01)
     raise Inconclusive("a process of the cluster is hidden from us, so it cannot be ended")
 
@@ -61,7 +63,9 @@ def kill(find: Callable[[], list[psutil.Process]], trees: Sequence[Path] = ()) -
             with suppress(psutil.Error):
                 process.kill()
         cgroups.thaw(trees)
-        time.sleep(0.03)
+        waiting_until = time.monotonic() + _DYING
+        while time.monotonic() < waiting_until and any(map(_lives, living)):  # far cheaper than to look again
+            time.sleep(0.02)
 
 
 def remove(folder: Path, trees: Sequence[Path], containers: Ledger | None) -> None:

@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from drainproof.backends import agent_config
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
@@ -49,6 +51,7 @@ class LocalBackend(OwnedBackend):
             folder = Path("/tmp", folder.name)
             folder = folder.resolve() if host.LINUX else folder  # /private/tmp would be too long again
         self.isolation = Isolation(self._start_keeper(folder, **self._find_engine()))
+        self._strangers = psutil.pids()
         (folder / "tmp").mkdir()
         return folder
 
@@ -145,7 +148,8 @@ class LocalBackend(OwnedBackend):
 
     def watch_processes(self) -> Callable[[], list[Process]]:
         assert self._keeper
-        watch = ProcessWatch(self._keeper.pid, in_cgroups=self.isolation == Isolation.CGROUPS)
+        in_cgroups = self.isolation == Isolation.CGROUPS
+        watch = ProcessWatch(self._keeper.pid, in_cgroups=in_cgroups, strangers=self._strangers)
         self._held.callback(watch.stop)
         return watch.records
 

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -31,10 +32,10 @@ class ProcessWatch:
     The keeper adopts orphans, so all of a cluster's processes descend from it. A stranger is read only once.
     """
 
-    def __init__(self, keeper: int, *, in_cgroups: bool) -> None:
+    def __init__(self, keeper: int, *, in_cgroups: bool, strangers: Iterable[int] = ()) -> None:
         self._in_cgroups = in_cgroups
         self._keeper = keeper
-        self._known = {keeper}
+        self._known = {keeper, *strangers}
         self._living: dict[int, _Descendant] = {}
         self._gone: list[Process] = []
         self._looking = threading.Lock()

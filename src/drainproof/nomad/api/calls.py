@@ -1,6 +1,7 @@
 """The calls to Nomad's HTTP API that drains, jobs and nodes need."""
 
 import time
+from typing import Any
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Allocation, Deployment, NodeState, Service
@@ -34,9 +35,17 @@ class Api:
             + (f"+{metadata}" if metadata else "")
         )
 
+    def answers(self) -> bool:
+        """The cheapest question: the health of neither its server nor its client."""
+        return self.http.get("agent", "health", type="none") is not None
+
     def set_servers(self, addresses: list[str]) -> None:
         """Tells the client that is asked where its servers are."""
         self.http.put("agent", "servers", address=addresses)
+
+    def parse_job(self, text: str, variables: str) -> dict[str, Any]:
+        """Before 1.6, Nomad ignores the variables."""
+        return dict(self.http.put("jobs", "parse", body={"JobHCL": text, "Variables": variables}))
 
     def voters(self) -> int:
         return sum(

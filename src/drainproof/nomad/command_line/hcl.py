@@ -4,17 +4,19 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO, Annotated, Any
 
 import msgspec
 
-from drainproof.errors import BadInput, unknown
+from drainproof.errors import BadInput, NomadError, unknown
 from drainproof.nomad.command_line.cli import Command, CommandResult
 from drainproof.support import durations
+
+Parser = Callable[[str, str], dict[str, Any]]  # an agent's: it takes a job's text, and its variables as JSON
 
 _UNDECLARED = re.compile(r'A "([^"]+)" variable was (?:passed in the command line|set but was not found)')
 
@@ -83,16 +85,13 @@ def with_options(
 
 def with_values(binary: str, path: Path, text: str, variables: Mapping[str, object]) -> dict[str, Any]:
     """For scenarios. The variables have Python's types, and a number may be a duration's seconds."""
-    numbers = {name: value for name, value in variables.items() if isinstance(value, int | float)}
-    others = json.dumps({k: v for k, v in variables.items() if k not in numbers}, default=str)
+    others = json.dumps({k: v for k, v in variables.items() if not isinstance(v, int | float)}, default=str)
 
     def declared() -> dict[str, str]:
         # The first is remembered for every use of the file. The second is for locals that need a value.
         return _defaults(binary, path, text, "{}") or _defaults(binary, path, text, others)
 
-    timed = [name for name in numbers if durations.is_duration(declared().get(name, ""))]
-    values = {**variables, **{name: durations.for_nomad(numbers[name]) for name in timed}}
-    result = _with_json(binary, path, text, json.dumps(values, default=str))
+    result = _with_json(binary, path, text, _as_json(variables, declared))
     # In a file with other faults, a variable may be undefined because of those.
     if (
         result.exit_code
@@ -102,6 +101,26 @@ def with_values(binary: str, path: Path, text: str, variables: Mapping[str, obje
     ):
         raise BadInput(f"{path}: {unknown('variable', min(undeclared), declared())}")
     return _job(path, result)
+
+
+def by_agent(ask: Parser, text: str, variables: Mapping[str, object]) -> dict[str, Any] | None:
+    """As `with_values` for a bundled job, without starting a process. None leaves it to that to say why not.
+
+    An agent ignores a variable that the file lacks, and cannot read the files that a user's job may name.
+    """
+    declared = dict(re.findall(r'^variable "([\w-]+)" \{(?: default = "([^"]*)")?', text, re.MULTILINE))
+    with suppress(NomadError):
+        return ask(text, _as_json(variables, lambda: declared)) if variables.keys() <= set(declared) else None
+    return None
+
+
+def _as_json(variables: Mapping[str, object], declared: Callable[[], Mapping[str, str]]) -> str:
+    timed = {
+        name: durations.for_nomad(value)
+        for name, value in variables.items()
+        if isinstance(value, int | float) and durations.is_duration(declared().get(name, ""))
+    }
+    return json.dumps({**variables, **timed}, default=str)
 
 
 @cache

@@ -28,12 +28,15 @@ class JobSpec:
         self._confinements: list[list[str]] = []
 
     @classmethod
-    def parse(cls, binary: str, path: Path, variables: Mapping[str, object]) -> "JobSpec":
-        """Reads HCL2, or the API's JSON."""
+    def parse(
+        cls, binary: str, path: Path, variables: Mapping[str, object], agent: hcl.Parser | None = None
+    ) -> "JobSpec":
+        """Reads HCL2, or the API's JSON. An `agent` is only for the bundled jobs."""
         # Nomad takes neither UTF-16 nor a byte order mark, and CRLF would break a task's script.
         text = userfiles.read_text(path, MAX_BYTES)
         if not text.lstrip().startswith(("{", "[")):
-            job = hcl.with_values(binary, path, text, variables)
+            job = hcl.by_agent(agent, text, variables) if agent else None
+            job = job or hcl.with_values(binary, path, text, variables)
         elif variables:
             raise BadInput(f"{path}: it has no variable {next(iter(variables))!r}")
         else:
