@@ -4,17 +4,12 @@ The rule `csi-order` judges the order of the calls. These scenarios add that non
 the data arrives.
 """
 
-import re
 
 import pytest
 
 from drainproof import consistently, csi, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(clients=2, profile="csi", needs=["csi"], exercises="csi-order", seconds=18)
-
-SERVERS_AWAY = (
-    "failed to get conn|No cluster leader|no servers|EOF|connection reset|stream closed"  # in a twist
-)
 
 
 def start_writer(plugin, volumes, on, **variables):
@@ -108,8 +103,7 @@ def test_every_kind_of_claim_is_released(cluster):
             assert volume.steps(on=source) == plugin.mount_steps + plugin.release_steps
     # The servers release a claim that its client could not, but only while the plugin is still there.
     with promise("client-releases-its-claims"):
-        failures = re.findall(r"postrun failed.*(?:\n  [e|].*)*", source.agent.log())
-        assert [failure for failure in failures if not re.search(SERVERS_AWAY, failure)] == []
+        assert "postrun failed" not in source.agent.log()
 
 
 @pytest.mark.nomad(clients=1, exercises="stays-closed", seconds=14)

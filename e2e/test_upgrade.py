@@ -49,6 +49,7 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         drain = first.drain()
         with premise("the servers are swapped during a drain"):
             web.wait_stopping()
+            eventually(lambda: len(web.services()) == 2)  # without a leader, it could not leave discovery
             assert drain.running
         for server in cluster.servers:
             swap(cluster, server)

@@ -72,7 +72,7 @@ def test_there_is_no_import_cycle():
 LAYERS = [
     "errors", "support", "history", "model", "budgets", "judging.rules", "bugs", "judging", "programs",
     "nomad", "reach", "report", "callers", "backends", "scenario", "twisting", "twists", "csi", "live",
-    "running", "diff", "gate", "explore", "rehearse", "planning", "ready", "managed",
+    "running", "diff", "gate", "rehearse", "explore", "planning", "ready", "managed",
     "plugin", "commands", "cli", "__main__",
 ]  # fmt: skip
 

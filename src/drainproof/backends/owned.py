@@ -52,6 +52,7 @@ class Agent:
 
 class OwnedBackend(Backend):
     driver = "raw_exec"  # a client is ready once this is
+    has_real_clients = True  # a server leaves the machine's cgroups alone
 
     def __init__(self, build: Build, profile: Profile) -> None:
         super().__init__(build, profile)
@@ -99,7 +100,7 @@ class OwnedBackend(Backend):
     def _start_keeper(self, folder: Path, **details: str) -> str:
         """`details` go into the ledger. Returns how it isolates the agents that it starts."""
         self._keeper = Line.for_cluster(details)
-        return self._keeper.open(self.name, folder, details)
+        return self._keeper.open(self.name, folder, self.name == "local" and self.has_real_clients, details)
 
     def _tell(self, order: str, *arguments: object) -> Any:
         assert self._keeper

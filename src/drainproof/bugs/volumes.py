@@ -1,5 +1,7 @@
 """Bugs in the release of CSI volumes and their claims."""
 
+import re
+
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import (
     CUTS_A_RELEASE_SHORT,
@@ -17,6 +19,7 @@ from drainproof.history import actions
 from drainproof.history.records import AgentNote, CsiNote, Evaluation, Fault, JobState
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
+_NO_SERVER = re.compile("failed to get conn|No cluster leader|no servers|EOF|connection reset|stream closed")
 _UNLISTED = 10.0  # client/client.go: twice nodeUpdateRetryIntv
 _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
 
@@ -121,6 +124,42 @@ def first_node_detach_failed(scene: Scene) -> bool:
         "could not detach from node" in note.text and f"volume_id={calls[0].volume} " in note.text
         for note in (scene.timeline.between(AgentNote, calls[0].at, calls[-1].at) if calls else ())
     )
+
+
+# csiHook tries a claim again only after certain answers, of which a broken connection is none. The claim may
+# have been committed, and a failed allocation does not release what it does not know that it has.
+@Bug("claim-dies-with-its-server", "If a server goes away while it is asked for a CSI volume, the allocation "
+     "fails, and its claim can keep the volume from the next one until a collection.",
+     OUTLASTS_ANY_WAIT + fails("shared-volume-is-released", scenario="*@*]"),
+     racy=True)  # fmt: skip
+def claim_cut_off(scene: Scene) -> bool:
+    cut = [
+        n for n in scene.timeline.all(AgentNote) if "could not claim volume" in n.text and _cut_off(scene, n)
+    ]
+    failed = (life for life in scene.suspects if life.last.status == "failed")
+    return any(
+        life.placed.id in note.text and _is_about(scene, life.placed.job_id)
+        for life in failed
+        for note in cut
+    )
+
+
+@Bug("release-dies-with-its-server",
+     "A client that cannot reach a server as a task ends gives up releasing its CSI volume.",
+     fails("client-releases-its-claims"), racy=True)  # fmt: skip
+def every_failed_release_cut_off(scene: Scene) -> bool:
+    failures = [note for note in scene.timeline.all(AgentNote) if "postrun failed" in note.text]
+    return bool(failures) and all(_cut_off(scene, note) for note in failures)
+
+
+def _cut_off(scene: Scene, note: AgentNote) -> bool:
+    return bool(_NO_SERVER.search(note.text)) and scene.timeline.servers_were_out(note.at, note.at)
+
+
+def _is_about(scene: Scene, job_id: str) -> bool:
+    """A wait names its job."""
+    end = scene.timeline.end
+    return end.how != "timeout" or job_id in end.message.partition("\n")[0]
 
 
 @Bug("shared-volume-detached-early",

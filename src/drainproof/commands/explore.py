@@ -4,6 +4,7 @@ import argparse
 import math
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,12 @@ from drainproof.errors import BadInput
 from drainproof.explore import outcome
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries, Discovery
+from drainproof.explore.hunt import Hunt
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.search import Search
 from drainproof.explore.shrink_findings import shrink_all
+from drainproof.explore.suspects import Suspect
 from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
 from drainproof.plugin import launch
@@ -46,25 +49,25 @@ def main(arguments: list[str]) -> int:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: runner.interrupted.set())
     _say(str(nomad))
-    began = time.time()
+    began, hunt = time.time(), None
 
     try:
         if schedule:
             _replay(runner, found, schedule, given.repeat)
         else:
             corpus = Corpus(_make(given.corpus or found.folder / "corpus"))
-            search = Search(corpus, given.seed, faults=given.faults, blind=given.blind)
+            twins = not given.real_clients
+            search = Search(corpus, given.seed, faults=given.faults, blind=given.blind, uses_twins=twins)
             known = f", from {len(corpus.seen)} behaviours" if corpus.seen else ""
-            _say(
-                f"Exploring seed {given.seed} for {duration:g} s on {runner.workers} clusters at once{known}"
-            )
-            _explore(runner, found, search, corpus, duration)
+            _say(f"Exploring seed {given.seed} for {duration:g} s{known}")
+            hunt = Hunt(runner, search, corpus, found)
+            _explore(hunt, found, corpus, duration)
             if shrink_time and found.new:
                 _shrink(runner, found, shrink_time, given.repeat)
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
     replay = _replay_command(given, nomad.spec)
-    _summarize(found, replay)
+    _summarize(found, hunt.suspects if hunt else (), replay)
     matrix = Matrix(outcome.run_of(found, nomad, judge.known_issues, began, replay))
     markdown.append(markdown.render(matrix))
     _say(f"Report: {publish(matrix, found.folder).absolute()}")
@@ -91,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--corpus", type=places.expand, metavar="DIR", help="go on from these schedules, and add to them")
     add("--blind", action="store_true", help="learn nothing: then the same seed gives the same schedules")
     add("--faults", action="store_true", help="also disturb clients and leaders, and pause the scheduler")
+    add("--real-clients", action="store_true", help="play every schedule on real clients, and none on a twin")
     add("--replay", type=Path, metavar="FILE", help="run this schedule instead")
     add(
         "--repeat",
@@ -99,7 +103,13 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="runs of a replayed or shrunk schedule (default: 5)",
     )
-    add("--workers", type=int, default=launch.workers_for([1] * 1000), metavar="N", help="clusters at once")
+    add(
+        "--workers",
+        type=int,
+        default=launch.workers_for([1] * 1000),
+        metavar="N",
+        help="real clusters at once",
+    )
     add("--time-scale", type=float, default=1.0, metavar="X", help="stretch the rules' allowances")
     add_artifacts_option(parser)
     add_judging_options(parser)
@@ -114,15 +124,13 @@ def _make(folder: Path) -> Path:
     return folder
 
 
-def _explore(runner: Runner, found: Discoveries, search: Search, corpus: Corpus, duration: float) -> None:
+def _explore(hunt: Hunt, found: Discoveries, corpus: Corpus, duration: float) -> None:
     began = reported = time.monotonic()
-    with closing(runner.run(lambda: search() if time.monotonic() - began < duration else None)) as attempts:
-        for attempt in attempts:
+    with closing(hunt.run(duration)) as attempts:
+        for _, firsts in attempts:
             now = time.monotonic()
-            corpus.add(attempt)
-            for discovery in found.add(attempt):
-                if discovery.sightings == 1:
-                    _say(f"[{now - began:4.0f} s] {_title(discovery)}")
+            for discovery in firsts:
+                _say(f"[{now - began:4.0f} s] {_title(discovery)}")
             if now - reported > _PROGRESS_EVERY:
                 reported = now
                 _say(f"[{now - began:4.0f} s] {len(corpus.seen)} behaviours; {found}")
@@ -148,7 +156,7 @@ def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) 
         _say(f"{schedule.finding} reproduced in {shown} of {tries} runs")
 
 
-def _summarize(found: Discoveries, replay: list[str]) -> None:
+def _summarize(found: Discoveries, suspects: Iterable[Suspect], replay: list[str]) -> None:
     _say(f"\n{found}")
     for discovery in sorted(found.by_key.values(), key=lambda discovery: discovery.is_new):
         rate = f", reproduced {discovery.reproduced}" if discovery.reproduced else ""
@@ -157,6 +165,11 @@ def _summarize(found: Discoveries, replay: list[str]) -> None:
         _say(f"  {outcome.command_for(discovery, replay)}")
         if discovery.is_new:
             _say(f"  as a scenario: {discovery.scenario_path}\n  as a report: {discovery.report_path}")
+    for suspect in suspects:
+        tries = (
+            f"{len(suspect.schedules)} time(s) on the twin, and in none of {len(suspect.tried)} real run(s)"
+        )
+        _say(f"unconfirmed: {suspect.path.stem}, seen {tries}\n  {suspect.path}")
     for kind, path in found.inconclusive.items():
         _say(f"inconclusive: {kind}\n  {path}")
 

@@ -89,6 +89,7 @@ class Discoveries:
     excuse_known: bool
     by_key: dict[Key, Discovery] = field(default_factory=dict)
     outcomes: Counter[str] = field(default_factory=Counter)
+    on_twins: Counter[str] = field(default_factory=Counter)  # the outcomes there
     inconclusive: dict[str, Path] = field(default_factory=dict)  # an example of each kind of inconclusive run
 
     @property
@@ -97,23 +98,27 @@ class Discoveries:
 
     @property
     def is_conclusive(self) -> bool:
-        return self.outcomes["inconclusive"] + self.outcomes["skipped"] < self.outcomes.total() / 2
+        kinds = self.outcomes, *filter(None, [self.on_twins])
+        return all(each["inconclusive"] + each["skipped"] < each.total() / 2 for each in kinds)
 
     def __str__(self) -> str:
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(self.outcomes.items()))
         new, known = len(self.new), len(self.by_key) - len(self.new)
-        return f"{self.outcomes.total()} schedules ({outcomes}); findings: {new} new, {known} known"
+        twins = f" and {self.on_twins.total()} on the twin" if self.on_twins else ""
+        return f"{self.outcomes.total()} schedules ({outcomes}){twins}; findings: {new} new, {known} known"
 
     def add(self, attempt: Attempt) -> list[Discovery]:
-        """Returns what this attempt is the first to show, or the simplest."""
-        self.outcomes[attempt.judgement.outcome] += 1
+        """Returns what this attempt is the first to show, or the simplest. The twin shows nothing."""
+        (self.on_twins if attempt.on_twin else self.outcomes)[attempt.judgement.outcome] += 1
         if attempt.judgement.reason:
             self._add_inconclusive(attempt)
+        if attempt.on_twin:
+            return []
         changed = []
         for key, finding in {_key(finding): finding for finding in attempt.judgement.findings}.items():
             if key not in self.by_key:
                 is_new = not (finding.known_issue and self.excuse_known)
-                path = self._path("new" if is_new else "known", f"{key[1] or ''} {key[0]}")
+                path = self.path_for("new" if is_new else "known", f"{key[1] or ''} {key[0]}")
                 self.by_key[key] = Discovery(finding, is_new, attempt, path)
             discovery = self.by_key[key]
             discovery.sightings += 1
@@ -124,10 +129,11 @@ class Discoveries:
 
     def _add_inconclusive(self, attempt: Attempt) -> None:
         kind = re.sub(r"\S*\d\S*", "_", attempt.judgement.reason.partition("\n")[0])[:100]
+        kind = f"on the twin: {kind}" if attempt.on_twin else kind
         if kind not in self.inconclusive:
-            self.inconclusive[kind] = path = self._path("inconclusive", kind)
+            self.inconclusive[kind] = path = self.path_for("inconclusive", kind)
             _copy(attempt, path)
             attempt.schedule.save(path)
 
-    def _path(self, group: str, title: str) -> Path:
+    def path_for(self, group: str, title: str) -> Path:
         return self.folder / group / f"{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:140]}.yaml"

@@ -1,5 +1,6 @@
 """Plays a schedule on a cluster, and keeps its time. It asserts nothing: the rules judge."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -22,7 +23,8 @@ from drainproof.scenario.node import Node
 # Longer than any rule allows for what Nomad does at once, so that lateness has shown by the end.
 _PATIENCE = SOON + drainer.queue(1) + 0.5
 _AT_REST = BATCH + 0.3  # a decision that the drainer has made shows by then
-_TICK = 0.02
+_TICK = 0.25  # any event of Nomad's ends it early
+_PLUGIN_TICK = 0.02  # a CSI call is no event
 
 
 @dataclass
@@ -37,8 +39,14 @@ class Trace:
 
 class Player:
     def __init__(
-        self, cluster: Cluster, schedule: Schedule, abort: threading.Event, time_scale: float = 1.0
+        self,
+        cluster: Cluster,
+        schedule: Schedule,
+        abort: threading.Event,
+        time_scale: float = 1.0,
+        announce: Callable[[Step], None] = lambda _: None,
     ) -> None:
+        self._announce, self._news = announce, cluster._context.recorder.changed
         self._cluster, self._steps = cluster, schedule.steps
         self._abort = abort
         self._time_scale = time_scale
@@ -78,11 +86,12 @@ class Player:
                     trace.in_vain.add(position)
                 moment = time.time()
             moment += step.after
-            self._pass_time(lambda: time.time() >= moment and SERVERS not in self._held)  # noqa: B023
+            self._pass_time(lambda: time.time() >= moment and SERVERS not in self._held, moment)  # noqa: B023
             self._take(position, step, trace)
 
     def _take(self, position: int, step: Step, trace: Trace) -> None:
         table, began, calls = self._table, time.time(), len(self._table.script)
+        self._announce(step)
         with _unless_refused():
             step.play(table)
         if len(table.script) > calls:
@@ -90,10 +99,14 @@ class Player:
             if step.do == "run" and step.job in table.jobs:
                 trace.job_ids[position] = table.jobs[step.job][0].id
 
-    def _pass_time(self, done: Callable[[], object]) -> None:
+    def _pass_time(self, done: Callable[[], object], alarm: float = math.inf) -> None:
         """Ends each fault as its time comes."""
         while not done():
-            if self._abort.wait(_TICK):
+            now, moments = time.time(), [alarm, *(until for until, _ in self._held.values())]
+            tick = _PLUGIN_TICK if self._table.plugin else _TICK
+            self._news.wait(min([tick, *(moment - now for moment in moments if moment > now)]))
+            self._news.clear()
+            if self._abort.is_set():
                 raise KeyboardInterrupt
             for what, (until, end) in list(self._held.items()):
                 if time.time() >= until and (what == SERVERS or SERVERS not in self._held):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from drainproof.backends.settings import Settings
 from drainproof.errors import Inconclusive
-from drainproof.explore import behaviours
+from drainproof.explore import behaviours, twin
 from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.player import Player, Trace
 from drainproof.explore.schedule import Schedule
@@ -27,6 +27,7 @@ from drainproof.support.builds import Build
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
 
 _TICK = 0.2  # how soon an interruption is noticed
+_TWINS, _REAL = 2.0, 0.25  # for each worker, when both kinds run
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Attempt:
     trace: Trace
     ingredients: Ingredients
     folder: Path  # its history and logs, until the next attempt is handed out
+    on_twin: bool = False
 
     @property
     def seconds(self) -> float:
@@ -61,39 +63,57 @@ class Runner:
     folder: Path  # for the attempts under way
     interrupted: threading.Event = field(default_factory=threading.Event)
 
-    def run(self, source: Source, limit: float = math.inf) -> Generator[Attempt, None, None]:
-        """Yields attempts as they finish. It asks for a schedule only when a worker is free.
+    def run(
+        self, source: Source, limit: float = math.inf, for_twins: Source | None = None
+    ) -> Generator[Attempt, None, None]:
+        """Yields attempts as they finish. It asks for a schedule only when there is room for it.
 
-        After `limit` seconds it abandons those that are under way. Once `interrupted` is set, it raises
-        KeyboardInterrupt between two attempts, where no file is half written.
+        Twins take most of that room for as long as they are given any. After `limit` seconds it abandons
+        what is under way. Once `interrupted` is set, it raises KeyboardInterrupt between two attempts, where
+        no file is half written.
         """
         abort, give_up = threading.Event(), time.monotonic() + limit
+        most_twins = max(1, round(self.workers * _TWINS)) if for_twins else 0
         with ExitStack() as stack:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="running-", dir=self.folder))
-            pool = stack.enter_context(ThreadPoolExecutor(self.workers))
+            pool = stack.enter_context(ThreadPoolExecutor(self.workers + most_twins))
             stack.callback(abort.set)  # before the pool waits for its workers
-            running: set[Future[Attempt]] = set()
+            real: set[Future[Attempt]] = set()
+            twins: set[Future[Attempt]] = set()
+
+            def start(schedule: Schedule, on_twin: bool) -> Future[Attempt]:
+                return pool.submit(
+                    self._attempt, schedule, Path(tempfile.mkdtemp(dir=scratch)), abort, on_twin
+                )
+
             while (left := give_up - time.monotonic()) > 0:
                 if self.interrupted.is_set():
                     raise KeyboardInterrupt
-                while len(running) < self.workers and (schedule := source()):
-                    folder = Path(tempfile.mkdtemp(dir=scratch))
-                    running.add(pool.submit(self._attempt, schedule, folder, abort))
-                if not running:
+                while for_twins and len(twins) < most_twins and (schedule := for_twins()):
+                    twins.add(start(schedule, on_twin=True))
+                taken = (1 - _REAL) * len(twins) / (most_twins or 1)
+                while len(real) < max(1, round(self.workers * (1 - taken))) and (schedule := source()):
+                    real.add(start(schedule, on_twin=False))
+                if not (real or twins):
                     return
-                done, running = wait(running, min(left, _TICK), FIRST_COMPLETED)
-                for future in done:
+                for future in wait(real | twins, min(left, _TICK), FIRST_COMPLETED).done:
+                    real, twins = real - {future}, twins - {future}
                     yield future.result()
                     shutil.rmtree(future.result().folder)
 
-    def _attempt(self, schedule: Schedule, folder: Path, abort: threading.Event) -> Attempt:
-        trial = Trial("explore", self.settings, self.build, schedule.needs(self.build.version), folder)
-        trace, ingredients = Trace(), Ingredients()
+    def _attempt(self, schedule: Schedule, folder: Path, abort: threading.Event, on_twin: bool) -> Attempt:
+        scale, trace, ingredients = self.settings.time_scale, Trace(), Ingredients()
+        settings = twin.TwinSettings(time_scale=scale) if on_twin else self.settings
+        trial = Trial("explore", settings, self.build, schedule.needs(self.build.version), folder)
         with closing(trial):
             try:
                 cluster = trial.start()
-                with ingredients.noted_from(cluster):
-                    Player(cluster, schedule, abort, self.settings.time_scale).play(trace)
+                if on_twin:
+                    with twin.acted(cluster) as announce:
+                        Player(cluster, schedule, abort, scale, announce).play(trace)
+                else:
+                    with ingredients.noted_from(cluster):
+                        Player(cluster, schedule, abort, scale).play(trace)
             except Exception as error:
                 # A schedule promises nothing, so a wait that fails is no finding. The rules still judge.
                 history = trial.finish(
@@ -102,4 +122,5 @@ class Runner:
             else:
                 history = trial.finish(None)
         timeline = Timeline(history)
-        return Attempt(schedule, self.judge(timeline), timeline, trace, ingredients, folder)
+        judge = twin.judge_for(self.judge) if on_twin else self.judge
+        return Attempt(schedule, judge(timeline), timeline, trace, ingredients, folder, on_twin)

@@ -1,9 +1,12 @@
 """Chooses the next schedule by what the earlier ones showed."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import count
 from random import Random
+from typing import NamedTuple
 
+from drainproof.explore import twin
 from drainproof.explore.corpus import Corpus, Entry
 from drainproof.explore.generate import generate
 from drainproof.explore.mutate import mutate
@@ -11,7 +14,7 @@ from drainproof.explore.schedule import Schedule
 
 _FRESH = 0.15  # of all schedules, so that kinds of cluster that the corpus lacks still get their turn
 _PARENTS = 4
-_MUTANTS = 25  # of each parent. To make one takes a thousandth of the time that it takes to play one
+_MUTANTS = 5  # of each parent. To make one takes a thousandth of the time that it takes to play one
 _FADING = 0.85  # the later a step, the less likely that the job's first allocations are still there
 
 Aim = tuple[object, ...]
@@ -20,35 +23,46 @@ Aim = tuple[object, ...]
 class Search:
     """Mutates schedules that showed rare behaviours, and plays the mutant that tries most that is new."""
 
-    def __init__(self, corpus: Corpus, seed: int, *, faults: bool, blind: bool = False) -> None:
-        self._corpus, self._faults, self._blind = corpus, faults, blind
+    def __init__(
+        self, corpus: Corpus, seed: int, *, faults: bool, blind: bool = False, uses_twins: bool = True
+    ) -> None:
+        self._corpus, self._faults, self._blind, self.uses_twins = corpus, faults, blind, uses_twins
         self._random = Random(seed)
-        self._fresh = (generate(seed, number, faults=faults) for number in count())
         self._unplayed = [] if blind else list(filter(self._is_allowed, corpus.unplayed))
-        self._tried = Counter(aim for entry in corpus.entries for aim in _aims(entry.schedule))
+        tried = Counter(aim for entry in corpus.entries for aim in _aims(entry.schedule))
+        self._twin = _Lane(twin.fit, _drawn(seed, faults), tried)
+        self._clients = _Lane(
+            _if_about_clients if uses_twins else _as_it_is, _drawn(seed, faults), tried.copy()
+        )
 
-    def __call__(self) -> Schedule:
+    def for_twin(self) -> Schedule:
+        return self._next(self._twin)
+
+    def for_clients(self) -> Schedule:
+        return self._unplayed.pop() if self._unplayed else self._next(self._clients)
+
+    def _next(self, lane: "_Lane") -> Schedule:
         parents = [entry for entry in self._corpus.entries if self._is_allowed(entry.schedule)]
-        if self._unplayed:
-            schedule = self._unplayed.pop()
-        elif self._blind or not parents or self._random.random() < _FRESH:
-            schedule = next(self._fresh)
-        else:
-            schedule = self._best_mutant(parents)
-        self._tried.update(_aims(schedule).keys())
+        blindly = self._blind or not parents or self._random.random() < _FRESH
+        schedule = None if blindly else self._best_mutant(parents, lane)
+        schedule = schedule or next(filter(None, map(lane.fit, lane.fresh)))
+        lane.tried.update(_aims(schedule).keys())
         return schedule
 
     def _is_allowed(self, schedule: Schedule) -> bool:
         return self._faults or not any(step.fault for step in schedule.steps)
 
-    def _best_mutant(self, entries: list[Entry]) -> Schedule:
+    def _best_mutant(self, entries: list[Entry], lane: "_Lane") -> Schedule | None:
         random = self._random
         mutants = [
-            (mutate(random, parent.schedule, random.choice(entries).schedule, faults=self._faults), parent)
+            (mutant, parent)
             for parent in random.choices(entries, list(map(self._worth, entries)), k=_PARENTS)
-            for _ in range(_MUTANTS)
+            for other in random.choices(entries, k=_MUTANTS)
+            if (mutant := lane.fit(mutate(random, parent.schedule, other.schedule, faults=self._faults)))
         ]
-        best, parent = max(mutants, key=lambda mutant: self._promise(mutant[0]))
+        if not mutants:
+            return None
+        best, parent = max(mutants, key=lambda mutant: lane.promise(mutant[0]))
         parent.children += 1
         return best
 
@@ -56,9 +70,28 @@ class Search:
         rarity = sum(1 / self._corpus.seen[behaviour] for behaviour in entry.behaviours)
         return (1 + rarity) ** 2 / (1 + entry.children)
 
-    def _promise(self, schedule: Schedule) -> float:
-        novelty = sum(weight / (1 + self._tried[aim]) ** 2 for aim, weight in _aims(schedule).items())
+
+class _Lane(NamedTuple):
+    fit: Callable[[Schedule], Schedule | None]
+    fresh: Iterator[Schedule]
+    tried: Counter[Aim]
+
+    def promise(self, schedule: Schedule) -> float:
+        novelty = sum(weight / (1 + self.tried[aim]) ** 2 for aim, weight in _aims(schedule).items())
         return novelty / _seconds(schedule)
+
+
+def _drawn(seed: int, faults: bool) -> Iterator[Schedule]:
+    return (generate(seed, number, faults=faults) for number in count())
+
+
+def _as_it_is(schedule: Schedule) -> Schedule:
+    return schedule
+
+
+def _if_about_clients(schedule: Schedule) -> Schedule | None:
+    about = any(step.needs_clients or step.volume or step.disk for step in schedule.steps)
+    return schedule if about or schedule.profile else None
 
 
 def _aims(schedule: Schedule) -> dict[Aim, float]:

@@ -36,6 +36,7 @@ class Step(Struct, frozen=True, kw_only=True, tag_field="do"):
     weight: ClassVar[float] = 0  # how often it is drawn, against the others
     aim: ClassVar[Literal["job", "node"] | None] = None  # what it must name
     fault: ClassVar[bool] = False  # it is drawn only with --faults
+    needs_clients: ClassVar[bool] = False  # real ones, so the twin leaves it out
     drains: ClassVar[bool] = False
     closes: ClassVar[bool] = False  # its node, to new work
     stops: ClassVar[bool] = False  # allocations of its job

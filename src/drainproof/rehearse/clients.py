@@ -10,7 +10,7 @@ from drainproof.nomad.api import decode, shapes
 from drainproof.nomad.api.rpc import Report
 from drainproof.nomad.scheduling.room import GroupKey
 from drainproof.rehearse.snapshot import Placed
-from drainproof.rehearse.standins import StandIn
+from drainproof.rehearse.standins import Pacing, StandIn
 from drainproof.rehearse.timing import Timing
 
 Reports = dict[str, list[tuple[Allocation, Report]]]  # by node
@@ -42,9 +42,9 @@ class Clients:
         job = self.jobs.get(state.job_key)
         if not (job and (group := job.group(state.group))):
             return None
-        timing = self._timings[job.key, group.Name]
         copy_of = self._live.get((job.key, state.name, state.node_id)) if state.found else None
-        ailing = bool(copy_of and timing.ails(copy_of))
+        ailing = bool(copy_of and self._timings[job.key, group.Name].ails(copy_of))
+        timing = self._timing_of(state)
         stand_in = self._by_id[state.id] = StandIn(state, self.specs[job.key], group, timing, ailing=ailing)
         self.on_node[state.node_id].append(stand_in)
         self.in_group[state.job_key, state.group].append(stand_in)
@@ -53,6 +53,9 @@ class Clients:
         if not state.ended:
             self._active.append(stand_in)
         return stand_in
+
+    def _timing_of(self, state: Allocation) -> Pacing:
+        return self._timings[state.job_key, state.group]
 
     def reports(self, now: float) -> Reports:
         """What is due."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -12,18 +13,27 @@ from drainproof.nomad.api import shapes
 from drainproof.nomad.api.decode import seconds
 from drainproof.nomad.api.rpc import Report
 from drainproof.rehearse.snapshot import Placed
-from drainproof.rehearse.timing import Timing
+
+
+class Pacing(Protocol):
+    start: float  # until its tasks run,
+    checks: float  # and from then until its checks pass
+    exits: dict[str, float]  # of each task, from its signal
+    sound: bool  # it gets healthy
+    fails: bool  # when its batch work is done
+
+    def done_at(self, started: float, now: float) -> float: ...
 
 
 class StandIn:
     def __init__(
-        self, state: Allocation, job: JobState, group: shapes.Group, timing: Timing, *, ailing: bool
+        self, state: Allocation, job: JobState, group: shapes.Group, timing: Pacing, *, ailing: bool
     ) -> None:
         self.state, self.job, self.group = state, job, group
         self.script: list[tuple[float, Report]] = []  # what it has yet to report
         self.begun = self.stopping = False
-        self._said = Report(state.status, state.tasks, state.healthy)
-        self._timing, self._ailing = timing, ailing
+        self.said = Report(state.status, state.tasks, state.healthy)
+        self.timing, self._ailing = timing, ailing
         self._sound = not ailing and (timing.sound or state.healthy is not None)
         self._placed_at, self._serves_at = state.at, math.inf
 
@@ -60,34 +70,49 @@ class StandIn:
 
     def begin(self, now: float, *, at_once: bool = False) -> None:
         """`at_once` is for work that is taken to have been running before the rehearsal."""
-        started = math.inf if self._ailing else now + (0 if at_once else self._timing.start)
+        started = math.inf if self._ailing else now + (0 if at_once else self.timing.start)
         self._run(Report("running", _running(self.group, started)), started, now, at_once=at_once)
 
     def go_on(self, now: float) -> None:
         """For one that was found running."""
-        started = min((task.started_at for task in self._said.tasks.values() if task.started_at), default=now)
-        self._run(self._said, started, now, at_once=self._said.healthy is not None or self.goes_last)
+        started = min((task.started_at for task in self.said.tasks.values() if task.started_at), default=now)
+        self._run(self.said, started, now, at_once=self.said.healthy is not None or self.goes_last)
 
     def _run(self, running: Report, started: float, now: float, *, at_once: bool) -> None:
         self.begun = True
         if self._sound:
-            self._serves_at = started + (0 if at_once else self._timing.checks)
+            self._serves_at = started + (0 if at_once else self.timing.checks)
         changes = {at for at in (started, self._serves_at) if at >= now}
         decided_at, healthy = self._health(started, now, at_once=at_once)
         for at in sorted({*changes, decided_at} - {math.inf}):
             report = running if at >= started else Report("pending", {})
             self.script.append(
-                (at, report._replace(healthy=healthy if at >= decided_at else self._said.healthy))
+                (at, report._replace(healthy=healthy if at >= decided_at else self.said.healthy))
             )
-        if self.is_batch and (done := self._timing.done_at(started, now)) < math.inf:
-            tasks = {name: _dead(task, None, done) for name, task in running.tasks.items()}
-            before = [step for step in self.script if step[0] <= done]
-            self.script = [*before, (done + CLIENT_SYNC, Report("complete", tasks))]
+        if self.is_batch and (done := self.timing.done_at(started, now)) < math.inf:
+            self.end(done, failed=self.timing.fails)
+
+    def end(self, at: float, *, failed: bool) -> None:
+        """Its tasks exit by themselves, if they run by then."""
+        before = [step for step in self.script if step[0] <= at]
+        if (last := before[-1][1] if before else self.said).status == "running":
+            tasks = {name: _dead(task, None, at) for name, task in last.tasks.items()}
+            healthy = False if failed and last.healthy is None and not self.is_batch else last.healthy
+            self.script = [
+                *before,
+                (at + CLIENT_SYNC, Report("failed" if failed else "complete", tasks, healthy)),
+            ]
+
+    def judge_again(self, now: float) -> None:
+        """For a new deployment that keeps it."""
+        if self.said.status == "running" and not self.script:
+            self.said = self.said._replace(healthy=None)
+            self._run(self.said, now, now, at_once=False)
 
     def _health(self, started: float, now: float, *, at_once: bool) -> tuple[float, bool]:
         """When its client decides, and how."""
         judged_by = self.group.Update if self.state.in_deployment else self.group.Migrate
-        if self.is_batch or not judged_by or self._said.healthy is not None:
+        if self.is_batch or not judged_by or self.said.healthy is not None:
             return math.inf, False
         since = self._serves_at if judged_by.HealthCheck == "checks" or not self._sound else started
         healthy_at = since + (0 if at_once else seconds(judged_by.MinHealthyTime))
@@ -96,20 +121,20 @@ class StandIn:
 
     def stop(self, now: float) -> None:
         self.begun = self.stopping = True
-        group, tasks, takes = self.job.groups[self.group.Name], dict(self._said.tasks), self._timing.exits
+        group, tasks, takes = self.job.groups[self.group.Name], dict(self.said.tasks), self.timing.exits
         running = {name: takes[name] for name in takes if name in tasks and tasks[name].state == "running"}
         at = now
         if steps := stopping.sequence(group, running):
             tasks |= {name: _dead(tasks[name], now + s.begins, now + s.exits) for name, s in steps.items()}
             afterwards = (takes[name] for name, task in group.tasks.items() if stopping.runs_afterwards(task))
             at += max(step.exits for step in steps.values()) + max(afterwards, default=0)
-        self.script = [(at + CLIENT_SYNC, Report("complete", tasks, self._said.healthy))]
+        self.script = [(at + CLIENT_SYNC, Report("complete", tasks, self.said.healthy))]
 
     def due(self, now: float) -> Report | None:
         """The latest thing that it has to say by now."""
         due = [report for at, report in self.script if at <= now]
         if due:
-            self._said, self.script = due[-1], self.script[len(due) :]
+            self.said, self.script = due[-1], self.script[len(due) :]
         return due[-1] if due else None
 
 

@@ -19,6 +19,8 @@ _COPYING = 100  # MB a second, as over a gigabit link
 
 
 class Timing:
+    fails = False
+
     def __init__(
         self, job: JobKey, group: shapes.Group, spec: GroupSpec, live: Sequence[Placed], times: Times
     ) -> None:

@@ -20,6 +20,7 @@ from drainproof.rehearse.snapshot import Omission, Placed, Snapshot
 from drainproof.support.builds import Build
 
 ROOM = "default", "drainproof-other-work"  # the job that holds the room of all that is not copied
+NO_HEARTBEATS: Config = {"min_heartbeat_ttl": "720h", "failover_heartbeat_ttl": "720h"}
 
 _STARTING = 60.0
 _TOP_PRIORITY = 32766
@@ -27,12 +28,10 @@ _PLAN_SIZE = 500
 
 
 class Twin(LocalBackend):
+    has_real_clients = False
+
     def __init__(self, build: Build) -> None:
-        server: Config = {
-            "num_schedulers": 0,  # until the work is in its place
-            "min_heartbeat_ttl": "720h",
-            "failover_heartbeat_ttl": "720h",
-        }
+        server = NO_HEARTBEATS | {"num_schedulers": 0}  # until the work is in its place
         if build.release.includes("1.5.0"):
             server["job_max_priority"] = _TOP_PRIORITY
         super().__init__(build, Profile(server_config={"server": server}))

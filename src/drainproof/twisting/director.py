@@ -75,6 +75,8 @@ class Director(Interference):
 
     def conclude(self, error: BaseException | None) -> BaseException | None:
         """What ended the scenario, given what became of the twist. It fires now if it still can."""
+        if self.running:
+            self._held_up = self._held_up or "it was still under way when the scenario looked"
         if error is None and not self._error:
             self._fire_at_any(self._twist.moments[::-1])
         if self._thread:

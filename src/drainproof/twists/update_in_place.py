@@ -17,7 +17,7 @@ def update_in_place(cluster: Cluster) -> Steps:
     deploying = [job for job in jobs if job.deployment_status]
     for job in jobs:
         job.update_in_place()
-    for job in () if node.draining else deploying:  # the new version's deployment may not even exist yet
+    for job in () if node.last_drain else deploying:  # the new version's deployment may not even exist yet
         eventually(lambda: job.deployment_status not in (None, "running"), what=f"{job.id} to deploy")  # noqa: B023
 
 

@@ -26,9 +26,11 @@ class Keeper:
         self.kept = False
         self.undo = ExitStack()
 
-    def open(self, backend: str, path: str, ledgers: str, details: dict[str, str]) -> Isolation:
+    def open(
+        self, backend: str, path: str, ledgers: str, isolated: bool, details: dict[str, str]
+    ) -> Isolation:
         self.folder, self.pids, self.statuses = Path(path), {}, {}
-        trees = isolation.places_for(self.folder.name) if backend == "local" else []
+        trees = isolation.places_for(self.folder.name) if isolated else []
         ledger = Ledger.create(backend, Path(ledgers), path=path, cgroups=list(map(str, trees)), **details)
         try:
             self.folder.mkdir(mode=0o700)

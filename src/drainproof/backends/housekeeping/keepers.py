@@ -42,10 +42,11 @@ class Line:
                     return line
         return cls()
 
-    def open(self, backend: str, folder: Path, details: dict[str, str]) -> str:
+    def open(self, backend: str, folder: Path, isolated: bool, details: dict[str, str]) -> str:
         """Has it make the folder, and put `details` into the ledger. Returns how it isolates agents."""
         self._reusable = False
-        isolation = str(self.tell("open", backend, str(folder), str(places.state_dir().absolute()), details))
+        ledgers = str(places.state_dir().absolute())
+        isolation = str(self.tell("open", backend, str(folder), ledgers, isolated, details))
         self._reusable = "engine" not in details
         return isolation
 

@@ -15,7 +15,7 @@ _MISSED_AFTER = 5
 
 
 class ClientFault(Step, frozen=True):
-    aim, fault = "node", True
+    aim, fault, needs_clients = "node", True, True
 
     def needs(self, version: str) -> Needs:
         return Needs(needs=(Capability.FAULTS,))
@@ -70,7 +70,7 @@ class ReloadClient(ClientFault, frozen=True, tag="reload-client"):
 
 
 class PurgeNode(Step, frozen=True, tag="purge-node"):
-    weight, aim, fault = 0.3, "node", True
+    weight, aim, fault, needs_clients = 0.3, "node", True, True
 
     def play(self, table: Table) -> None:
         table.do(table.node(self.node).purge)

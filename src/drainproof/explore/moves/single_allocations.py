@@ -38,7 +38,7 @@ class StopAlloc(ByHand, frozen=True, tag="stop-alloc"):
 
 
 class RestartAlloc(ByHand, frozen=True, tag="restart-alloc"):
-    weight = 1
+    weight, needs_clients = 1, True
 
     def change(self, table: Table, job: Job, origin: Step) -> None:
         if allocation := self.allocation(table, job):

@@ -8,6 +8,8 @@ from drainproof.explore.step import Call, Step, Table
 
 
 class _OnThePlugin(Step, frozen=True):
+    needs_clients = True
+
     @classmethod
     def applies(cls, earlier: Sequence[Step]) -> bool:
         return any(step.volume for step in earlier)

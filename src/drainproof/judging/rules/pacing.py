@@ -9,7 +9,7 @@ from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline, within
 from drainproof.judging.rules.marks import is_forced, window
 from drainproof.model import drainer
-from drainproof.model.timers import BATCH
+from drainproof.model.timers import BATCH, SOON
 
 
 def paced_groups(timeline: Timeline) -> list[list[Life]]:
@@ -58,6 +58,13 @@ class Pacing:
 
     def awaits_scheduler(self, mark: Allocation, moment: float) -> bool:
         """Whether the scheduler had yet to act on it when the drainer decided on the mark at `moment`."""
-        decided_at = max(mark.at, moment - BATCH - self._timeline.allow(0.25))
+        # A server that goes away holds up the commit, which may have been decided just before.
+        held_up = (
+            outage.start
+            for outage in self._timeline.outages_during(moment, moment)
+            if outage.scope == "servers"
+        )
+        committing_from = min([moment, *(start for start in held_up if start > moment - SOON)])
+        decided_at = max(mark.at, committing_from - BATCH - self._timeline.allow(0.25))
         state = self._timeline.lives[mark.id].state_at(decided_at)
         return mark.at < moment and state is not None and state.live

@@ -140,7 +140,11 @@ class Rpc:
 
 def _client_fields(report: Report) -> Json:
     health = {} if report.healthy is None else {"DeploymentStatus": {"Healthy": report.healthy}}
-    tasks = {name: {"State": task.state, "Events": _events(task)} for name, task in report.tasks.items()}
+    failed = report.status == "failed"
+    tasks = {
+        name: {"State": task.state, "Failed": failed, "Events": _events(task)}
+        for name, task in report.tasks.items()
+    }
     return {"ClientStatus": report.status, "TaskStates": tasks, **health}
 
 

@@ -37,6 +37,7 @@ class Recorder:
 
     def __init__(self, locate: Callable[[], Endpoint], wanted: Callable[[Event], bool]) -> None:
         self.changed = threading.Event()
+        self.listeners: list[Callable[[Event], None]] = []  # each hears of every event, and must not block
         self.gap: Gap | None = None
         self._locate = locate
         self._wanted = wanted
@@ -127,6 +128,7 @@ class Recorder:
             if gone and (at := self._removed_at(allocation, listed_before)):
                 with self._lock:
                     self._tape.keep_removal(allocation, at)
+                    self._pass_on(self._tape.allocations[allocation.id])
                 self.changed.set()
 
     def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
@@ -157,3 +159,8 @@ class Recorder:
         with self._lock:
             for event in events:
                 self._tape.keep(event)
+                self._pass_on(event)
+
+    def _pass_on(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)

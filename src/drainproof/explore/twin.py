@@ -1,0 +1,136 @@
+"""Schedules on the twin: a real server whose clients are acted. It costs a fraction of a real cluster.
+
+Only what the servers do counts there, and what it shows is a suspicion until real clients show it too.
+"""
+
+import dataclasses
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from drainproof.backends.base import Backend
+from drainproof.backends.local.backend import LocalBackend
+from drainproof.backends.profile import Config, Profile, merge
+from drainproof.backends.settings import Settings
+from drainproof.explore.acting import Actors
+from drainproof.explore.edits import without
+from drainproof.explore.schedule import Schedule
+from drainproof.explore.step import Step
+from drainproof.history.records import Allocation, Process
+from drainproof.judging.judge import Judge
+from drainproof.nomad.api import shapes
+from drainproof.nomad.api.calls import Api
+from drainproof.nomad.api.transport import Transport
+from drainproof.nomad.command_line.jobspec import JobSpec
+from drainproof.rehearse.twin import NO_HEARTBEATS
+from drainproof.scenario.cluster import Cluster
+from drainproof.support.builds import Build
+
+_ABOUT_CLIENTS = (
+    "csi-order delay-comes-first deregisters-first disk-follows health-comes health-waits kill-timeout "
+    "no-stale-service one-process placed-starts services-stay spares-callers stop-order survives-restart"
+)
+_ATTRIBUTES = {"nomad.service_discovery": "true", "os.signals": "SIGTERM"}  # that the jobs ask for
+_ROOM = shapes.Capacity(
+    Cpu=shapes.Processor(CpuShares=10_000, TotalCpuCores=1, ReservableCpuCores=(0,)),
+    Memory={"MemoryMB": 10_000},
+    Disk={"DiskMB": 100_000},
+    Networks=(shapes.Network(Mode="host", Device="lo", CIDR="127.0.0.1/32", IP="127.0.0.1", MBits=1000),),
+)
+
+
+def fit(schedule: Schedule) -> Schedule | None:
+    """Without all that takes a real client. None if no drain is left."""
+    steps = [replace(step, volume=None) for step in schedule.steps]
+    steps = [replace(step, when=None) if step.when == "unpublished" else step for step in steps]
+    kept = without(steps, cut={n for n, step in enumerate(steps) if step.needs_clients})
+    drains = any(step.drains for step in kept)
+    return Schedule(clients=schedule.clients, steps=tuple(kept)) if drains else None
+
+
+def judge_for(judge: Judge) -> Judge:
+    rules = [rule for rule in judge.rules if rule.name not in _ABOUT_CLIENTS.split()]
+    return dataclasses.replace(judge, rules=rules)
+
+
+class TwinSettings(Settings):
+    def make_backend(self, build: Build, profile: Profile) -> Backend:
+        server = merge(profile.server_config, {"server": NO_HEARTBEATS})
+        return _Twin(build, replace(profile, server_config=server))
+
+
+@contextmanager
+def acted(cluster: Cluster) -> Iterator[Callable[[Step], None]]:
+    """Acts its clients meanwhile. Gives what has to be told of each step before it is taken."""
+    context, twin = cluster._context, cluster._context.backend
+    assert isinstance(twin, _Twin)
+    context.api = _ActedApi(context.api.http, twin.actors)
+    context.recorder.listeners.append(twin.actors.tell)
+    with ThreadPoolExecutor(1) as pool:
+        acting = pool.submit(twin.actors.act)
+        try:
+            yield twin.coming.append
+        finally:
+            twin.actors.tell(None)
+        acting.result()
+
+
+class _Twin(LocalBackend):
+    has_real_clients = False
+
+    def __init__(self, build: Build, profile: Profile) -> None:
+        super().__init__(build, profile)
+        self.coming: list[Step] = []
+        self._steps: dict[str, Step] = {}
+        self._names: dict[str, str] = {}
+
+    def _add_clients(self) -> list[str]:
+        return []
+
+    def start(self, timeout: float) -> None:
+        super().start(timeout)
+        self._rpc, self._datacenters = self.rpc_to(self.servers[0]), {"dc1"}
+        self.actors = Actors(self.api.http, self._rpc, self._steps, self._names)
+        for _ in range(self.profile.clients):
+            self.add_client({}, None)
+
+    def add_client(self, config: Config, node_id: str | None) -> str:
+        name, node_id = f"client-{len(self.nodes) + 1}", node_id or str(uuid.uuid4())
+        self.nodes[name], self._names[node_id] = node_id, name
+        self._rpc.register(
+            shapes.Node(
+                ID=node_id,
+                Name=name,
+                Datacenter="dc1",
+                Attributes=_ATTRIBUTES | {"nomad.version": self.build.version},
+                NodeResources=_ROOM,
+                Drivers={"raw_exec": shapes.Driver(Detected=True, Healthy=True)},
+            )
+        )
+        return name
+
+    def await_agent(self, agent: str, timeout: float) -> None:
+        if agent in self.agents:
+            super().await_agent(agent, timeout)
+
+    def admit(self, spec: JobSpec, *, bundled: bool) -> None:
+        super().admit(spec, bundled=bundled)
+        self._steps.setdefault(spec.id, self.coming[-1])
+
+    def journal(self) -> str:
+        return "".join(self.actors.journal())
+
+    def watch_processes(self) -> Callable[[], list[Process]]:
+        return list
+
+
+class _ActedApi(Api):
+    def __init__(self, http: Transport, actors: Actors) -> None:
+        super().__init__(http)
+        self._actors = actors
+
+    def signal_allocation(self, allocation: Allocation, signal: str, task: str | None) -> None:
+        self._actors.signal(allocation.id, signal)
