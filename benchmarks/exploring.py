@@ -1,105 +1,104 @@
-"""Measures the explorer: what its learning is worth, and which of the track record's bugs it finds.
+"""Measures the explorer: how fast it plays, which known issues it meets, and what its learning is worth.
 
-python benchmarks/exploring.py behaviours [--minutes 10] [--seeds 1 2 3]   guided against blind
-python benchmarks/exploring.py bugs [--minutes 10] [--nomad 1.11.3 1.5.0]  one hunt on each release
-python benchmarks/exploring.py stability [--schedules 20]                  what a replay adds to the count
+python benchmarks/exploring.py bugs [--minutes 5] [--seeds 1 2 3 4 5] [--blind] [--real-clients]
+python benchmarks/exploring.py signals [--schedules 200] [--seeds 1 2]     on the twin alone
 
 Every search starts from an empty corpus, and what is still running when its time is up does not count.
 """
 
 import argparse
-import sys
 import tempfile
 import time
+from collections import Counter
+from itertools import islice
 from pathlib import Path
 from statistics import mean
+from unittest import mock
 
 from drainproof.backends.settings import Settings
+from drainproof.diff import facts
+from drainproof.explore import behaviours
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries
-from drainproof.explore.generate import generate
+from drainproof.explore.hunt import Hunt
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.search import Search
-from drainproof.judging import known_issues
 from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
 from drainproof.plugin import launch
 
-WANTED_RATIO = 1.5
-WANTED_BUGS = 12
+
+def facts_of(timeline):
+    found = (fact for each in facts.of(timeline).values() for fact in each)
+    return {f"{fact.about}: {fact.value}" for fact in found if not isinstance(fact.value, float)}
 
 
-def runner_for(given, version, name):
-    folder = given.artifacts / f"{version}-{name}"
-    folder.mkdir(parents=True)
-    return Runner(Settings(), build.resolve(version), Judge.load(), given.workers, folder)
+SIGNALS = {"blind": lambda _: set(), "behaviours": behaviours.shown_by, "facts": facts_of}
 
 
-def search(given, version, seed, *, blind=False):
-    """The number of behaviours, and after how many seconds each known issue first showed."""
-    name = f"{'blind' if blind else 'guided'}-{seed}"
-    runner = runner_for(given, version, name)
-    corpus, found = Corpus(runner.folder / "corpus"), Discoveries(runner.folder, excuse_known=True)
-    began, firsts = time.monotonic(), {}
-    for attempt in runner.run(Search(corpus, seed, faults=given.faults, blind=blind), given.minutes * 60):
-        corpus.add(attempt)
-        found.add(attempt)
-        for issue in attempt.judgement.known_issues:
-            firsts.setdefault(issue, time.monotonic() - began)
-    print(
-        f"{version} {name}: {len(corpus.seen)} behaviours, {len(firsts)} known issues and "
-        f"{len(found.new)} unexplained findings in {found.outcomes.total()} schedules {dict(found.outcomes)}",
-        *(f"\n  {discovery.path}" for discovery in found.new),
-        flush=True,
-    )
-    return len(corpus.seen), firsts
-
-
-def behaviours(given):
-    version = given.nomad[0]
-    pairs = [[search(given, version, s, blind=blind)[0] for blind in (False, True)] for s in given.seeds]
-    guided, blind = map(mean, zip(*pairs, strict=True))
-    print(f"guided {guided:.0f}, blind {blind:.0f}: {guided / blind:.2f} times as many")
-    return guided >= WANTED_RATIO * blind
+def runner_for(given, name):
+    (folder := given.artifacts / name).mkdir(parents=True)
+    return Runner(Settings(), build.resolve(given.nomad), Judge.load(), given.workers, folder)
 
 
 def bugs(given):
-    on_record, firsts = {issue.id for issue in known_issues.bundled() if issue.shown_by}, {}
-    for version in given.nomad:
-        for issue, seconds in search(given, version, given.seeds[0])[1].items():
-            if issue in on_record:
-                firsts.setdefault(issue, []).append(f"{version} after {seconds:.0f} s")
-    print("| Bug | Found on |\n|---|---|")
-    print(*(f"| {issue} | {', '.join(where)} |" for issue, where in firsts.items()), sep="\n")
-    print(f"{len(firsts)} of the track record's {len(on_record)} bugs")
-    return len(firsts) >= WANTED_BUGS
+    counts = []
+    for seed in given.seeds:
+        runner = runner_for(given, f"seed-{seed}")
+        corpus, found = Corpus(runner.folder / "corpus"), Discoveries(runner.folder, excuse_known=True)
+        search = Search(
+            corpus, seed, faults=given.faults, blind=given.blind, uses_twins=not given.real_clients
+        )
+        hunt, met, confirmed = Hunt(runner, search, corpus, found), Counter(), set()
+        for attempt, _ in hunt.run(given.minutes * 60, given.minutes * 60):
+            met.update(set(attempt.judgement.known_issues))
+            confirmed.update(() if attempt.on_twin else attempt.judgement.known_issues)
+        rate = (found.outcomes.total() + found.on_twins.total()) / given.minutes
+        counts.append((rate, len(met), len(confirmed)))
+        print(f"seed {seed}: {found}; on the twin: {dict(found.on_twins)}\n  met: {dict(met.most_common())}")
+        print(f"  only on the twin: {sorted(met.keys() - confirmed)}")
+        print(*(f"  new: {new.path}\n" for new in (*found.new, *hunt.suspects) if new.is_new), end="")
+        print(
+            "  {:.0f} a minute, {} known issues, {} of them on real clients".format(*counts[-1]), flush=True
+        )
+    means = map(mean, zip(*counts, strict=True))
+    print("mean: {:.0f} a minute, {:.1f} known issues, {:.1f} of them on real clients".format(*means))
 
 
-def stability(given):
-    schedules = [generate(given.seeds[0], n, faults=given.faults) for n in range(given.schedules)]
-    seen, counts = set(), []
-    for name in "first", "second":
-        for attempt in runner_for(given, given.nomad[0], name).run(each_of(schedules)):
-            seen |= attempt.behaviours
-        counts.append(len(seen))
-    print(f"{len(schedules)} schedules showed {counts[0]} behaviours, and {counts[1] - counts[0]} more again")
-    return True
+def signals(given):
+    for seed in given.seeds:
+        for name in given.signals:
+            runner, met, began = runner_for(given, f"{name}-{seed}"), Counter(), time.monotonic()
+            corpus = Corpus(runner.folder / "corpus")
+            search = Search(corpus, seed, faults=given.faults, blind=name == "blind")
+            schedules = each_of(islice(iter(search.for_twin, None), given.schedules))
+            with mock.patch.object(behaviours, "shown_by", SIGNALS[name]):
+                for attempt in runner.run(each_of([]), for_twins=schedules):
+                    corpus.add(attempt)
+                    met.update({f.known_issue or f.signature for f in attempt.judgement.findings})
+            seconds = time.monotonic() - began
+            print(
+                f"{name}, seed {seed}: {len(met)} issues, {met.total()} times in {seconds:.0f} s", flush=True
+            )
+            print(f"  {dict(met.most_common())}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["behaviours", "bugs", "stability"])
-    parser.add_argument("--minutes", type=float, default=10, help="for each search")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--nomad", nargs="+", default=[build.PINNED, "1.5.0"])
-    parser.add_argument("--schedules", type=int, default=20)
-    parser.add_argument("--faults", action="store_true")
+    parser.add_argument("measure", choices=["bugs", "signals"])
+    parser.add_argument("--minutes", type=float, default=5, help="for each search")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--nomad", default=build.PINNED)
+    parser.add_argument("--schedules", type=int, default=200)
+    parser.add_argument("--signals", nargs="+", choices=SIGNALS, default=list(SIGNALS))
+    for flag in "--faults", "--blind", "--real-clients":
+        parser.add_argument(flag, action="store_true")
     parser.add_argument("--workers", type=int, default=launch.workers_for([1] * 1000))
     parser.add_argument("--artifacts", type=Path)
     given = parser.parse_args()
     given.artifacts = given.artifacts or Path(tempfile.mkdtemp(prefix="exploring-"))
-    return not globals()[given.measure](given)
+    globals()[given.measure](given)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -4,7 +4,6 @@ The rule `csi-order` judges the order of the calls. These scenarios add that non
 the data arrives.
 """
 
-
 import pytest
 
 from drainproof import consistently, csi, eventually, premise, promise

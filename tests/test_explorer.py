@@ -229,7 +229,10 @@ def test_the_corpus_keeps_what_was_new_as_it_was_played_and_carries_it_over(tmp_
     (entry,) = next_night.entries
     assert entry.schedule.steps == (steps[0], replace(steps[2], after=1.5))
     assert next_night.seen.keys() == corpus.seen.keys() != set()
-    guided, blind = (Search(next_night, 1, faults=False, blind=blind) for blind in (False, True))
+    guided, blind = (
+        Search(next_night, 1, faults=False, blind=blind, uses_twins=False).for_clients
+        for blind in (False, True)
+    )
     assert guided() == generate(1, 2)
     assert [blind() for _ in range(4)] == [generate(1, n) for n in range(4)] != [guided() for _ in range(4)]
     assert entry.children
