@@ -23,6 +23,7 @@ from drainproof.explore.discoveries import Discoveries
 from drainproof.explore.hunt import Hunt
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.search import Search
+from drainproof.explore.suspects import Suspects
 from drainproof.judging.judge import Judge
 from drainproof.nomad.builds import build
 from drainproof.plugin import launch
@@ -69,13 +70,14 @@ def signals(given):
     for seed in given.seeds:
         for name in given.signals:
             runner, met, began = runner_for(given, f"{name}-{seed}"), Counter(), time.monotonic()
-            corpus = Corpus(runner.folder / "corpus")
+            corpus, suspects = Corpus(runner.folder / "corpus"), Suspects(Discoveries(runner.folder, True))
             search = Search(corpus, seed, faults=given.faults, blind=name == "blind")
             schedules = each_of(islice(iter(search.for_twin, None), given.schedules))
             with mock.patch.object(behaviours, "shown_by", SIGNALS[name]):
                 for attempt in runner.run(each_of([]), for_twins=schedules):
                     corpus.add(attempt)
                     met.update({f.known_issue or f.signature for f in attempt.judgement.findings})
+                    suspects.hear(attempt)  # which keeps an example of each
             seconds = time.monotonic() - began
             print(
                 f"{name}, seed {seed}: {len(met)} issues, {met.total()} times in {seconds:.0f} s", flush=True

@@ -1,6 +1,6 @@
 """One run of one scenario, as far as a comparison needs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from drainproof.diff import facts
@@ -35,6 +35,8 @@ class Attempt:
             said = (ending if comparable else "reaches no verdict",)
             fact = Fact("How the scenario ends", "the scenario", said, steady=comparable)
             found[fact.about, fact.of] = [fact]
+        if any(issue.racy and issue.id in judgement.known_issues for issue in judge.known_issues):
+            found = {key: [replace(fact, steady=False) for fact in said] for key, said in found.items()}
         return cls(path, header, judgement, found, end.at - header.at, comparable)
 
     @property

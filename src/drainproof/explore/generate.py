@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from msgspec.structs import replace
 
 from drainproof.explore.moves import MOVES
-from drainproof.explore.moves.closing import Drain
+from drainproof.explore.moves.closing import Cancel, Drain, Eligible
 from drainproof.explore.moves.job_runs import MOST_JOBS, Run
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.step import Event, Helper, JobType, Step
@@ -16,6 +16,7 @@ MOST_ACTIONS = 9
 
 # Around a client's update batch (0.2 s), the drainer's batch (1 s) and a whole wave (2.2 s).
 _GAPS = (0, 0, 0, 0.1, 0.3, 0.3, 0.6, 0.9, 1.1, 1.4, 2.1)
+_LATER = (2.1, 3.5)
 _AFTER_EVENT = (0, 0, 0, 0.1, 0.3, 0.6, 0.9)
 _STOP_SECONDS = (0, 0, 0.3, 0.6, 1.5, 2.5, 2.5, 30)  # the last one outlasts its kill_timeout
 
@@ -33,13 +34,17 @@ def generate(seed: int, number: int, *, faults: bool = False) -> Schedule:
     """The `number`th blind schedule of a seed: a few jobs, then actions of which at least one is a drain."""
     random = Random(f"{seed}/{number}")
     volumes = random.random() < 0.15
-    draw = Draw(random, 2 if volumes else random.choice((1, 2, 2, 2, 3, 3)), faults=faults)
+    draw = Draw(random, 2 if volumes else random.choice((1, 2, 2, 2, 2, 3)), faults=faults)
     steps: list[Step] = []
-    for position in range(random.randint(1, MOST_JOBS)):
+    for position in range(random.choice((1, 1, 1, 2, 2, 2, 3, MOST_JOBS))):
         steps.append(draw.job(steps, volume=volumes and (not position or random.random() < 0.5)))
     first_drain = random.choice((0, 0, 1, 1, 2))
-    for position in range(max(random.randint(2, MOST_ACTIONS), first_drain + 1)):
+    for position in range(max(random.randint(2, MOST_ACTIONS - 1), first_drain + 1)):
         steps.append(draw.action(steps, drain=position == first_drain))
+    if random.random() < 0.5:  # much harm shows only once a node is back
+        node = next(step.node for step in steps if step.drains)
+        reopen = Eligible(node=node, when="complete") if ("complete", None) in _expected(steps) else None
+        steps.append(reopen or random.choice((Eligible, Cancel))(node=node, after=random.choice(_LATER)))
     profiles: dict[Any, float] = {None: 1, "secure": 0.06, "ha": (0.15 if faults else 0)}
     return Schedule(
         clients=draw.clients,
@@ -50,12 +55,19 @@ def generate(seed: int, number: int, *, faults: bool = False) -> Schedule:
 
 
 class Draw:
-    """Each method takes the steps that come before the one that it draws."""
+    """Each method takes the steps that come before the one that it draws.
+
+    One draw favours a few moves and kinds of job, so that those meet more often than in an even mix.
+    """
 
     def __init__(self, random: Random, clients: int, *, faults: bool) -> None:
         self._random = random
         self.clients = clients
-        self._moves = [move for move in MOVES if faults or not move.fault]
+        self._moves = self._skewed({move: move.weight for move in MOVES if faults or not move.fault})
+        self._types = self._skewed(_TYPES)
+
+    def _skewed(self, weights: Mapping[T, float]) -> dict[T, float]:
+        return {key: weight * self._random.choice((0.01, 0.01, 1)) for key, weight in weights.items()}
 
     def weighted(self, weights: Mapping[T, float]) -> T:
         return self._random.choices(list(weights), list(weights.values()))[0]
@@ -67,7 +79,7 @@ class Draw:
         return self._random.random() < chance
 
     def job(self, earlier: Sequence[Step], *, volume: bool = False) -> Step:
-        random, kind = self._random, "service" if volume else self.weighted(_TYPES)
+        random, kind = self._random, "service" if volume else self.weighted(self._types)
         names = {step.job for step in earlier}
         step = Run(
             job=next(name for name in map(chr, range(ord("a"), ord("z"))) if name not in names),
@@ -111,7 +123,7 @@ class Draw:
         )
 
     def action(self, earlier: Sequence[Step], *, drain: bool = False) -> Step:
-        sensible = {move: move.weight for move in self._moves if move.applies(earlier)}
+        sensible = {move: weight for move, weight in self._moves.items() if move.applies(earlier)}
         move = Drain if drain else self.weighted(sensible)
         if move is Run:
             return self.timed(replace(self.job(earlier), node=None), earlier)

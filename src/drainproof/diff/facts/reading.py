@@ -9,7 +9,7 @@ from typing import Any
 
 from drainproof.diff.fact import Steps
 from drainproof.history.lives import Life
-from drainproof.history.records import Deployment, Fault, JobKey, View
+from drainproof.history.records import AgentNote, Deployment, Fault, JobKey, JobState, View
 from drainproof.history.timeline import Timeline
 
 Json = Mapping[str, Any]
@@ -63,11 +63,13 @@ class Reading:
 
     @cached_property
     def calm(self) -> bool:
-        """No fault, no lost node and no failed deployment. Otherwise much depends on the very moment."""
+        """No fault, crash, purge, lost node or failed deployment. Otherwise much depends on the moment."""
         statuses = {state.status for states in self.timeline.nodes.values() for state in states}
         disturbed = self.timeline.header.twist or self.timeline.all(Fault)
         failed = any(deployment.status == "failed" for deployment in self.timeline.all(Deployment))
-        return not (disturbed or failed) and statuses <= {"ready", "initializing"}
+        crashed = any(note.what in ("panic", "exit") for note in self.timeline.all(AgentNote))
+        purged = any(job.purged for job in self.timeline.all(JobState))
+        return not (disturbed or failed or crashed or purged) and statuses <= {"ready", "initializing"}
 
     @cached_property
     def groups(self) -> dict[str, list[Life]]:

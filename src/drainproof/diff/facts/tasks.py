@@ -79,7 +79,8 @@ def _order(reading: Reading, life: Life) -> Iterator[Fact]:
 
 def _events(reading: Reading, life: Life, task: TaskRun, state: Json) -> Iterator[Fact]:
     of, events = f"{reading.group(life)}/{task.name}", state.get("Events", [])
-    fact = partial(Fact, steady=reading.calm, job_id=life.placed.job_id)
+    # The order to skip a delay races with the stop itself, on its way to the task.
+    fact = partial(Fact, steady=reading.calm and not life.skips_delay, job_id=life.placed.job_id)
     settled = bool(life.ended and _was_settled(life) and state.get("State") == "dead")
     types = [event.get("Type", "") for event in events]
     for event, name in zip(events, types, strict=True):

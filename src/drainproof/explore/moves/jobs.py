@@ -22,7 +22,7 @@ class JobChange(Step, frozen=True):
 
 
 class Update(JobChange, frozen=True, tag="update"):
-    weight, stops = 2, True
+    weight, stops = 4, True
 
     @classmethod
     def terms(cls, random: Random) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class _OnCanaries(JobChange, frozen=True):
 
 
 class Promote(_OnCanaries, frozen=True, tag="promote"):
-    weight = 1
+    weight = 3
 
     def change(self, table: Table, job: Job, origin: Step) -> None:
         if job.deployment_status == "running":
@@ -83,7 +83,7 @@ class Promote(_OnCanaries, frozen=True, tag="promote"):
 
 
 class FailDeployment(_OnCanaries, frozen=True, tag="fail-deployment"):
-    weight = 0.7
+    weight = 6
 
     def change(self, table: Table, job: Job, origin: Step) -> None:
         if job.deployment_status == "running":
