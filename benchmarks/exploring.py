@@ -34,7 +34,12 @@ def facts_of(timeline):
     return {f"{fact.about}: {fact.value}" for fact in found if not isinstance(fact.value, float)}
 
 
-SIGNALS = {"blind": lambda _: set(), "behaviours": behaviours.shown_by, "facts": facts_of}
+SIGNALS = {
+    "blind": lambda _: set(),
+    "aims": lambda _: set(),
+    "behaviours": behaviours.shown_by,
+    "facts": facts_of,
+}
 
 
 def runner_for(given, name):

@@ -64,7 +64,8 @@ def delay_served_twice(scene: Scene) -> bool:
 @Bug("second-kill-finds-no-cgroup",
      "If a client restarts while it waits out a kill_timeout, the killed task is never reported as ended.",
      within("its-stop", breaks("survives-restart", fault="stop-forgotten")
-            + breaks("kill-timeout", fault="overstayed")) + then("stop-goes-on"),
+            + breaks("kill-timeout", fault="overstayed") + breaks("one-process", fault="vanished"))
+     + then("stop-goes-on"),
      fixed="1.7.0", racy=True)  # fmt: skip
 def kill_found_no_cgroup(scene: Scene) -> bool:
     """The kill that the old client had asked for removed the cgroup, so each kill of the new one fails."""

@@ -1,9 +1,12 @@
 """Bugs in what the scheduler stops and places."""
 
+from dataclasses import replace
+
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, says, then, within
-from drainproof.bugs.scene import Scene
-from drainproof.history.records import Allocation, NodeState
+from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, only, says, then, within
+from drainproof.bugs.scene import AT_ONCE, Scene, cause
+from drainproof.history.records import Allocation, Deployment, Evaluation, NodeState
+from drainproof.model.timers import BATCH
 
 _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job_type="system"))
 
@@ -33,7 +36,9 @@ def room_came_after_the_stop(scene: Scene) -> bool:
 # work on an ineligible node, and rejects the node's part of the plan with its stops, but not the rest.
 @Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
      "are never told to stop, even if they are replaced.",
-     NEVER_STOPS, racy=True)  # fmt: skip
+     NEVER_STOPS + breaks("placed-for-a-reason", fault="replaced-twice")
+     + only(breaks("placed-for-a-reason", fault="too-many"), cause="surplus-of-a-rejected-stop"),
+     racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
     """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
     if not (scene.lives and (mark := scene.lives[0].marked)):
@@ -45,6 +50,36 @@ def stop_rejected_beside_a_failure(scene: Scene) -> bool:
         return False
     states = (life.state_at(planned_at) for life in lives if life.placed.node_id == mark.node_id)
     return any(state and (state.desired, state.status) == ("run", "failed") for state in states)
+
+
+@cause
+def surplus_of_a_rejected_stop(scene: Scene) -> bool:
+    """An allocation of its group was left running like that, until this placement at least."""
+    new = scene.lives[-1].placed
+    peers = (life for life in scene.timeline.lives_of(new.job_key) if life.placed.group == new.group)
+    left = (life for life in peers if not life.stopped or life.stopped.at >= new.at)
+    return any(stop_rejected_beside_a_failure(replace(scene, lives=[life])) for life in left)
+
+
+# updateByReschedulable leaves an allocation of a running deployment to the deployment's watcher, which no
+# longer looks once the same evaluation has found the deployment successful.
+@Bug("fails-as-its-deployment-succeeds", "An allocation that fails between getting healthy and the end of "
+     "its deployment is not rescheduled.",
+     breaks("work-returns", after="failure"), racy=True)  # fmt: skip
+def failed_just_before_success(scene: Scene) -> bool:
+    """And its job has had no new evaluation since, which would have put that right."""
+    timeline = scene.timeline
+    for end in filter(None, (life.ended for life in scene.lives)):
+        soon = timeline.between(Deployment, end.at, end.at + timeline.allow(BATCH))
+        success = next((d for d in soon if (d.job_key, d.status) == (end.job_key, "successful")), None)
+        if success and end.status == "failed" and end.healthy and end.in_deployment:
+            ours = [
+                evaluation for evaluation in timeline.all(Evaluation) if evaluation.job_key == end.job_key
+            ]
+            return {e.id for e in ours} == {
+                e.id for e in ours if e.at <= success.at + timeline.allow(AT_ONCE)
+            }
+    return False
 
 
 @Bug("27499", "A system job does not return to a drained node when the node is made eligible again.",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import count, islice
 from random import Random
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from drainproof.explore.mutate import mutate
 from drainproof.explore.schedule import Schedule
 
 _FRESH = 0.15  # of all schedules, so that kinds of cluster that the corpus lacks still get their turn
+_CANDIDATES = 20
 _PARENTS = 4
 _MUTANTS = 5  # of each parent. To make one takes a thousandth of the time that it takes to play one
 _FADING = 0.85  # the later a step, the less likely that the job's first allocations are still there
@@ -45,7 +46,8 @@ class Search:
         parents = [entry for entry in self._corpus.entries if self._is_allowed(entry.schedule)]
         blindly = self._blind or not parents or self._random.random() < _FRESH
         schedule = None if blindly else self._best_mutant(parents, lane)
-        schedule = schedule or next(filter(None, map(lane.fit, lane.fresh)))
+        fresh = filter(None, map(lane.fit, lane.fresh))
+        schedule = schedule or max(islice(fresh, 1 if self._blind else _CANDIDATES), key=lane.promise)
         lane.tried.update(_aims(schedule).keys())
         return schedule
 
