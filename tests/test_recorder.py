@@ -153,6 +153,19 @@ def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived
     assert (recorder.latest(Allocation)["x"].status, recorder.latest(Allocation)["x"].at) == ("removed", now)
 
 
+def test_live_work_is_deleted_by_a_purge_even_just_after_a_collection():
+    recorder, now = Recorder(lambda: None, lambda _: True), time.time()
+    names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n"}
+    recorder.keep(Allocation(at=now - 9, index=1, desired="run", status="running", **names))
+    recorder.add(Fault(at=now - 0.2, name="gc"))
+    recorder.keep(JobState(at=now, index=2, id="j", type="batch", version=0, stopped=True, purged=True))
+
+    recorder.watch_removals(list)
+    recorder.stop()
+
+    assert recorder.latest(Allocation)["x"].at == now
+
+
 def test_a_deployment_with_a_null_group_is_read():
     deployment = {"ID": "d", "JobID": "j", "Namespace": "default", "Status": "running"}
     groups = {"none": None, "web": {"DesiredCanaries": 1}}

@@ -87,6 +87,14 @@ CASES = {
     "never-placed": (Story().job("j", "batch").add(fit(30)), short("other", "batch")),
     "system": (evicted("system").change(3, "a", eligible=True).add(fit(9, "a")), short("drain", "system")),
     "system-on-a-new-node": (running("system").add(fit(9, "b")), short("other", "system")),
+    "system-stopped-by-hand": (
+        running("system")
+        .change(1, "old", marked=True, by_hand=True)
+        .stop(1.1, "old")
+        .end(2, "old")
+        .add(fit(30, "a")),
+        QUIET,
+    ),
     "sysbatch": (running("sysbatch").add(fit(9)), QUIET),
     "lost": (lost().add(fit(9)), short("lost-node")),
     "lost-batch": (

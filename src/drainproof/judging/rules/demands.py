@@ -79,7 +79,8 @@ class Demand:
         group, went, ended = self.job.groups[self.group], self.went(life), life.ended
         unasked = ended if ended and ended.desired == "run" else None
         finished = (unasked and unasked.status == "complete") or (life.marked and not self._was_queued(life))
-        if life.last.timed_out or (self.job.type == "batch" and finished):
+        dismissed = self.job.type == "system" and life.by_hand  # as the manual of `alloc stop` says
+        if life.last.timed_out or dismissed or (self.job.type == "batch" and finished):
             return math.inf
         if unasked and unasked.status == "failed":
             return self._rescheduled_from(life, went)

@@ -134,7 +134,8 @@ class Recorder:
     def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
         """The time of the purge, or else of the first collection, that it is not known to have outlived."""
         causes = [job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key]
-        causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+        if not (causes and allocation.live):  # a collection takes only what was told to stop
+            causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
         # A collection takes a moment, in which the allocation may have had one more event, or been listed.
         causes = [at for at in causes if at > allocation.at - _COLLECTING]
         return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=None))
