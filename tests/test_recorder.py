@@ -10,7 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from drainproof import Inconclusive, eventually
-from drainproof.history.records import Allocation, Fault, JobState, NodeState
+from drainproof.history import actions
+from drainproof.history.records import Action, Allocation, Fault, JobState, NodeState
 from drainproof.nomad.api import decode
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.recording.recorder import Recorder
@@ -153,11 +154,13 @@ def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived
     assert (recorder.latest(Allocation)["x"].status, recorder.latest(Allocation)["x"].at) == ("removed", now)
 
 
-def test_live_work_is_deleted_by_a_purge_even_just_after_a_collection():
+def test_a_deletion_is_not_put_down_to_a_collection_while_a_purge_is_under_way():
     recorder, now = Recorder(lambda: None, lambda _: True), time.time()
     names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n"}
     recorder.keep(Allocation(at=now - 9, index=1, desired="run", status="running", **names))
     recorder.add(Fault(at=now - 0.2, name="gc"))
+    recorder.add(Action(at=now, asked=actions.Purge("j")))
+    recorder.watch_removals(list)
     recorder.keep(JobState(at=now, index=2, id="j", type="batch", version=0, stopped=True, purged=True))
 
     recorder.watch_removals(list)

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from drainproof.errors import Inconclusive, NomadError
+from drainproof.history import actions
 from drainproof.history.records import (
+    Action,
     Allocation,
     Event,
     Fault,
@@ -134,8 +136,10 @@ class Recorder:
     def _removed_at(self, allocation: Allocation, listed_at: float) -> float | None:
         """The time of the purge, or else of the first collection, that it is not known to have outlived."""
         causes = [job.at for job in self.all(JobState) if job.purged and job.job_key == allocation.job_key]
-        if not (causes and allocation.live):  # a collection takes only what was told to stop
-            causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
+        asked = (action.asked for action in self.all(Action) if action.target == allocation.job_id)
+        if not causes and isinstance([None, *asked][-1], actions.Purge):
+            return None  # its answer is still on the way
+        causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
         # A collection takes a moment, in which the allocation may have had one more event, or been listed.
         causes = [at for at in causes if at > allocation.at - _COLLECTING]
         return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=None))
