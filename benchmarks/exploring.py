@@ -63,7 +63,8 @@ def bugs(given):
         counts.append((rate, len(met), len(confirmed)))
         print(f"seed {seed}: {found}; on the twin: {dict(found.on_twins)}\n  met: {dict(met.most_common())}")
         print(f"  only on the twin: {sorted(met.keys() - confirmed)}")
-        print(*(f"  new: {new.path}\n" for new in (*found.new, *hunt.suspects) if new.is_new), end="")
+        for new in (each for each in (*found.new, *hunt.suspects) if each.is_new):
+            print(f"  new: {new.path}")
         print(
             "  {:.0f} a minute, {} known issues, {} of them on real clients".format(*counts[-1]), flush=True
         )

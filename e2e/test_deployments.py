@@ -89,3 +89,25 @@ def test_a_drained_canary_comes_back_as_a_canary(cluster):
     with promise("canary-stays-a-canary"):
         assert releases(cluster, eventually(lambda: healthy_canaries(job, home), timeout=15)) == ["2"]
         consistently(lambda: job.allocations()[0].live and job.deployment_status == "running", duration=1.5)
+
+
+@pytest.mark.nomad(needs=["own-cluster"], exercises="placed-for-a-reason", seconds=14)
+def test_work_that_has_moved_before_keeps_its_version_beside_a_canary(cluster):
+    first, second = cluster.nodes
+    job = cluster.run("custom", on=first)
+    job.wait_healthy(on=first)
+    first.drain().wait_complete()
+    job.wait_healthy(on=second)
+    with premise("nothing belongs to the first deployment any more, so it is collected"):
+        cluster.collect_garbage()
+        eventually(lambda: not cluster.read(f"job/{job.id}/deployments"))
+    first.set_eligible(True)
+    job.update(on=first, release=2, groups={"app": {"canary": 1}})
+    with premise("a healthy canary awaits promotion"):
+        eventually(lambda: healthy_canaries(job, first))
+
+    second.drain().wait_complete()
+
+    with promise("old-version-stays-until-promotion"):
+        others = [allocation for allocation in job.wait_running(on=first, count=2) if not allocation.canary]
+        assert releases(cluster, others) == ["1"]

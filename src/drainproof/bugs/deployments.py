@@ -2,9 +2,9 @@
 
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
-from drainproof.bugs.scene import Scene
+from drainproof.bugs.scene import AT_ONCE, Scene
 from drainproof.history.lives import Life
-from drainproof.history.records import Deployment, JobKey, JobState
+from drainproof.history.records import Deployment, Fault, JobKey, JobState
 
 
 @Bug("25726", "Draining a node with more unhealthy canaries than max_parallel leaves their deployment stuck.",
@@ -46,6 +46,26 @@ def replaced_beside_a_canary(scene: Scene) -> bool:
         for life in scene.suspects
         if life not in live
     )
+
+
+# downgradedJobForPlacement finds the old version by its deployment. That is collected once no allocation
+# belongs to it, and one that a drain has moved belongs to none.
+@Bug("unpromoted-version-placed", "Once a job's last good deployment has been collected, a drain replaces "
+     "its work with the version whose canaries await promotion.",
+     breaks("placed-for-a-reason", fault="version") + then("old-version-stays-until-promotion"),
+     shown_by="test_deployments.py::test_work_that_has_moved_before_keeps_its_version_beside_a_canary",
+     red="1.11.3")  # fmt: skip
+def old_deployment_collected(scene: Scene) -> bool:
+    """A collection came while no live allocation of the job belonged to a deployment."""
+    if len(scene.lives) != 2:
+        return False
+    new, timeline = scene.lives[1].placed, scene.timeline
+    lives = [life for life in timeline.lives_of(new.job_key) if not life.placed.canary]
+    for fault in timeline.between(Fault, lives[0].placed.at, new.at):
+        states = filter(None, (life.state_at(fault.at + timeline.allow(AT_ONCE)) for life in lives))
+        if fault.name == "gc" and not any(state.live and state.in_deployment for state in states):
+            return True
+    return False
 
 
 @Bug("8671", "While a canary awaits promotion, drained work that had no room is not placed when room comes.",

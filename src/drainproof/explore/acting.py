@@ -3,7 +3,7 @@
 import math
 import queue
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from drainproof.nomad.api import shapes
 from drainproof.nomad.api.rpc import Rpc
 from drainproof.nomad.api.transport import Transport
 from drainproof.rehearse.clients import Clients, Reports
+from drainproof.rehearse.standins import StandIn
 
 _STARTING = 0.4  # about what a client takes to start a task, and to say so
 _RETRY = 0.2
@@ -106,6 +107,14 @@ class Actors(Clients):
         elif state.live and before.healthy is not None and state.healthy is None:
             stand_in.judge_again(now + CLIENT_SYNC)
         self._active.append(stand_in)
+
+    def _holds_back(self, stand_in: StandIn) -> bool:
+        """A replacement that is told to stop still waits for what it replaces."""
+        return stand_in.stopping and not stand_in.said.tasks and self._has_to_wait(stand_in)
+
+    def next_report_at(self, draining: Container[str]) -> float:
+        speaking = (s for s in self._active if s.script and not self._holds_back(s))
+        return min((stand_in.script[0][0] for stand_in in speaking), default=math.inf)
 
     def _timing_of(self, state: Allocation) -> _Timing:
         step, spec = self._steps[state.job_id.partition("/")[0]], self.specs[state.job_key]

@@ -22,7 +22,9 @@ def _fate(reading: Reading, life: Life) -> Iterator[Fact]:
     if life.stopped:
         yield fact(f"The desired status of {who}", value=once(state.desired for state in life.states))
         if reason := life.stopped.why_stopped:
-            yield fact(f"The reason for stopping {who}", value=(reading.plain(reason),))
+            contested = life.marked and life.job_states[-1].version  # an update and a drain race for it
+            steady = reading.calm and not contested
+            yield fact(f"The reason for stopping {who}", value=(reading.plain(reason),), steady=steady)
         plan = [new for new in reading.successors[last.id] if new.placed.index == life.stopped.index]
         yield fact(f"The number of replacements that are placed with the stop of {who}", value=len(plan))
     if life.marked and life.stopped:

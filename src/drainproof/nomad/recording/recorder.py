@@ -139,10 +139,12 @@ class Recorder:
         asked = (action.asked for action in self.all(Action) if action.target == allocation.job_id)
         if not causes and isinstance([None, *asked][-1], actions.Purge):
             return None  # its answer is still on the way
+        # Events from before a purge may reach us long after we asked for it.
+        purged_at = job.at if (job := self.job(allocation.job_key)) and job.purged else None
         causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
         # A collection takes a moment, in which the allocation may have had one more event, or been listed.
         causes = [at for at in causes if at > allocation.at - _COLLECTING]
-        return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=None))
+        return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=purged_at))
 
     def note_gap(self, reason: str) -> None:
         if not self.gap:
