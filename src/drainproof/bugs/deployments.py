@@ -68,6 +68,19 @@ def old_deployment_collected(scene: Scene) -> bool:
     return False
 
 
+# computePlacements keeps the old version's deployment id for all that it places afterwards.
+@Bug("canary-joins-the-old-deployment", "A canary that is placed together with drained work of the old "
+     "version joins the old deployment, so the running one places another.",
+     breaks("placed-for-a-reason", fault="too-many"), racy=True)  # fmt: skip
+def canary_placed_with_old_work(scene: Scene) -> bool:
+    """It is a canary too many, and an earlier one of its group came in one plan with such a replacement."""
+    new = scene.lives[-1].placed
+    placed = [life.placed for life in scene.timeline.lives_of(new.job_key)]
+    plans = {other.index for other in placed if other.previous_id and not other.canary}
+    canaries = (other for other in placed if other.canary and other.group == new.group)
+    return new.canary and any(other.index in plans and other.at < new.at for other in canaries)
+
+
 @Bug("8671", "While a canary awaits promotion, drained work that had no room is not placed when room comes.",
      breaks("work-returns", job_type="service") + fails("returns-beside-a-canary"),
      shown_by="test_work_returns.py::test_work_returns_while_a_canary_awaits_promotion", link="issues/8671",

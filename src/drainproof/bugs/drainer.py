@@ -93,14 +93,14 @@ def _deadline_pending(drain: DrainSpan) -> list[tuple[float, float]]:
 # handleDeadlinedNodes lists the work, waits for a batch, and completes the node without looking again.
 @Bug("stale-deadline",
      "A deadline or force that has fired acts a second later, on whichever drain the node has by then.",
-     breaks("deadline-honoured", fault="early", after_forced_drain=True) + LEAVES_RUNNING
+     breaks("deadline-honoured", fault="early") + LEAVES_RUNNING
      + then("deadline-honoured", "*::test_a_cancelled_forced_drain_does_not_end_the_next_drain"),
      shown_by="test_changing_a_drain.py::test_a_cancelled_forced_drain_does_not_end_the_next_drain",
      red="1.11.3")  # fmt: skip
 def earlier_deadline_in_flight(scene: Scene) -> bool:
     """The drain before it came due, and ended in another way before the drainer had acted on that."""
     timeline, drain = scene.timeline, scene.drain
-    if not (drain and drain.deadline_reached):
+    if not (drain and drain.deadline_reached) or scene.at < drain.ended_at - window(timeline):
         return False
     since = drain.ended_at - window(timeline) - 2 * BATCH
     return any(

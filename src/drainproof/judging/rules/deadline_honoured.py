@@ -53,7 +53,8 @@ def _not_early(timeline: Timeline, drain: DrainSpan) -> Iterator[Observation]:
         mark = life.drained
         if mark and drain.start.at < mark.at <= drain.ended_at and not is_forced(timeline, mark):
             message = f"{timeline.label(mark.id)} was cut short before the deadline of {drain.start.name}"
-            yield Violation(message, [*drain.updates, mark], {"fault": "early", "job_type": life.job_type})
+            traits = {"fault": "early", "job_type": life.job_type}
+            yield Violation(message, [*drain.updates, mark], traits, drain=drain, at=mark.at)
         else:
             yield HELD
 
