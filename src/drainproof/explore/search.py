@@ -12,7 +12,8 @@ from drainproof.explore.generate import generate
 from drainproof.explore.mutate import mutate
 from drainproof.explore.schedule import Schedule
 
-_FRESH = 0.15  # of all schedules, so that kinds of cluster that the corpus lacks still get their turn
+_FRESH = 0.25  # of all schedules at least, so that what the corpus lacks still gets its turn
+_FEW = 20  # with no more parents than this, most are fresh
 _CANDIDATES = 20
 _PARENTS = 4
 _MUTANTS = 5  # of each parent. To make one takes a thousandth of the time that it takes to play one
@@ -31,10 +32,9 @@ class Search:
         self._random = Random(seed)
         self._unplayed = [] if blind else list(filter(self._is_allowed, corpus.unplayed))
         tried = Counter(aim for entry in corpus.entries for aim in _aims(entry.schedule))
-        self._twin = _Lane(twin.fit, _drawn(seed, faults), tried)
-        self._clients = _Lane(
-            _if_about_clients if uses_twins else _as_it_is, _drawn(seed, faults), tried.copy()
-        )
+        about = _is_about_clients if uses_twins else bool
+        self._twin = _Lane(twin.fit, bool, _drawn(seed, faults), tried)
+        self._clients = _Lane(lambda s: s if about(s) else None, about, _drawn(seed, faults), tried.copy())
 
     def for_twin(self) -> Schedule:
         return self._next(self._twin)
@@ -43,8 +43,12 @@ class Search:
         return self._unplayed.pop() if self._unplayed else self._next(self._clients)
 
     def _next(self, lane: "_Lane") -> Schedule:
-        parents = [entry for entry in self._corpus.entries if self._is_allowed(entry.schedule)]
-        blindly = self._blind or not parents or self._random.random() < _FRESH
+        parents = [
+            entry
+            for entry in self._corpus.entries
+            if self._is_allowed(entry.schedule) and lane.breeds(entry.schedule)
+        ]
+        blindly = self._blind or self._random.random() < max(_FRESH, _FEW / (_FEW + len(parents)))
         schedule = None if blindly else self._best_mutant(parents, lane)
         fresh = filter(None, map(lane.fit, lane.fresh))
         schedule = schedule or max(islice(fresh, 1 if self._blind else _CANDIDATES), key=lane.promise)
@@ -75,6 +79,7 @@ class Search:
 
 class _Lane(NamedTuple):
     fit: Callable[[Schedule], Schedule | None]
+    breeds: Callable[[Schedule], bool]
     fresh: Iterator[Schedule]
     tried: Counter[Aim]
 
@@ -87,13 +92,8 @@ def _drawn(seed: int, faults: bool) -> Iterator[Schedule]:
     return (generate(seed, number, faults=faults) for number in count())
 
 
-def _as_it_is(schedule: Schedule) -> Schedule:
-    return schedule
-
-
-def _if_about_clients(schedule: Schedule) -> Schedule | None:
-    about = any(step.needs_clients or step.volume or step.disk for step in schedule.steps)
-    return schedule if about or schedule.profile else None
+def _is_about_clients(schedule: Schedule) -> bool:
+    return bool(schedule.profile) or any(step.needs_clients or step.volume for step in schedule.steps)
 
 
 def _aims(schedule: Schedule) -> dict[Aim, float]:
