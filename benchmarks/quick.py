@@ -69,7 +69,7 @@ def main():
     parser.add_argument("whole", type=Path)
     parser.add_argument("--from", dest="runs", type=Path, nargs="+", required=True)
     parser.add_argument("--held-out", type=Path, nargs="+", default=[])
-    parser.add_argument("--share", type=float, default=0.165, help="of the whole suite's cost")
+    parser.add_argument("--share", type=float, default=0.2, help="of the whole suite's cost")
     given = parser.parse_args()
     results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
     costs, shown = {result.scenario: result.seconds + START for result in results}, shown_in(given.runs)

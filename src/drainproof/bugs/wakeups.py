@@ -6,7 +6,7 @@ from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.history.lives import Life
 from drainproof.history.records import AgentNote, Allocation, Fault
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.marks import is_forced
+from drainproof.judging.rules.marks import is_forced, marking_drains
 from drainproof.model import drainer, wakeups
 from drainproof.model.timers import BATCH, SOON
 
@@ -151,8 +151,14 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
         state
         for state in timeline.between(Allocation, moment, moment + BATCH + timeline.allow(0.5))
         if state is (life := timeline.lives[state.id]).drained
-        if drainer.paces(life.job) and not is_forced(timeline, state)
+        if drainer.paces(life.job) and (not is_forced(timeline, state) or _came_before_force(timeline, state))
     ]
+
+
+def _came_before_force(timeline: Timeline, mark: Allocation) -> bool:
+    """The drainer decided on it while the drain was still paced."""
+    decided_at = mark.at - BATCH + timeline.allow(AT_ONCE)
+    return any(drain.start.at < decided_at < drain.forced_from() for drain in marking_drains(timeline, mark))
 
 
 def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:

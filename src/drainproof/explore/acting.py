@@ -85,7 +85,9 @@ class Actors(Clients):
 
     def _take(self, news: Event | _Signal) -> None:
         now = time.time()
-        if isinstance(news, JobState) and not news.purged:
+        if isinstance(news, JobState):
+            if (known := self.specs.get(news.job_key)) and known.groups == news.groups:
+                return
             with suppress(NomadError):
                 data = self._http.get("job", news.id, namespace=news.namespace)
                 self.jobs[news.job_key], self.specs[news.job_key] = shapes.read(data, shapes.Job), news

@@ -11,16 +11,16 @@ def without(steps: Iterable[Step], cut: Collection[int]) -> list[Step]:
     """Also without what concerns a job that no step runs. The other steps keep their moments."""
     kept: list[Step] = []
     jobs: set[str | None] = {None}
-    gap = Step()  # the moment of the steps that were cut since the last one kept
+    gap = no_gap = Step()  # the moment of the steps that were cut since the last one kept
     for position, step in enumerate(steps):
         if step.of not in jobs:
             step = replace(step, when=None, of=None)
-        if not step.when:
+        if not step.when and (gap.when or gap.after):
             step = replace(step, when=gap.when, of=gap.of, after=round(gap.after + step.after, 3))
         if position in cut or (step.job in jobs) == (step.do == "run"):
             gap = step
         else:
             kept.append(step)
             jobs.add(step.job)
-            gap = Step()
+            gap = no_gap
     return kept

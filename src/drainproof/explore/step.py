@@ -125,7 +125,7 @@ class Step(Struct, frozen=True, kw_only=True, tag_field="do"):
         if bool(self.of) != (self.when not in (None, "unpublished", "complete")):
             raise BadInput("`of` names the job that `when` is about, unless that is unpublished or complete")
         delays = self.min_healthy_time, self.shutdown_delay, self.group_delay
-        for value in self.after, self.stop_seconds, self.seconds or 0, self.deadline or 0, *delays:
+        for value in filter(None, (self.after, self.stop_seconds, self.seconds, self.deadline, *delays)):
             durations.seconds(value)
         if self.deadline == 0 or not (0 <= self.count <= 100 and 1 <= self.max_parallel <= 100):
             raise BadInput("`deadline` and `max_parallel` must be above zero, and counts at most 100")

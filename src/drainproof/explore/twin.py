@@ -44,7 +44,7 @@ _ROOM = shapes.Capacity(
 
 def fit(schedule: Schedule) -> Schedule | None:
     """Without all that takes a real client. None if no drain is left."""
-    steps = [replace(step, volume=None) for step in schedule.steps]
+    steps = [replace(step, volume=None) if step.volume else step for step in schedule.steps]
     steps = [replace(step, when=None) if step.when == "unpublished" else step for step in steps]
     kept = without(steps, cut={n for n, step in enumerate(steps) if step.needs_clients})
     drains = any(step.drains for step in kept)
