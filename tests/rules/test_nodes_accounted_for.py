@@ -127,6 +127,9 @@ def test_a_client_drains_itself_only_as_it_stops():
     assert changes(self_drain(Story().fault(2, "stop", "a").fault(3, "start", "a"))) == ["began"]
     assert changes(Story().fault(4, "stop", "a").drain(5, "a")) == ["began"]
 
+    overtaken = self_drain(Story().fault(4, "stop", "a").act(4.9, "drain", "a"))
+    assert changes(overtaken.complete(5.1, "a").drain(5.2, "a")) == "held"
+
 
 def test_a_drain_that_the_scenario_leaves_to_a_task_is_not_judged():
     assert changes(Story().act(0, "expect-drain", "a").drain(1, "a").cancel(2, "a")) == "unknown"

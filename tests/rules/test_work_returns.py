@@ -1,6 +1,7 @@
 """work-returns and placement-fits."""
 
 import pytest
+from msgspec.structs import replace
 from story import EPOCH, Story
 
 from drainproof.history.records import Deployment, Evaluation, Fit, Misfit, Reschedule, Room
@@ -136,6 +137,16 @@ CASES = {
     "drained-batch-that-was-queued": (
         evicted("batch").add(unplaced(1.1)).add(fit(30)),
         short("drain", "batch"),
+    ),
+    "batch-stopped-by-hand-and-then-drained": (
+        running("batch")
+        .change(1, "old", marked=True, by_hand=True)
+        .stop(1.1, "old")
+        .add(unplaced(1.1))
+        .add(replace(unplaced(1.2), id="f", trigger="node-drain", status="complete", unplaced=()))
+        .end(2, "old")
+        .add(fit(30)),
+        QUIET,
     ),
     "paused-deployment": (evicted().add(deployment("paused")).add(fit(30)), QUIET),
     "has-its-canary": (canary().add(fit(30)), QUIET),

@@ -70,7 +70,10 @@ class Demand:
 
     def _was_queued(self, life: Life) -> bool:
         """Drained batch work is owed only if the scheduler has set out to replace it, as old releases do."""
-        evaluations = (e for e in self.timeline.all(Evaluation) if e.job_key == self.job.job_key)
+        evaluations = [e for e in self.timeline.all(Evaluation) if e.job_key == self.job.job_key]
+        since = life.marked.at if life.marked else math.inf
+        if life.by_hand and any(e.trigger == "node-drain" and e.at > since for e in evaluations):
+            return False  # the drainer has marked it as well, which no event shows
         first = next((e.at for e in evaluations if self.group in e.unplaced), 0)
         return bool(life.marked and first > life.marked.at and all(other.marked for other in self.gone))
 

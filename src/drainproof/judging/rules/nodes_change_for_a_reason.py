@@ -69,10 +69,11 @@ def _judge_settings(
     changes = [c for c in (nodes.drain_change(before, after), nodes.eligibility_change(before, after)) if c]
     if not changes:
         return
-    request = next((r for r in unspent if _explains(r, changes, after)), None)
+    its_own = changes[0] == "began" and _drains_itself(timeline, after)  # which may overtake a request
+    request = next((r for r in unspent if _explains(r, changes, after) and not its_own), None)
     if request:
         unspent.remove(request)
-    if request or all(_has_other_reason(timeline, change, after) for change in changes):
+    if request or its_own or all(_has_other_reason(timeline, change, after) for change in changes):
         yield HELD
         return
     under_way = [r for r in unspent if _explains(r, changes[:1], after)]
