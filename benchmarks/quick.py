@@ -19,7 +19,7 @@ START = 10  # seconds that stand for the CPU of starting a cluster, which is wha
 LONGEST = 30 + START  # so that the last scenario to start still ends within the minute
 DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
 # Code that merely runs only breaks ties.
-WORTH = {"known issues": 1.0, "changed builds": 1.0, "parts of the drain's code": 0.02}
+WORTH = {"known issues": 1.0, "changed builds": 0.7, "parts of the drain's code": 0.02}
 
 
 def shown_in(folders):
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("whole", type=Path)
     parser.add_argument("--from", dest="runs", type=Path, nargs="+", required=True)
     parser.add_argument("--held-out", type=Path, nargs="+", default=[])
-    parser.add_argument("--share", type=float, default=0.2, help="of the whole suite's cost")
+    parser.add_argument("--share", type=float, default=0.17, help="of the whole suite's cost")
     given = parser.parse_args()
     results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
     costs, shown = {result.scenario: result.seconds + START for result in results}, shown_in(given.runs)
