@@ -37,7 +37,8 @@ def room_came_after_the_stop(scene: Scene) -> bool:
 @Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
      "are never told to stop, even if they are replaced.",
      NEVER_STOPS + breaks("placed-for-a-reason", fault="replaced-twice")
-     + only(breaks("placed-for-a-reason", fault="too-many"), cause="surplus-of-a-rejected-stop"),
+     + only(breaks("placed-for-a-reason", fault="too-many")
+            + breaks("placed-for-a-reason", fault="same-name"), cause="surplus-of-a-rejected-stop"),
      racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
     """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""

@@ -108,12 +108,13 @@ def ended_during_an_idle_batch(scene: Scene) -> bool:
 
 @cause
 def allowed_during_a_batch(scene: Scene) -> bool:
-    """The same for the change that made room under max_parallel."""
+    """The same for the change that made room under max_parallel, and for the start of the drain itself."""
     timeline, jobs = scene.timeline, {life.placed.job_key for life in scene.lives}
-    changes = [r for r in scene.evidence if isinstance(r, Allocation) and r.job_key in jobs]
-    if not changes:
+    marks = [life.marked for life in scene.lives]
+    changes = (r for r in scene.shown(Allocation) if r.job_key in jobs and r not in marks)
+    if not (change := next(changes, scene.drain and scene.drain.start)):
         return False
-    moment = changes[0].at
+    moment = change.at
     commits = [mark.at for mark in _marks_under_way(timeline, moment)]
     commits += [moment + BATCH] if _idle_batch_under_way(timeline, moment, scene.lives[0]) else []
     return bool(commits) and _marked_at_the_next_change(timeline, scene.lives[0], max(commits))

@@ -183,7 +183,7 @@ class _TlsAdapter(HTTPAdapter):
         """Left alone, requests would add its bundle of public authorities to our context."""
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=96)  # more than the agents that an explorer has at once
 def _session(endpoint: Endpoint) -> requests.Session:
     session = requests.Session()
     session.trust_env = False

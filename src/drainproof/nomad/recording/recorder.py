@@ -111,7 +111,7 @@ class Recorder:
 
         def watch() -> None:
             while not self._stopping.wait(_COLLECTING):
-                with suppress(NomadError):
+                with suppress(NomadError, FileNotFoundError):  # the certificates go with the cluster
                     self._note_removals(listed)
 
         self._note_removals(listed)
