@@ -7,7 +7,7 @@ import pytest
 from test_explorer import attempt_of, finding
 
 from drainproof.backends.settings import Settings
-from drainproof.explore import twin
+from drainproof.explore import outcome, twin
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries
 from drainproof.explore.generate import generate
@@ -79,7 +79,9 @@ def test_a_finding_is_reported_only_once_real_clients_have_shown_it(play, found,
 
 
 @pytest.mark.parametrize(("issue", "tries"), [(None, 3), ("2685", 1)])
-def test_what_real_clients_never_show_is_given_up_and_stays_on_disk(play, found, suspects, issue, tries):
+def test_what_real_clients_never_show_is_given_up_and_stays_on_disk(
+    play, found, suspects, nomad, issue, tries
+):
     def real_runs():
         return len([play(schedule) for schedule in iter(suspects.next_to_confirm, None)])
 
@@ -90,6 +92,8 @@ def test_what_real_clients_never_show_is_given_up_and_stays_on_disk(play, found,
 
     (suspect,) = suspects
     assert (found.by_key, Schedule.load(suspect.path).finding) == ({}, "stuck")
+    (search,) = outcome.run_of(found, nomad, [], 0, [], suspects).results
+    assert f"seen 2 time(s) on the twin, and in none of {tries + 1} real run(s)" in search.judgement.reason
 
 
 def test_a_search_whose_twins_reach_no_verdict_is_inconclusive(play, found):

@@ -67,8 +67,9 @@ def main(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
     replay = _replay_command(given, nomad.spec)
-    _summarize(found, hunt.suspects if hunt else (), replay)
-    matrix = Matrix(outcome.run_of(found, nomad, judge.known_issues, began, replay))
+    suspects = list(hunt.suspects if hunt else ())
+    _summarize(found, suspects, replay)
+    matrix = Matrix(outcome.run_of(found, nomad, judge.known_issues, began, replay, suspects))
     markdown.append(markdown.render(matrix))
     _say(f"Report: {publish(matrix, found.folder).absolute()}")
     return Exit.BROKEN if found.new else Exit.GOOD if found.is_conclusive else Exit.INCONCLUSIVE
@@ -166,10 +167,7 @@ def _summarize(found: Discoveries, suspects: Iterable[Suspect], replay: list[str
         if discovery.is_new:
             _say(f"  as a scenario: {discovery.scenario_path}\n  as a report: {discovery.report_path}")
     for suspect in suspects:
-        tries = (
-            f"{len(suspect.schedules)} time(s) on the twin, and in none of {len(suspect.tried)} real run(s)"
-        )
-        _say(f"unconfirmed: {suspect.path.stem}, seen {tries}\n  {suspect.path}")
+        _say(f"{suspect}\n  {suspect.path}")
     for kind, path in found.inconclusive.items():
         _say(f"inconclusive: {kind}\n  {path}")
 

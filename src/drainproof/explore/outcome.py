@@ -2,11 +2,12 @@
 
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from drainproof.explore.discoveries import Discoveries, Discovery
+from drainproof.explore.suspects import Suspect
 from drainproof.judging import figures
 from drainproof.judging.findings import Judgement
 from drainproof.judging.known_issues import KnownIssue
@@ -17,14 +18,20 @@ from drainproof.support.builds import Build
 
 
 def run_of(
-    found: Discoveries, build: Build, issues: Sequence[KnownIssue], began: float, replay: Sequence[str]
+    found: Discoveries,
+    build: Build,
+    issues: Sequence[KnownIssue],
+    began: float,
+    replay: Sequence[str],
+    suspects: Iterable[Suspect] = (),
 ) -> Run:
     """`replay` is the command that plays a schedule again, without that schedule's path."""
     seconds = round(time.time() - began, 2)
+    reason = "\n".join([str(found), *map(str, suspects)])
     search = Result(
         scenario="explore::search",
         build=build,
-        judgement=Judgement(outcome="passed" if found.is_conclusive else "inconclusive", reason=str(found)),
+        judgement=Judgement(outcome="passed" if found.is_conclusive else "inconclusive", reason=reason),
         started_at=began,
         seconds=seconds,
     )

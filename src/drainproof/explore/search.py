@@ -23,7 +23,7 @@ Aim = tuple[object, ...]
 
 
 class Search:
-    """Mutates schedules that showed rare behaviours, and plays the mutant that tries most that is new."""
+    """Mutates schedules that showed rare behaviours, and plays the candidate that tries most that is new."""
 
     def __init__(
         self, corpus: Corpus, seed: int, *, faults: bool, blind: bool = False, uses_twins: bool = True
@@ -78,8 +78,10 @@ class Search:
 
 
 class _Lane(NamedTuple):
-    fit: Callable[[Schedule], Schedule | None]
-    breeds: Callable[[Schedule], bool]
+    """Twins, or real clients."""
+
+    fit: Callable[[Schedule], Schedule | None]  # as it is played there, if at all
+    breeds: Callable[[Schedule], bool]  # whether it may be a parent there
     fresh: Iterator[Schedule]
     tried: Counter[Aim]
 

@@ -26,6 +26,10 @@ class Suspect:
     tried: list[Schedule] = field(default_factory=list)
     under_way: bool = False
 
+    def __str__(self) -> str:
+        seen = f"seen {len(self.schedules)} time(s) on the twin, and in none of {len(self.tried)} real run(s)"
+        return f"unconfirmed: {self.path.stem}, {seen}"
+
     @property
     def is_due(self) -> bool:
         earned = len(self.schedules).bit_length() + (_TRIES_IF_NEW - 1) * self.is_new
