@@ -3,8 +3,8 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, says
 from drainproof.bugs.scene import Scene, cause
-from drainproof.bugs.volumes import RELEASE, calls_between
-from drainproof.history.records import AgentNote, CsiNote
+from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
+from drainproof.history.records import AgentNote, CsiNote, Fault
 
 # For the servers to write the claim twice, as they do between an unmount and its detach.
 _DETACHING = 0.5
@@ -127,6 +127,25 @@ def no_controller_was_left(scene: Scene) -> bool:
     )
     controllers = (timeline.lives.get(note.plugin_allocation_id) for note in served)
     return all(life and life.stopped and life.stopped.at < attach.at for life in controllers)
+
+
+# The same, since a client registers before its plugins' fingerprints.
+@Bug("restart-skips-the-detach", "For some seconds after its client has restarted, the servers do not know a "
+     "CSI controller, and free a volume without detaching it.",
+     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT,
+     racy=True)  # fmt: skip
+def controller_not_yet_listed_again(scene: Scene) -> bool:
+    """Nobody was asked to detach it, and the controller that had attached it was on such a client."""
+    timeline, notes = scene.timeline, scene.shown(CsiNote)
+    attach = next((note for note in notes if note.call == "ControllerPublishVolume"), None)
+    if not (attach and (controller := timeline.lives.get(attach.plugin_allocation_id))):
+        return False
+    calls = calls_between(scene, attach.at, timeline.end.at, *RELEASE)
+    release = [note for note in calls if (note.volume, note.node_id) == (attach.volume, attach.node_id)]
+    if not release or any(note.call == "ControllerUnpublishVolume" for note in release):
+        return False
+    faults = timeline.between(Fault, release[-1].at - UNLISTED, release[-1].at)
+    return ("start", timeline.node_name(controller.placed.node_id)) in {(f.name, f.agent) for f in faults}
 
 
 @Bug("25307", "A CSI plugin that does not answer within its health_timeout is failed, and not restarted.",

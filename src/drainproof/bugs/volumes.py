@@ -20,7 +20,7 @@ from drainproof.history.records import AgentNote, CsiNote, Evaluation, Fault, Jo
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
 _NO_SERVER = re.compile("failed to get conn|No cluster leader|no servers|EOF|connection reset|stream closed")
-_UNLISTED = 10.0  # client/client.go: twice nodeUpdateRetryIntv
+UNLISTED = 10.0  # client/client.go: twice nodeUpdateRetryIntv
 _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
 
 
@@ -246,9 +246,7 @@ def plugin_not_yet_registered_again(scene: Scene) -> bool:
     failures = [note for note in timeline.all(AgentNote) if "postrun failed" in note.text]
     return bool(failures) and all(
         "has not fingerprinted on this client" in note.text
-        and any(
-            outage.agent == note.agent for outage in timeline.outages_during(note.at - _UNLISTED, note.at)
-        )
+        and any(outage.agent == note.agent for outage in timeline.outages_during(note.at - UNLISTED, note.at))
         for note in failures
     )
 
