@@ -24,8 +24,12 @@ def test_a_replacement_keeps_its_name_its_priority_and_its_lineage(cluster):
         evaluations = cluster.read(f"job/{job.id}/evaluations")
         assert {e["Priority"] for e in evaluations if e["TriggeredBy"] == "node-drain"} == {70}
     with promise("finished-deployment-is-left-alone"):
-        assert cluster.read(f"job/{job.id}/deployment")["TaskGroups"] == deployment["TaskGroups"]
-        assert not any(a.in_deployment for a in new)
+        assert cluster.read(f"deployment/{deployment['ID']}")["TaskGroups"] == deployment["TaskGroups"]
+        members = cluster.read(f"deployment/allocations/{deployment['ID']}")
+        assert not {a.id for a in new} & {member["ID"] for member in members}
+        assert len(cluster.read(f"job/{job.id}/deployments")) == len(
+            cluster.read(f"job/{job.id}/versions")["Versions"]
+        )
 
 
 @pytest.mark.nomad(clients=3)

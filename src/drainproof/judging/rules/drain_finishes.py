@@ -66,9 +66,9 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
         return "collected"
     if life.stopped and life.stopped.at < drain.start.at + timeline.allow(0.1) and end.status != "lost":
         return "stopping-before-drain"
-    if life.stopped and any(
-        outage.scope == "servers" for outage in timeline.outages_during(life.stopped.at, end.at)
-    ):
+    since = (life.marked or life.stopped or end).at - BATCH  # a later mark is the new leader's own
+    outages = timeline.outages_during(life.stopped.at, end.at) if life.stopped else ()
+    if any(outage.scope == "servers" and outage.mended_at > since for outage in outages):
         return "stopping-at-election"
     next_mark = bisect_left(marks, end.at)
     if next_mark < len(marks) and marks[next_mark] - end.at <= BATCH + timeline.allow(0.5):
