@@ -1,7 +1,7 @@
 """Bugs in when a CSI plugin is stopped, called, restarted and counted."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, says
+from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, says, then
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
 from drainproof.history.records import AgentNote, CsiNote, Fault
@@ -132,7 +132,8 @@ def no_controller_was_left(scene: Scene) -> bool:
 # The same, since a client registers before its plugins' fingerprints.
 @Bug("restart-skips-the-detach", "For some seconds after its client has restarted, the servers do not know a "
      "CSI controller, and free a volume without detaching it.",
-     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT,
+     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT
+     + breaks("csi-order", fault="attached-twice") + then("restored-volume-moves"),
      racy=True)  # fmt: skip
 def controller_not_yet_listed_again(scene: Scene) -> bool:
     """Nobody was asked to detach it, and the controller that had attached it was on such a client."""
