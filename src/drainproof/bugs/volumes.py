@@ -148,8 +148,12 @@ def claim_cut_off(scene: Scene) -> bool:
      "A client that cannot reach a server as a task ends gives up releasing its CSI volume.",
      fails("client-releases-its-claims"), racy=True)  # fmt: skip
 def every_failed_release_cut_off(scene: Scene) -> bool:
-    failures = [note for note in scene.timeline.all(AgentNote) if "postrun failed" in note.text]
+    failures = _failed_releases(scene)
     return bool(failures) and all(_cut_off(scene, note) for note in failures)
+
+
+def _failed_releases(scene: Scene) -> list[AgentNote]:
+    return [note for note in scene.timeline.all(AgentNote) if "postrun failed" in note.text]
 
 
 def _cut_off(scene: Scene, note: AgentNote) -> bool:
@@ -242,8 +246,7 @@ def users_forgotten_in_a_restart(scene: Scene) -> bool:
      fails("client-releases-its-claims"), racy=True)  # fmt: skip
 def plugin_not_yet_registered_again(scene: Scene) -> bool:
     """Every release that failed did so for that reason, and soon after its client had started again."""
-    timeline = scene.timeline
-    failures = [note for note in timeline.all(AgentNote) if "postrun failed" in note.text]
+    timeline, failures = scene.timeline, _failed_releases(scene)
     return bool(failures) and all(
         "has not fingerprinted on this client" in note.text
         and any(outage.agent == note.agent for outage in timeline.outages_during(note.at - UNLISTED, note.at))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from drainproof.diff.fact import Fact
 from drainproof.diff.facts.reading import Reading
-from drainproof.history.records import AgentNote, Answer
+from drainproof.history.records import Answer
 
 # A monitor tells only of the changes that fall between two of its looks.
 _PROGRESS = re.compile(r'(TIME: )?(==> )?(TIME: )?(Alloc|Allocation|Evaluation|Deployment) ["(\w]')
@@ -30,8 +30,7 @@ def facts(reading: Reading) -> Iterator[Fact]:
         rest = tuple(sorted(set(lines) - progress))
         yield Fact(f"What `nomad {verb}` prints", of, rest, steady=reading.calm)
         yield Fact(f"The progress that `nomad {verb}` prints", of, tuple(sorted(progress)), steady=False)
-    crashes = {note.what for note in reading.timeline.all(AgentNote) if note.what in ("panic", "exit")}
-    yield Fact("How agents crash", "the cluster", tuple(sorted(crashes)))
+    yield Fact("How agents crash", "the cluster", tuple(sorted(reading.crashes)))
 
 
 def _words(reading: Reading, answer: Answer) -> str:

@@ -62,14 +62,17 @@ class Reading:
         return self._by_id.get((source, object_id))
 
     @cached_property
+    def crashes(self) -> set[str]:
+        return {note.what for note in self.timeline.all(AgentNote) if note.what in ("panic", "exit")}
+
+    @cached_property
     def calm(self) -> bool:
         """No fault, crash, purge, lost node or failed deployment. Otherwise much depends on the moment."""
         statuses = {state.status for states in self.timeline.nodes.values() for state in states}
         disturbed = self.timeline.header.twist or self.timeline.all(Fault)
         failed = any(deployment.status == "failed" for deployment in self.timeline.all(Deployment))
-        crashed = any(note.what in ("panic", "exit") for note in self.timeline.all(AgentNote))
         purged = any(job.purged for job in self.timeline.all(JobState))
-        return not (disturbed or failed or crashed or purged) and statuses <= {"ready", "initializing"}
+        return not (disturbed or failed or self.crashes or purged) and statuses <= {"ready", "initializing"}
 
     @cached_property
     def groups(self) -> dict[str, list[Life]]:

@@ -73,7 +73,7 @@ def _judge_settings(
     request = next((r for r in unspent if _explains(r, changes, after) and not its_own), None)
     if request:
         unspent.remove(request)
-    if request or its_own or all(_has_other_reason(timeline, change, after) for change in changes):
+    if request or all(_has_other_reason(timeline, change, after) for change in changes):
         yield HELD
         return
     under_way = [r for r in unspent if _explains(r, changes[:1], after)]
