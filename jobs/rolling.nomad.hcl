@@ -38,6 +38,7 @@ job "rolling" {
         config {
           command = "/bin/sh"
           args = ["-c", <<-SH
+            eval "$DRAINPROOF_TASK"
             [ "${node.unique.name}" = "${var.hangs_on}" ] && [ "$NOMAD_ALLOC_INDEX" -ge ${var.hangs_from} ] || exit 0
             trap 'exit 0' TERM INT
             idle

@@ -1,8 +1,10 @@
 """Job files, read by the real Nomad binary."""
 
 import json
+import re
 import subprocess
 import time
+from itertools import product
 
 import pytest
 
@@ -60,6 +62,17 @@ def test_a_bundled_job_needs_nothing_but_nomad(nomad, path):
     job = json.loads(subprocess.check_output(command, env=quiet_environment()))["Job"]
 
     assert job["TaskGroups"]
+
+
+def test_a_bundled_script_loads_the_functions_that_it_calls():
+    functions = re.findall(r"^(\w+)\(\)", (places.JOBS / "task.sh").read_text(), re.MULTILINE)
+    files = "".join(path.read_text() for path in places.JOBS.glob("*.hcl"))
+    scripts = re.findall(r"<<-SH$(.*?)^ *SH$", files, re.MULTILINE | re.DOTALL)
+    alone = [script for script in scripts if 'eval "$DRAINPROOF_TASK"' not in script]
+
+    assert functions and alone
+    for script, name in product(alone, functions):
+        assert f"{name}()" in script or not re.search(rf"^ *{name}( |$)", script, re.MULTILINE)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
