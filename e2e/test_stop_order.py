@@ -151,5 +151,5 @@ def test_a_task_that_only_waits_does_not_hold_the_drain(cluster):
             crashed.wait_ended(on=node, timeout=10),
             unstarted.wait_ended(on=node, timeout=10),
         )
-        assert [note.what for note in cluster.life_of(first).notes].count("start") == 1
+        assert cluster.life_of(first).task.started_at < cluster.life_of(first).marked.at
         assert not cluster.life_of(second).tasks["app"].started_at

@@ -82,7 +82,9 @@ def test_not_exercised(story):
 
 
 @pytest.mark.parametrize(
-    "job", [{"at": 1.5}, {"at": 50, "purged": True}], ids=["same-version", "purged-later"]
+    "job",
+    [{"at": 1.5}, {"at": 50, "purged": True}, {"at": -1, "version": 1}],
+    ids=["same-version", "purged-later", "updated-before-the-mark"],
 )
 def test_other_events_of_the_job_are_no_excuse(job):
     assert replaced(evicted().end(5, "old").job("web", **job), 4).says(RULE) == overlap("none")

@@ -45,11 +45,12 @@ def test_what_a_restart_must_not_do(story, fault):
         restarted().stop(4, "x").note(4.1, "x", "signal").end(5, "x"),
         restarted().note(40, "x", "signal"),
         restarted().end(3.5, "x", "removed").note(4, "x", "signal"),
+        restarted().note(4, "x", "signal").change(4.2, "x", status="complete", timed_out=True),
         restarted(stopping()).end(22, "x"),
         restarted(draining()).act(3.5, "cancel-drain", "a").cancel(4, "a"),
         restarted(draining()).end(4, "x").complete(4.1, "a"),
     ],
-    ids=["nothing", "crash", "stop", "long-after", "purged", "stop-goes-on", "cancelled", "completed"],
+    ids=["nothing", "crash", "stop", "later", "purged", "timed-out", "stop-goes-on", "cancel", "completed"],
 )
 def test_what_may_happen_meanwhile(story):
     assert story.says("survives-restart") == "held"

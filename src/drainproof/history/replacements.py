@@ -33,14 +33,11 @@ def of_marked(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
 def _replaces(new: Life, old: Life) -> bool:
     if not old.marked or new.placed.found or new.placed.at < old.marked.at:
         return False
-    return new.placed.previous_id == old.placed.id or same_job(old, new)
-
-
-def same_job(old: Life, new: Life) -> bool:
-    """Whether the job was neither changed nor purged between their placements."""
-    return bool(
-        new.job and old.job and new.job.version == old.job.version and not old.purged_before(new.placed.at)
-    )
+    if new.placed.previous_id == old.placed.id:
+        return True
+    if not (old.job and new.job) or old.purged_before(new.placed.at):
+        return False
+    return new.job.version == old.jobs_until(old.marked.at)[-1].version
 
 
 def of_disks(timeline: Timeline) -> list[tuple[Life, Life]]:

@@ -15,8 +15,8 @@ def replacement_waits(timeline: Timeline) -> Iterator[Observation]:
     """An allocation that a drain evicts is replaced by any later one of the same name.
 
     Nomad does not always link the two, and that is when they overlap. Except canaries, allocations
-    on a lost client, a job that was stopped, scaled or updated in between, and a stop by hand that Nomad
-    does not link to a replacement.
+    on a lost client, a job that was stopped, scaled or updated since the mark, and a stop by hand that
+    Nomad does not link to a replacement.
     """
     for old, new in replacements.of_marked(timeline):
         if old.drained or new.placed.previous_id == old.placed.id:

@@ -92,7 +92,8 @@ def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -
     ended_by_itself = False  # then the client may stop or restart the rest
     for note in life.notes:
         during = start.at < note.at < until and not ended_by_itself
-        if note.what == "signal" and during and note.at < told_at and _all_speak(life):
+        unasked = note.at < told_at and not life.last.timed_out
+        if note.what == "signal" and during and unasked and _all_speak(life):
             yield broken("task-ended", "had its task stopped, which nobody had asked for", note, life.ended)
             return
         if note.what == "start" and during and note.task in last and note.at > told_at + timeline.allow(1):
