@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import socket
 import time
 from abc import abstractmethod
 from collections.abc import Callable
@@ -223,7 +224,7 @@ class OwnedBackend(Backend):
         def answer() -> object:
             self._refuse_dead_agents()
             with suppress(NomadError):
-                return probe()
+                return (not agent or self._listens(agent)) and probe()
             return None
 
         if found := waiting.until(answer, timeout):
@@ -231,6 +232,12 @@ class OwnedBackend(Backend):
         name = agent or self.servers[0]
         tail = agent_log.last_lines(self.logs()[name])
         raise Inconclusive(f"waited {timeout:g} s for {what}. The log of {name} ends:\n{tail}")
+
+    def _listens(self, agent: str) -> bool:
+        """A request that finds nobody costs as much CPU as dozens of these."""
+        host, _, port = self._host_and_port(self.agents[agent]).rpartition(":")
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(port))) == 0
 
     def _refuse_dead_agents(self) -> None:
         for note in self.unasked_exits():

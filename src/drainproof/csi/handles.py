@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,6 +16,7 @@ from drainproof.errors import BadInput, Unsupported, unknown
 from drainproof.history import actions
 from drainproof.history.records import CsiNote
 from drainproof.nomad.api.csi_api import Counts, CsiApi, Spec, volume_spec
+from drainproof.nomad.api.transport import Transport
 from drainproof.programs.storage import Storage
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
@@ -62,6 +64,7 @@ def run_plugin(cluster: Cluster, layout: Layout = "system", *, controller_on: No
     if controllers:
         plugin.controller_job.wait_healthy()
     plugin.node_job.wait_healthy()
+    plugin._wait_known_to_followers(controllers)
     return plugin
 
 
@@ -157,6 +160,20 @@ class Plugin:
 
         wanted = f"{nodes} healthy node plugin(s) and {controllers} controller(s) of {self.id}"
         wait_for(wanted, healthy, timeout, seen=lambda: str(self.counts()), name="plugin-healthy")
+
+    def _wait_known_to_followers(self, controllers: int) -> None:
+        """A call to a controller goes by way of its node's server, which may be behind the leader."""
+        backend = self._context.backend
+        if len(backend.servers) == 1:
+            return
+        running = (name for name in backend.servers if backend.exit_code(name) is None)
+        up = [CsiApi(Transport(partial(backend.endpoint, name))) for name in running]
+
+        def known() -> bool | None:
+            told = (api.counts(self.id, stale=True) for api in up)
+            return all(counts and counts.controllers == controllers for counts in told) or None
+
+        wait_for(f"every server to know {self.id}", known, DEFAULT_TIMEOUT, seen=str)
 
     def create_volume(
         self,

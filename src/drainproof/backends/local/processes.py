@@ -57,7 +57,7 @@ class ProcessWatch:
 
     def _look(self) -> None:
         pids = set(psutil.pids())
-        self._adopt(pids - self._known)
+        self._adopt({pid for pid in pids - self._known if not self._is_a_strangers(pid)})
         self._known = pids
         for pid, one in list(self._living.items()):
             one.looks += 1
@@ -74,6 +74,13 @@ class ProcessWatch:
                 orphaned = bool(one.record.launcher) and one.record.launcher not in pids
                 one.record = replace(one.record, until=max(before, one.record.at), orphaned=orphaned)
                 one.outlived = not one.root or one.root.process.pid not in self._living
+
+    def _is_a_strangers(self, pid: int) -> bool:
+        """Most new processes are other clusters'. Their session tells so, for far less than their parent."""
+        with suppress(OSError):
+            leader = os.getsid(pid)
+            return leader in self._known and leader != self._keeper and leader not in self._living
+        return False
 
     def _adopt(self, pids: set[int]) -> None:
         new = []

@@ -30,8 +30,9 @@ class CsiApi:
     def __init__(self, http: Transport) -> None:
         self._http = http
 
-    def counts(self, plugin_id: str) -> Counts | None:
-        if (plugin := self._http.find("plugin", "csi", plugin_id)) is None:
+    def counts(self, plugin_id: str, *, stale: bool = False) -> Counts | None:
+        """With `stale`, by the account of the server that is asked, and not the leader's."""
+        if (plugin := self._http.find("plugin", "csi", plugin_id, stale="true" if stale else None)) is None:
             return None
         fields = ("NodesHealthy", "NodesExpected", "ControllersHealthy", "ControllersExpected")
         return Counts(*(plugin.get(field, 0) for field in fields))
