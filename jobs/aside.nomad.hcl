@@ -1,6 +1,7 @@
 # The smallest of services, which a twist runs beside a scenario's jobs. With a `node_id` it fits nowhere else.
 
 variable "count" { default = 1 }
+variable "max_parallel" { default = 1 }
 variable "namespace" { default = "default" }
 variable "node_id" { default = "" }
 
@@ -24,6 +25,7 @@ job "aside" {
     }
 
     migrate {
+      max_parallel     = var.max_parallel
       min_healthy_time = "0s"
     }
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from story import EPOCH, Story
 
-from drainproof import BadInput, twist, twists
+from drainproof import BadInput, Inconclusive, NomadError, WaitTimeout, premise, twist, twists
 from drainproof.history.file import History
 from drainproof.history.records import Action, Allocation, Fault, NodeState, Twisted
 from drainproof.history.timeline import Timeline
 from drainproof.judging.judge import Judge
+from drainproof.twisting.director import is_the_twists_doing
 
 BUNDLED = twists.load()
 IDS = [f"e2e/test_x.py::test_{number}" for number in range(300)]
@@ -254,3 +255,28 @@ def test_a_scenario_that_was_held_up_until_too_late_is_a_skip(run):
 
     assert outcome(result)[0] == "skipped"
     assert "it held up the scenario's next step" in outcome(result)[1]
+
+
+def lost(cause):
+    with pytest.raises(Inconclusive) as caught, premise("it is so"):
+        raise cause
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("error", "excused"),
+    [
+        (lost(AssertionError()), [True, True, True]),
+        (lost(WaitTimeout("waited")), [False, True, True]),
+        (AssertionError(), [False, False, True]),
+        (NomadError("the task is not running", 500), [False, False, True]),
+        (NomadError("no answer", unreachable=True), [False, False, False]),
+        (Inconclusive("a client is gone"), [False, False, False]),
+        (None, [False, False, False]),
+    ],
+    ids=["premise", "awaited-premise", "check", "refusal", "silence", "crash", "none"],
+)
+def test_what_is_put_down_to_a_twist(error, excused):
+    cases = [(False, False), (True, False), (True, True)]
+
+    assert [is_the_twists_doing(error, held_up=held, overtaken=late) for held, late in cases] == excused

@@ -1,6 +1,7 @@
 """Nomad's version numbers."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from drainproof.errors import BadInput
@@ -14,6 +15,7 @@ class Release(NamedTuple):
     patch: int
 
     @classmethod
+    @cache
     def of(cls, version: str) -> "Release":
         """A `-dev` or `-rc.1` build counts as the release it leads to; `+ent` changes nothing."""
         if not (match := re.fullmatch(PATTERN, version.strip())):

@@ -12,7 +12,15 @@ from contextlib import suppress
 from functools import partial
 
 from drainproof.backends.base import Capability
-from drainproof.errors import BadInput, BrokenPromise, DrainproofError, Inconclusive, Unsupported
+from drainproof.errors import (
+    BadInput,
+    BrokenPromise,
+    DrainproofError,
+    Inconclusive,
+    NomadError,
+    Unsupported,
+    WaitTimeout,
+)
 from drainproof.history import drains, outages
 from drainproof.history.records import Allocation, Fault, JobState, NodeState, Twisted
 from drainproof.model.timers import WATCH_RETRY
@@ -24,6 +32,16 @@ from drainproof.twisting.twist import Timed
 
 _AFTERMATH = 3.0  # for Nomad to go wrong in, if the scenario ends sooner
 _NOTABLE = 0.5  # a step that is held up for less meets the cluster as on a busy machine
+
+
+def is_the_twists_doing(error: BaseException | None, *, held_up: bool, overtaken: bool) -> bool:
+    """For a twist that has fired. A step was `overtaken` if Nomad went on while it was held up."""
+    if isinstance(error, Inconclusive) and isinstance(error.__cause__, AssertionError):  # a premise
+        return held_up or not isinstance(
+            error.__cause__, WaitTimeout
+        )  # what never comes may be Nomad's fault
+    refused = isinstance(error, NomadError) and not error.unreachable
+    return overtaken and (refused or isinstance(error, AssertionError))
 
 
 class Director(Interference):
@@ -82,9 +100,11 @@ class Director(Interference):
         if self._thread:
             self._thread.join()
             time.sleep(max(0, self._ended_at + _AFTERMATH - time.time()) if error is None else 0)
-        lost_premise = isinstance(error, Inconclusive) and isinstance(error.__cause__, AssertionError)
-        if self._held_up and (lost_premise or (self._overtaken and isinstance(error, AssertionError))):
-            return self._cannot_apply(f"{self._held_up}. So this proves nothing: {error}")
+        if self._thread and is_the_twists_doing(
+            error, held_up=bool(self._held_up), overtaken=self._overtaken
+        ):
+            why = self._held_up or "it has changed what the scenario counts on"
+            return self._cannot_apply(f"{why}. So this proves nothing: {error}")
         return error or self._error or (None if self._thread else self._cannot_apply(self._unfired))
 
     def _fire_at_any(self, wanted: Sequence[str]) -> None:

@@ -10,6 +10,11 @@ def namesake(cluster: Cluster) -> Steps:
     if not (originals := {job.id: job for job in cluster.jobs if job.allocations(on=node)}.values()):
         raise Unsupported("no job runs on the node")
     hosts = [node for node in cluster.nodes if node.eligible and node.status == "ready"]
-    jobs = [cluster.run_namesake(job, "aside", namespace="namesakes", count=len(hosts)) for job in originals]
+    # All may move at once, or one that finds no room would hold up a drain of the scenario's.
+    pace = max(len(hosts), 1)
+    jobs = [
+        cluster.run_namesake(job, "aside", namespace="namesakes", count=len(hosts), max_parallel=pace)
+        for job in originals
+    ]
     for job in jobs if hosts and not node.draining else ():
         job.wait_healthy()

@@ -3,6 +3,7 @@
 import random
 import socket
 from contextlib import ExitStack, suppress
+from itertools import chain
 
 from drainproof.errors import Inconclusive
 
@@ -17,7 +18,8 @@ class PortTaken(Inconclusive):
 def claim(held: ExitStack) -> range:
     """Free ports, ours until `held` closes. The claim is a socket on the port before them."""
     # Not the shared generator: a test that seeds it would send every worker to the same block.
-    for start in random.Random().sample(_STARTS, len(_STARTS)):
+    first = random.Random().randrange(len(_STARTS))
+    for start in chain(_STARTS[first:], _STARTS[:first]):
         with suppress(OSError), ExitStack() as attempt:
             attempt.enter_context(socket.socket()).bind(("127.0.0.1", start))
             for port in (ports := range(start + 1, start + BLOCK)):
