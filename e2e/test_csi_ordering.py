@@ -78,7 +78,7 @@ def test_the_release_of_one_volume_leaves_a_stopping_task_another(cluster):
 
     job.wait_ended(on=source)
     with premise("the slow task was stopping when the quick one's volume was released"):
-        assert plugin.notes("NodeUnpublishVolume")[0].at < cluster.life_of(old).task.exited_at
+        assert any(n.at < cluster.life_of(old).task.exited_at for n in plugin.notes("NodeUnpublishVolume"))
     job.wait_healthy(on=spare)
 
 

@@ -34,6 +34,22 @@ def test_a_reschedule_that_had_to_wait_for_a_drained_node_still_counts(cluster):
         assert new.reschedules == 1
 
 
+@pytest.mark.nomad(clients=2, seconds=20)
+def test_failed_work_that_found_no_room_goes_to_a_drained_node_that_reopens(cluster):
+    home, spare = cluster.nodes
+    spare.drain().wait_complete()
+    job = cluster.run("choosy", cpu=6000)
+    crash(cluster, job)
+    with premise("other work has taken its room when the reschedule is due"):
+        cluster.run("choosy", cpu=6000).wait_running(on=home)
+        eventually(job.blocked)
+
+    spare.set_eligible(True)
+
+    with promise("failed-work-is-rescheduled"):
+        job.wait_running(on=spare, timeout=10)
+
+
 def test_a_job_is_never_dead_while_it_waits_to_be_rescheduled(cluster):
     """The status may be wrong for only an instant, so this reads Nomad's events."""
     (node,) = cluster.nodes
@@ -46,7 +62,8 @@ def test_a_job_is_never_dead_while_it_waits_to_be_rescheduled(cluster):
     events.signal(signal.SIGKILL)
 
     frames = [json.loads(line) for line in events.wait().output.splitlines()]
-    statuses = [event["Payload"]["Job"]["Status"] for frame in frames for event in frame.get("Events", ())]
+    jobs = [event["Payload"]["Job"] for frame in frames for event in frame.get("Events", ())]
+    statuses = [told["Status"] for told in jobs if (told["Namespace"], told["ID"]) == (job.namespace, job.id)]
     with premise("the events follow the job from running to waiting"):
         assert "running" in statuses and statuses[-1] == "pending"
     with promise("waiting-job-is-not-dead"):

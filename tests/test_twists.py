@@ -269,7 +269,7 @@ def lost(cause):
         (lost(AssertionError()), [True, True, True]),
         (lost(WaitTimeout("waited")), [False, True, True]),
         (AssertionError(), [False, False, True]),
-        (NomadError("the task is not running", 500), [False, False, True]),
+        (NomadError("the task is not running", 500), [False, True, True]),
         (NomadError("no answer", unreachable=True), [False, False, False]),
         (Inconclusive("a client is gone"), [False, False, False]),
         (None, [False, False, False]),

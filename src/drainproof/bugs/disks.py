@@ -47,18 +47,17 @@ def absolute_link_refused(scene: Scene) -> bool:
     return any(links) and scene.logged("symlink that escapes")
 
 
-# DrainSelf returns with the drain, whatever is still to be copied, and diskMigrationHook only logs that.
-@Bug("disk-leaves-with-its-client", "If a client that drains itself exits before a migrating disk is "
-     "fetched, the disk arrives empty, and no task event says so.",
+# A drain ends with the tasks, whatever is still to be copied, and diskMigrationHook only logs a failed copy.
+@Bug("disk-leaves-with-its-client", "If a drained client exits before a migrating disk has been fetched, the "
+     "disk arrives empty, and no task event says so.",
      _LOSES_THE_DISK, racy=True)  # fmt: skip
 def old_client_had_left(scene: Scene) -> bool:
     """The new allocation's client lost its connection for the copy, and the old one's had been stopped."""
-    notes = scene.shown(AgentNote)
+    # Only a failed connection names the URL.
+    lost = "error getting snapshot.*/snapshot|error reading snapshot: unexpected EOF"
     return any(
-        "error getting snapshot" in note.text
-        and "/snapshot" in note.text  # only a failed connection names the URL
-        and scene.timeline.client_was_out(old.placed.node_id, note.at, note.at)
-        for note in notes
+        re.search(lost, note.text) and scene.timeline.client_was_out(old.placed.node_id, note.at, note.at)
+        for note in scene.shown(AgentNote)
         for old in scene.lives[:1]
     )
 

@@ -83,6 +83,21 @@ def failed_just_before_success(scene: Scene) -> bool:
     return False
 
 
+# It came with 27129, which notes the failed try in a tracker that has no events. For such a
+# tracker, nextRescheduleTime counts no attempt as left.
+@Bug("no-room-ends-rescheduling", "If a job's reschedule attempts are limited, and the first finds no room, "
+     "the work is never rescheduled.",
+     breaks("work-returns", after="failure") + then("failed-work-is-rescheduled"),
+     shown_by="test_rescheduling.py::test_failed_work_that_found_no_room_goes_to_a_drained_node_that_reopens",
+     introduced="1.10.7 1.11.1", red="1.11.3")  # fmt: skip
+def first_reschedule_found_no_room(scene: Scene) -> bool:
+    return any(
+        life.last.found_no_room and not life.last.reschedules and policy and policy.attempts is not None
+        for life in scene.lives
+        for policy in [group.reschedule for group in life.groups]
+    )
+
+
 @Bug("27499", "A system job does not return to a drained node when the node is made eligible again.",
      _AWAITS_AN_EVALUATION
      + within("the-next-evaluation", breaks("unwanted-stops", job_type="system", since="node-down"))

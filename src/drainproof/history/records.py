@@ -101,6 +101,7 @@ class Allocation(Event, frozen=True, kw_only=True, tag="allocation"):
     preempted_by: str = ""
     rescheduling: bool = False  # it has been marked to be rescheduled, if it fails or has failed
     follow_up_id: str = ""  # the evaluation that will see to it later
+    found_no_room: bool = False  # for the latest try to reschedule it
 
     @property
     def job_key(self) -> JobKey:

@@ -36,12 +36,12 @@ _NOTABLE = 0.5  # a step that is held up for less meets the cluster as on a busy
 
 def is_the_twists_doing(error: BaseException | None, *, held_up: bool, overtaken: bool) -> bool:
     """For a twist that has fired. A step was `overtaken` if Nomad went on while it was held up."""
-    if isinstance(error, Inconclusive) and isinstance(error.__cause__, AssertionError):  # a premise
-        return held_up or not isinstance(
-            error.__cause__, WaitTimeout
-        )  # what never comes may be Nomad's fault
-    refused = isinstance(error, NomadError) and not error.unreachable
-    return overtaken and (refused or isinstance(error, AssertionError))
+    if isinstance(error, Inconclusive) and isinstance(error.__cause__, AssertionError):
+        never_came = isinstance(error.__cause__, WaitTimeout)  # such a premise may be Nomad's fault
+        return held_up or not never_came
+    if isinstance(error, NomadError):
+        return held_up and not error.unreachable
+    return overtaken and isinstance(error, AssertionError)
 
 
 class Director(Interference):
@@ -100,9 +100,8 @@ class Director(Interference):
         if self._thread:
             self._thread.join()
             time.sleep(max(0, self._ended_at + _AFTERMATH - time.time()) if error is None else 0)
-        if self._thread and is_the_twists_doing(
-            error, held_up=bool(self._held_up), overtaken=self._overtaken
-        ):
+        excused = is_the_twists_doing(error, held_up=bool(self._held_up), overtaken=self._overtaken)
+        if self._thread and excused:
             why = self._held_up or "it has changed what the scenario counts on"
             return self._cannot_apply(f"{why}. So this proves nothing: {error}")
         return error or self._error or (None if self._thread else self._cannot_apply(self._unfired))

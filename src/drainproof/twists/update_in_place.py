@@ -1,4 +1,4 @@
-from drainproof.errors import Unsupported
+from drainproof.errors import Unsupported, WaitTimeout
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.job import Job
 from drainproof.scenario.waits import eventually
@@ -18,7 +18,14 @@ def update_in_place(cluster: Cluster) -> Steps:
     for job in jobs:
         job.update_in_place()
     for job in () if node.last_drain else deploying:  # the new version's deployment may not even exist yet
-        eventually(lambda: job.deployment_status not in (None, "running"), what=f"{job.id} to deploy")  # noqa: B023
+        _await_deployment(job)
+
+
+def _await_deployment(job: Job) -> None:
+    try:
+        eventually(lambda: job.deployment_status not in (None, "running"))
+    except WaitTimeout:  # the rules say whether it should have
+        raise Unsupported(f"the new version of {job.id} did not get healthy before any drain") from None
 
 
 def _is_indifferent(cluster: Cluster, job: Job, draining: bool) -> bool:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
-from drainproof.history.records import Allocation
+from drainproof.history.records import Allocation, Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import ENDINGS, HELD, Observation, Violation, rule
 from drainproof.model import drainer
@@ -68,7 +68,8 @@ def _fate(timeline: Timeline, drain: DrainSpan, life: Life | None, marks: list[f
         return "stopping-before-drain"
     since = (life.marked or life.stopped or end).at - BATCH  # a later mark is the new leader's own
     outages = timeline.outages_during(life.stopped.at, end.at) if life.stopped else ()
-    if any(outage.scope == "servers" and outage.mended_at > since for outage in outages):
+    losses = {fault.at for fault in timeline.between(Fault, since, end.at) if fault.name != "start"}
+    if any(outage.scope == "servers" and outage.start in losses for outage in outages):
         return "stopping-at-election"
     next_mark = bisect_left(marks, end.at)
     if next_mark < len(marks) and marks[next_mark] - end.at <= BATCH + timeline.allow(0.5):

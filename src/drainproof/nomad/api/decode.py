@@ -123,6 +123,7 @@ def _drain(strategy: Json) -> DrainSpec:
 
 def allocation(data: Json, at: float, index: int) -> Allocation:
     deployment, transition = data.get("DeploymentStatus") or {}, data.get("DesiredTransition") or {}
+    tracker = data.get("RescheduleTracker") or {}
     return Allocation(
         at=at,
         index=index,
@@ -139,7 +140,8 @@ def allocation(data: Json, at: float, index: int) -> Allocation:
         marked=bool(transition.get("Migrate")),
         healthy=deployment.get("Healthy"),
         canary=deployment.get("Canary", False),
-        reschedules=len((data.get("RescheduleTracker") or {}).get("Events") or ()),
+        reschedules=len(tracker.get("Events") or ()),
+        found_no_room=tracker.get("LastReschedule") == "no placement",
         tasks={name: _task(state) for name, state in (data.get("TaskStates") or {}).items()},
         # The drainer leaves this field null. `alloc stop` always sets it, if only to false.
         by_hand=bool(transition.get("Migrate")) and transition.get("NoShutdownDelay") is not None,
