@@ -40,7 +40,8 @@ def consul_of(client: str) -> str:
 
 def under_way(faults: Iterable[Fault]) -> bool:
     """Whether one of them has yet to be ended."""
-    latest = {fault.agent: fault.name for fault in faults if fault.name in _BEGINNINGS + _ENDS}
+    named = ((fault.agent, "stop" if fault.detail == "SIGINT" else fault.name) for fault in faults)
+    latest = {agent: name for agent, name in named if name in _BEGINNINGS + _ENDS}
     return any(name in _BEGINNINGS for name in latest.values())
 
 

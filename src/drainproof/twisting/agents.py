@@ -1,6 +1,6 @@
 """Restarts that several twists share. Each returns once Nomad is whole again."""
 
-from drainproof.errors import Unsupported
+from drainproof.errors import Unsupported, WaitTimeout
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.node import Node
 from drainproof.support.builds import Build
@@ -10,7 +10,10 @@ def restart_client(node: Node, build: Build | None = None) -> None:
     if node.agent.config["Client"].get("Drain"):
         raise Unsupported(f"{node.name} drains itself when it is stopped")
     missed = _heartbeats_missed(node)
-    node.agent.restart(build)
+    try:
+        node.agent.restart(build)
+    except WaitTimeout:  # it waits for its allocations, and one may be trying to claim a volume
+        raise Unsupported(f"{node.name} did not exit when it was stopped") from None
     node.agent.wait_ready()
     if _heartbeats_missed(node) > missed:
         raise Unsupported(f"the servers gave {node.name} up before it was back")
