@@ -94,6 +94,7 @@ def waits_for_a_collected_allocation(scene: Scene) -> bool:
 
 
 # upstreamAllocsHook waits with context.Background(), and allocRunner.Shutdown waits for that hook.
+# The hook that claims a CSI volume holds it up in the same way.
 @Bug("waiting-replacement-blocks-shutdown", "A client cannot stop while a replacement on it waits for the "
      "old task, and hangs if that is on the same node.",
      fails("stops-while-a-replacement-waits", message="waited * to exit, but last saw it running*"),

@@ -12,8 +12,13 @@ def restart_client(node: Node, build: Build | None = None) -> None:
     missed = _heartbeats_missed(node)
     try:
         node.agent.restart(build)
-    except WaitTimeout:  # it waits for its allocations, and one may be trying to claim a volume
-        raise Unsupported(f"{node.name} did not exit when it was stopped") from None
+    except WaitTimeout:
+        if any(
+            allocation.previous_id and allocation.status == "pending" for allocation in node.allocations()
+        ):
+            issue = "known issue waiting-replacement-blocks-shutdown"
+            raise Unsupported(f"{node.name} cannot stop while a replacement waits on it ({issue})") from None
+        raise
     node.agent.wait_ready()
     if _heartbeats_missed(node) > missed:
         raise Unsupported(f"the servers gave {node.name} up before it was back")
