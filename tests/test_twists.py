@@ -10,6 +10,7 @@ import pytest
 from story import EPOCH, Story
 
 from drainproof import BadInput, Inconclusive, NomadError, WaitTimeout, premise, twist, twists
+from drainproof.history import outages
 from drainproof.history.file import History
 from drainproof.history.records import Action, Allocation, Fault, NodeState, Twisted
 from drainproof.history.timeline import Timeline
@@ -280,3 +281,11 @@ def test_what_is_put_down_to_a_twist(error, excused):
     cases = [(False, False), (True, False), (True, True)]
 
     assert [is_the_twists_doing(error, held_up=held, overtaken=late) for held, late in cases] == excused
+
+
+@pytest.mark.parametrize(("signal", "leaves"), [("SIGINT", True), ("SIGHUP", False)])
+def test_a_client_that_was_interrupted_is_away_until_it_starts_again(signal, leaves):
+    sent = Fault(at=1, name="signal", agent="a", detail=signal)
+
+    assert outages.under_way([sent]) == leaves
+    assert not outages.under_way([sent, Fault(at=2, name="start", agent="a")])

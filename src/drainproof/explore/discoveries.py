@@ -1,7 +1,6 @@
 """What the explorer has found, grouped by signature, and on disk from the moment it is found."""
 
 import re
-import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +51,7 @@ class Discovery:
         """Makes this attempt the example of the finding."""
         self.finding, self.example, self.hints = finding, attempt, _unneeded(attempt, finding)
         self.reproduced = None
-        _copy(attempt, self.path)
+        attempt.copy_beside(self.path)
         self._save()
         files.write(self.scenario_path, [scenario_file.write(attempt, finding)])
         files.write(self.report_path, [bug_report.write(finding, attempt.timeline, attempt.ingredients)])
@@ -76,11 +75,6 @@ def _unneeded(attempt: Attempt, finding: Finding) -> list[set[int]]:
     others = {n for n, job_id in trace.job_ids.items() if job_id not in named}
     nodes = {n for n, step in enumerate(steps) if step.job is None and step.do != "drain"}
     return [idle | others | nodes, idle | others, idle]
-
-
-def _copy(attempt: Attempt, path: Path) -> None:
-    shutil.rmtree(path.with_suffix(""), ignore_errors=True)
-    shutil.copytree(attempt.folder, path.with_suffix(""))
 
 
 @dataclass
@@ -132,7 +126,7 @@ class Discoveries:
         kind = f"on the twin: {kind}" if attempt.on_twin else kind
         if kind not in self.inconclusive:
             self.inconclusive[kind] = path = self.path_for("inconclusive", kind)
-            _copy(attempt, path)
+            attempt.copy_beside(path)
             attempt.schedule.save(path)
 
     def path_for(self, group: str, title: str) -> Path:

@@ -44,6 +44,11 @@ class Attempt:
     def seconds(self) -> float:
         return self.timeline.end.at - self.timeline.header.at
 
+    def copy_beside(self, schedule_file: Path) -> None:
+        """Its history and logs, into the folder of that file's name."""
+        shutil.rmtree(schedule_file.with_suffix(""), ignore_errors=True)
+        shutil.copytree(self.folder, schedule_file.with_suffix(""))
+
     @cached_property
     def behaviours(self) -> set[str]:
         """None if the history is in doubt: the order of its events may be the machine's."""

@@ -65,7 +65,7 @@ class Suspects:
                     path = self._found.path_for("unconfirmed", name)
                     self._by_name[name] = Suspect(finding, name != finding.known_issue, path)
                     replace(attempt.schedule, finding=finding.signature).save(path)
-                    shutil.copytree(attempt.folder, path.with_suffix(""), dirs_exist_ok=True)
+                    attempt.copy_beside(path)
                 self._by_name[name].schedules.append(as_played(attempt))
         unconfirmed = [suspect.path for suspect in self]
         for suspect in self._by_name.values():
