@@ -16,6 +16,8 @@ def test_a_replacement_keeps_its_name_its_priority_and_its_lineage(cluster):
     source.drain().wait_complete()
 
     new = job.wait_healthy(on=spare)
+    with premise("nothing has been collected"):
+        assert len(cluster.read(f"job/{job.id}/allocations")) >= len(old) + len(new)
     with promise("keeps-its-place"):
         assert [(a.name, a.previous_id, a.canary) for a in new] == [(a.name, a.id, False) for a in old]
         assert [cluster.read(f"allocation/{a.id}")["NextAllocation"] for a in old] == [a.id for a in new]

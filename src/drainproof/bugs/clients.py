@@ -8,7 +8,7 @@ from drainproof.bugs.effects import breaks, fails, says, then, within
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Fault
 from drainproof.model.stopping import runs_afterwards
-from drainproof.model.timers import CLIENT_ACTS
+from drainproof.model.timers import CLIENT_ACTS, CLIENT_SYNC
 
 
 # Its registration writes back the status that it read before the heartbeat landed.
@@ -70,6 +70,25 @@ def delay_served_twice(scene: Scene) -> bool:
 def kill_found_no_cgroup(scene: Scene) -> bool:
     """The kill that the old client had asked for removed the cgroup, so each kill of the new one fails."""
     return scene.logged("failed to kill task", "failed to find pids", "cgroup.procs: no such file")
+
+
+# Client.rpc gives no error for a call that fails as the client shuts down, so allocSync stores the report as
+# acknowledged, and the next client leaves it out.
+@Bug("shutdown-loses-a-report", "If a client is stopped while it reports an allocation's end, that counts as "
+     "running for good.",
+     breaks("survives-restart", fault="stop-forgotten") + breaks("one-process", fault="vanished")
+     + breaks("unwanted-stops", since="told"), introduced="1.6.0", racy=True)  # fmt: skip
+def stopped_with_a_report_under_way(scene: Scene) -> bool:
+    """Its tasks exited while the servers were away, and the client was stopped soon after."""
+    timeline = scene.timeline
+    for life in scene.lives:
+        if life.ended or not all(task.noted("exit") for task in life.tasks.values()):
+            continue
+        exited_at, client = life.last_alive_at or math.inf, timeline.node_name(life.placed.node_id)
+        faults = timeline.between(Fault, exited_at, exited_at + timeline.allow(CLIENT_ACTS))
+        if any((fault.name, fault.agent) == ("stop", client) for fault in faults):
+            return timeline.servers_were_out(exited_at, exited_at + CLIENT_SYNC)
+    return False
 
 
 # Since that commit, a blocked Alloc.GetAlloc answers with the allocation as it was before its deletion.
