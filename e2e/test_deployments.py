@@ -99,6 +99,7 @@ def test_work_that_has_moved_before_keeps_its_version_beside_a_canary(cluster):
     first.drain().wait_complete()
     job.wait_healthy(on=second)
     with premise("nothing belongs to the first deployment any more, so it is collected"):
+        assert not any(allocation.in_deployment for allocation in job.allocations(on=second))
         cluster.collect_garbage()
         eventually(lambda: not cluster.read(f"job/{job.id}/deployments"))
     first.set_eligible(True)

@@ -132,9 +132,10 @@ class Story:
     def fault(self, at, name, agent=None):
         return self.add(Fault(at=EPOCH + at, name=name, agent=agent))
 
-    def act(self, at, name, target):
+    def act(self, at, name, target, **more):
         (kind,) = [kind for kind in get_args(AnyAsked) if kind.__struct_config__.tag == name]
-        return self.add(Action(at=EPOCH + at, asked=kind(tuple(target.split()) if kind is Cli else target)))
+        asked = kind(tuple(target.split()) if kind is Cli else target, **more)
+        return self.add(Action(at=EPOCH + at, asked=asked))
 
     def service(self, at, name, *, task=None, registered=True, **more):
         allocation = self._latest[name]

@@ -178,6 +178,7 @@ def test_a_job_that_is_registered_after_its_collection_is_new_work():
     for story, verdict in [
         (finished().fault(2, "gc").act(3, "run", "j"), "not exercised"),
         (finished().fault(2, "gc").act(3, "run", "other").job("other", at=3.1), again),
+        (finished().fault(2, "gc").act(3, "run", "j", namespace="other"), again),
         (finished().act(3, "run", "j"), again),
     ]:
         assert story.place(4, "new", "j", "b", slot=0).says("runs-once") == verdict

@@ -61,6 +61,7 @@ class OnJob(Asked, frozen=True):
 
 class Run(OnJob, frozen=True, tag="run"):
     on: tuple[str, ...] = ()  # the nodes that it is to start on
+    namespace: str = "default"
 
 
 class Scale(OnJob, frozen=True, tag="scale"):

@@ -135,7 +135,7 @@ class Job:
         """Gives it a new version for which no task has to restart, by a constraint that always holds."""
         spec = JobSpec(self._context.api.http.get("job", self.id, namespace=self.namespace))
         spec.constrain("${node.unique.id}", "is_set")
-        self._context.act(actions.Run(self.id))
+        self._context.act(actions.Run(self.id, namespace=self.namespace))
         index = self._context.api.register(spec)
         self._await_recorded(lambda job: job.index >= index)
 
@@ -343,7 +343,7 @@ class Job:
             raise BadInput(f"{self.id} runs nothing itself: give `on` to `launch` instead")
         pinned = self._spec.type in ("system", "sysbatch")
         with placement.only_eligible([] if pinned else chosen, self._nodes):
-            self._context.act(actions.Run(self.id, tuple(node.name for node in chosen)))
+            self._context.act(actions.Run(self.id, tuple(node.name for node in chosen), self.namespace))
             try:
                 index = self._context.api.register(self._spec)
             except NomadError as error:

@@ -55,6 +55,6 @@ def _was_asked_for(timeline: Timeline, old: Life, new: Life) -> bool:
     first, *later = old.jobs_until(new.placed.at)
     # Old releases collect a job without an event, and the next one of its name has version 0 again.
     runs = timeline.asked(actions.Run, old.last.at, new.placed.at)
-    registered = any(run.job_id == old.placed.job_id for run in runs)
+    registered = any((run.namespace, run.job_id) == old.placed.job_key for run in runs)
     collected = any(fault.name == "gc" for fault in timeline.between(Fault, old.placed.at, new.placed.at))
     return (collected and registered) or any(job.stopped or job.version != first.version for job in later)
