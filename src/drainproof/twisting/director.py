@@ -27,7 +27,7 @@ from drainproof.model.timers import WATCH_RETRY
 from drainproof.scenario.cluster import Cluster
 from drainproof.scenario.context import BY_TWIST, Context
 from drainproof.scenario.interference import Interference
-from drainproof.twisting import moments
+from drainproof.twisting import agents, moments
 from drainproof.twisting.twist import Timed
 
 _AFTERMATH = 3.0  # for Nomad to go wrong in, if the scenario ends sooner
@@ -125,6 +125,8 @@ class Director(Interference):
         )
 
         def finish() -> None:
+            if any(fault.name == "start" for fault in self._context.recorder.all(Fault)):
+                agents.wait_whole(self._cluster)  # the scenario need not have waited for what it started
             with suppress(StopIteration):
                 self._steps.send(node)
                 raise BadInput(f"the twist {self._twist.name} may have only one `yield`")
