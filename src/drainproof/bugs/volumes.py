@@ -16,7 +16,7 @@ from drainproof.bugs.effects import (
 from drainproof.bugs.endings import user_purged
 from drainproof.bugs.scene import Scene, cause
 from drainproof.history import actions
-from drainproof.history.records import AgentNote, CsiNote, Evaluation, Fault, JobState
+from drainproof.history.records import Action, AgentNote, CsiNote, Evaluation, Fault, JobState
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
 _NO_SERVER = re.compile("failed to get conn|No cluster leader|no servers|EOF|connection reset|stream closed")
@@ -145,11 +145,24 @@ def claim_cut_off(scene: Scene) -> bool:
 
 
 @Bug("release-dies-with-its-server",
-     "A client that cannot reach a server as a task ends gives up releasing its CSI volume.",
-     fails("client-releases-its-claims"), racy=True)  # fmt: skip
+     "A client that cannot reach a server as a task ends gives up releasing its CSI volume. The "
+     "replacement may have to wait for a collection.",
+     fails("client-releases-its-claims") + only(OUTLASTS_ANY_WAIT, cause="cut-off-release-never-made-up"),
+     racy=True)  # fmt: skip
 def every_failed_release_cut_off(scene: Scene) -> bool:
     failures = _failed_releases(scene)
     return bool(failures) and all(_cut_off(scene, note) for note in failures)
+
+
+@cause
+def cut_off_release_never_made_up(scene: Scene) -> bool:
+    """The servers look at a volume only when it changes, and a request that they never got changes none."""
+    return any(
+        life.placed.id in note.text and _is_about(scene, life.placed.job_id)
+        for note in _failed_releases(scene)
+        if _cut_off(scene, note) and not calls_between(scene, note.at, scene.timeline.end.at, RELEASE[-1])
+        for life in scene.suspects
+    )
 
 
 def _failed_releases(scene: Scene) -> list[AgentNote]:
@@ -254,6 +267,21 @@ def plugin_not_yet_registered_again(scene: Scene) -> bool:
     )
 
 
+# csiHook.Postrun retries in a goroutine that ends with the client, and the allocation already counts as done.
+@Bug("restart-drops-the-unmount", "If a client restarts before it has retried a failed unmount, it never "
+     "does, and the volume stays staged there.",
+     fails("release-is-retried", scenario="*@*]"), racy=True)  # fmt: skip
+def retry_ended_by_a_shutdown(scene: Scene) -> bool:
+    """The client gave up the unmount as it was stopping."""
+    timeline = scene.timeline
+    return any(
+        outage.agent == note.agent
+        for note in timeline.all(AgentNote)
+        if "volume could not be unmounted" in note.text
+        for outage in timeline.outages_during(note.at, note.at)
+    )
+
+
 # Too rare to show on demand, so it has no `red`. It was seen on 1.6.3 and 1.9.7.
 Bug("csi-detach-overtakes-retry",
     "When an unmount fails, the client retries it in the background and has the volume detached meanwhile.",
@@ -283,8 +311,11 @@ Bug("claim-collection-denied",
 def volume_came_after_the_evaluation(scene: Scene) -> bool:
     """No evaluation of the job has been asked for since a volume was registered. One may have ended since."""
     timeline, jobs = scene.timeline, {job.job_key for job in scene.shown(JobState)}
-    asked = (e.at for e in timeline.all(Evaluation) if e.job_key in jobs and e.status == "pending")
-    since = max(asked, default=timeline.end.at)
+    pending = [e for e in timeline.all(Evaluation) if e.job_key in jobs and e.status == "pending"]
+    # A registration's evaluation may reach us after the scenario's next step, so its action dates it.
+    runs = [a for a in timeline.all(Action) if isinstance(a.asked, actions.Run)]
+    asked = [run.at for run in runs if run.target in {e.job_id for e in pending}]
+    since = max(asked + [e.at for e in pending if e.trigger != "job-register"], default=timeline.end.at)
     return any(timeline.asked(kind, since) for kind in (actions.RegisterVolume, actions.CreateVolume))
 
 
