@@ -116,14 +116,30 @@ def restarted_before_the_release(scene: Scene) -> bool:
 # checkpointClaim drops the claim's access mode, and nodeUnpublishVolumeImpl takes that for unmounted.
 @Bug("detach-retry-skips-the-unmount", "If the servers fail once to have a volume unmounted, as while its "
      "client restarts, they detach it without that.",
-     breaks("csi-order", fault="unmount-skipped"), racy=True)  # fmt: skip
+     breaks("csi-order", fault="unmount-skipped")
+     + fails("shared-volume-is-released", scenario="*@*]", cause="only-detached-after-that"),
+     racy=True)  # fmt: skip
 def first_node_detach_failed(scene: Scene) -> bool:
     """The servers had already tried to have this volume unmounted, and failed."""
     calls = scene.shown(CsiNote)
+    return bool(calls and _failed_to_unmount(scene, calls[0].volume, calls[0].at, calls[-1].at))
+
+
+@cause
+def only_detached_after_that(scene: Scene) -> bool:
+    """Since such a failure, the volume has been detached, and no call has come to unmount it."""
+    start, end = scene.timeline.header.at, scene.timeline.end.at
     return any(
-        "could not detach from node" in note.text and f"volume_id={calls[0].volume} " in note.text
-        for note in (scene.timeline.between(AgentNote, calls[0].at, calls[-1].at) if calls else ())
+        {call.call for call in calls_between(scene, note.at, end, *RELEASE) if call.volume == volume}
+        == {RELEASE[-1]}
+        for volume in {call.volume for call in calls_between(scene, start, end, RELEASE[-1])}
+        for note in _failed_to_unmount(scene, volume, start, end)
     )
+
+
+def _failed_to_unmount(scene: Scene, volume: str, start: float, end: float) -> list[AgentNote]:
+    notes = scene.timeline.between(AgentNote, start, end)
+    return [n for n in notes if "could not detach from node" in n.text and f"volume_id={volume} " in n.text]
 
 
 # csiHook tries a claim again only after certain answers, of which a broken connection is none. The claim may

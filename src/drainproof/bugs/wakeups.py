@@ -168,12 +168,18 @@ def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bo
         life = timeline.lives[state.id]
         if life is victim or not drainer.paces(life.job):
             continue
-        if state is life.drained and state.at <= moment and is_forced(timeline, state):
+        if state is life.drained and is_forced(timeline, state) and _paced_too_at(timeline, state) <= moment:
             return True
         purged = (state.desired, state.status, state.marked) == ("run", "removed", False)
         if purged and timeline.drains_between(state.node_id, moment - BATCH, moment):
             return True
     return False
+
+
+def _paced_too_at(timeline: Timeline, mark: Allocation) -> float:
+    """The job watcher decides on its own marks as any drain begins, and they queue behind the forced ones."""
+    starts = (drain.start.at for drain in marking_drains(timeline, mark))
+    return next((at for at in starts if at > mark.at - BATCH - timeline.allow(0.5)), mark.at)
 
 
 def _marked_at_the_next_change(timeline: Timeline, life: Life, since: float) -> bool:
