@@ -1,4 +1,4 @@
-"""A rolling upgrade, as operators do it: servers first, then drain, swap and re-enable each client."""
+"""Upgrades, as operators do them: servers first, then drain, swap and re-enable each client."""
 
 import sys
 
@@ -68,3 +68,20 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         assert len(traffic.served_by) > 3
     with promise("no-request-fails"):
         assert traffic.failures == []
+
+
+@pytest.mark.nomad(clients=2, upgrade=True, needs=["faults"], seconds=15)
+def test_a_job_that_was_scaled_before_the_upgrade_is_drained_at_that_count(cluster):
+    source, target = cluster.nodes
+    target.set_eligible(False)
+    job = cluster.run("service", count=1)
+    job.wait_healthy()
+    job.scale(2)
+    job.wait_healthy(on=source)
+
+    swap(cluster, cluster.servers[0])
+    target.set_eligible(True)
+    source.drain().wait_complete()
+
+    with promise("count-survives-the-upgrade"):
+        eventually(lambda: len(job.running(on=target)) == 2, timeout=10)

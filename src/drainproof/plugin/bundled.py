@@ -1,5 +1,6 @@
 """Loaded only by the `drainproof` command: points pytest at the bundled suites."""
 
+import gc
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -30,6 +31,11 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
     if module_path.is_relative_to(places.BUNDLE):
         return None
     return pytest.Module.from_parent(parent, path=module_path, nodeid=str(module_path))
+
+
+def pytest_collection_finish() -> None:
+    """With thousands of tests, a look for garbage among them stops a busy worker's recorder for seconds."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

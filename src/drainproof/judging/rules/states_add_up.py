@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from drainproof.history.records import Allocation
+from drainproof.history import actions
+from drainproof.history.records import Allocation, JobState
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 
@@ -16,8 +17,8 @@ _SAID = {
 
 @rule(
     "states-add-up",
-    "an allocation's stop, mark and end are never taken back, and its status agrees with its tasks'",
-    traits={"fault": tuple(_SAID)},
+    "a stop, a mark, an end or a job's change is never taken back, and a status agrees with the tasks'",
+    traits={"fault": (*_SAID, "job-went-back")},
 )
 def states_add_up(timeline: Timeline) -> Iterator[Observation]:
     """The other rules go by the first of each, and by the status. Except at its max_run_duration."""
@@ -33,6 +34,19 @@ def states_add_up(timeline: Timeline) -> Iterator[Observation]:
         else:
             if len(life.states) > 1:
                 yield HELD
+    for states in timeline.job_states.values() if timeline.header.ours else ():
+        for newer, older in pairwise(states):
+            if older.version < newer.version and not _may_be_another(timeline, newer, older):
+                message = f"{older.id} went back from version {newer.version} to version {older.version}"
+                lives = timeline.lives_of(older.job_key)
+                yield Violation(message, [newer, older], {"fault": "job-went-back"}, lives=lives, at=older.at)
+
+
+def _may_be_another(timeline: Timeline, before: JobState, job: JobState) -> bool:
+    """A job that was purged or collected starts again at 0. Even a revert makes a new version."""
+    again = any(run.job_id == job.id for run in timeline.asked(actions.Run, before.at, job.at))
+    commands = timeline.asked(actions.Cli, before.at, job.at)
+    return before.purged or (again and not job.version) or bool(commands)
 
 
 def _fault(before: Allocation, state: Allocation) -> str | None:
