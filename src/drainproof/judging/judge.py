@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from drainproof.errors import BadInput, unknown
 from drainproof.history import holes
 from drainproof.history.file import History
-from drainproof.history.records import AgentNote, Event, Gap, Header, Twisted
+from drainproof.history.records import AgentNote, Event, Gap, Header, Process, Twisted
 from drainproof.history.timeline import Timeline
 from drainproof.judging import ending, examination, known_issues, rules
 from drainproof.judging.examination import Case
@@ -247,13 +247,17 @@ def _versions(header: Header) -> list[str]:
 
 
 def _until_the_gap(timeline: Timeline) -> Timeline:
-    """What was recorded before a crash can still be judged."""
+    """What was recorded before a crash can still be judged. A task that ran on had nobody to stop it."""
     if not (gaps := timeline.all(Gap)):
         return timeline
     until = max(
         record.at for record in timeline.records if isinstance(record, Event) and record.at <= gaps[0].at
     )
-    records = [record for record in timeline.records if record.at <= until]
+    records = [
+        replace(record, until=min(record.until, until)) if isinstance(record, Process) else record
+        for record in timeline.records
+        if record.at <= until
+    ]
     return Timeline(History(timeline.header, records, replace(timeline.end, at=until)))
 
 
