@@ -17,6 +17,7 @@ from drainproof.history.records import (
     Gap,
     LastDrain,
     NodeState,
+    Stall,
     TaskNote,
 )
 from drainproof.history.timeline import Timeline
@@ -111,6 +112,12 @@ def test_a_scenario_that_gave_up_on_held_up_events_is_inconclusive():
     history = held_up("kill-timeout")
     end = replace(history.end, how="timeout", name="drain-finishes", message="gave up")
     assert "held up" in judged(History(history.header, history.records, end)).reason
+
+
+@pytest.mark.parametrize(("seconds", "outcome"), [(1.5, "failed"), (6, "inconclusive")])
+def test_a_check_may_have_measured_our_own_stall_even_beside_a_fault(seconds, outcome):
+    story = Story().fault(0, "kill", "b").fault(1, "start", "b").add(Stall(at=EPOCH + 8, seconds=seconds))
+    assert judged(story.drain(9, "a").complete(9.1, "a").history(how="assertion")).outcome == outcome
 
 
 def test_a_drain_that_strangers_hold_is_inconclusive():

@@ -6,6 +6,7 @@ from itertools import pairwise
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, says, then, within
 from drainproof.bugs.scene import Scene
+from drainproof.history.lives import Life
 from drainproof.history.records import Fault
 from drainproof.model.stopping import runs_afterwards
 from drainproof.model.timers import CLIENT_ACTS, CLIENT_SYNC
@@ -74,21 +75,29 @@ def kill_found_no_cgroup(scene: Scene) -> bool:
 
 # Client.rpc gives no error for a call that fails as the client shuts down, so allocSync stores the report as
 # acknowledged, and the next client leaves it out.
-@Bug("shutdown-loses-a-report", "If a client is stopped while it reports an allocation's end, that counts as "
-     "running for good.",
+@Bug("shutdown-loses-a-report", "If a client is stopped while it reports an allocation's start or end, that "
+     "counts as pending or running for good.",
      breaks("survives-restart", fault="stop-forgotten") + breaks("one-process", fault="vanished")
-     + breaks("unwanted-stops", since="told"), introduced="1.6.0", racy=True)  # fmt: skip
+     + breaks("unwanted-stops", since="told") + breaks("placed-starts", stage="not-reported")
+     + then("job-healthy"), introduced="1.6.0", racy=True)  # fmt: skip
 def stopped_with_a_report_under_way(scene: Scene) -> bool:
-    """Its tasks exited while the servers were away, and the client was stopped soon after."""
+    """Its tasks started or exited while the servers were away, and the client was stopped soon after."""
     timeline = scene.timeline
     for life in scene.lives:
-        if life.ended or not all(task.noted("exit") for task in life.tasks.values()):
-            continue
-        exited_at, client = life.last_alive_at or math.inf, timeline.node_name(life.placed.node_id)
-        faults = timeline.between(Fault, exited_at, exited_at + timeline.allow(CLIENT_ACTS))
-        if any((fault.name, fault.agent) == ("stop", client) for fault in faults):
-            return timeline.servers_were_out(exited_at, exited_at + CLIENT_SYNC)
+        if at := _unreported_change(life):
+            faults = timeline.between(Fault, at, at + timeline.allow(CLIENT_ACTS))
+            stopped = ("stop", timeline.node_name(life.placed.node_id)) in {(f.name, f.agent) for f in faults}
+            if stopped and timeline.servers_were_out(at, at + CLIENT_SYNC):
+                return True
     return False
+
+
+def _unreported_change(life: Life) -> float | None:
+    if life.last.status == "pending":
+        starts = [note.at for task in life.tasks.values() for note in task.notes if note.what == "start"]
+        return max(starts, default=None)
+    exited = not life.ended and all(task.noted("exit") for task in life.tasks.values())
+    return life.last_alive_at if exited else None
 
 
 # Since that commit, a blocked Alloc.GetAlloc answers with the allocation as it was before its deletion.

@@ -23,7 +23,8 @@ def doubt(timeline: Timeline, *, foregone: bool) -> str | None:
     if end.how == "inconclusive" or timeline.all(Gap):
         return end.message
     since = end.waiting_since or timeline.header.at
-    if end.how == "timeout" and not foregone and (stalled := timeline.stalled(since, end.at)) >= STARVED:
+    too_long = STARVED if end.how == "timeout" else _HELD_UP
+    if not foregone and (stalled := timeline.stalled(since, end.at)) >= too_long:
         return f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}"
     # The scenario acts on events as they arrive, so it has seen a past state, or measured a wrong time.
     held_up = (delay.arrived_at - delay.happened_at for delay in timeline.delays if delay.arrived_at > since)
