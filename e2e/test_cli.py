@@ -49,6 +49,7 @@ def test_detach_returns_while_the_drain_runs_and_monitor_follows_it(cluster, nod
 
     monitor = cluster.cli("node", "drain", "-monitor", node.id)
     with promise("monitor-follows"):
+        eventually(lambda: monitor.has_printed("Monitoring node"))
         consistently(lambda: monitor.running and drain.running, duration=2)
         job.stop()
         assert "Drain complete" in monitor.check()

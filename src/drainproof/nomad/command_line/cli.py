@@ -53,6 +53,13 @@ class Command:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    def has_printed(self, text: str) -> bool:
+        """So far. A command can take seconds to start, and this tells when it has."""
+        try:
+            return text in self._process.communicate(timeout=0.01)[0]
+        except subprocess.TimeoutExpired as so_far:
+            return text.encode() in (so_far.output or b"")
+
     def signal(self, number: int) -> None:
         """Sends it a signal: `signal.SIGINT` is Ctrl-C."""
         self._process.send_signal(number)
