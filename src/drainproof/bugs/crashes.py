@@ -4,6 +4,7 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import panics
 from drainproof.bugs.scene import Scene
 from drainproof.history import actions
+from drainproof.history.outages import SERVER_RECOVERY
 from drainproof.history.records import AgentNote, Fault
 
 _JUST_BEFORE = 2.0
@@ -45,6 +46,11 @@ Bug("27571",
 
 
 def _around_the_panic(scene: Scene) -> tuple[float, float]:
-    """A panic has no time of its own. It has that of the last line in the log, and came before the end."""
+    """A panic has no time of its own. It has that of the last line in the log, and came before the end.
+
+    The next leader takes up the work that has killed the last one, and may die of it too.
+    """
     logged_at = min((note.at for note in scene.shown(AgentNote)), default=0)
+    earlier = scene.timeline.between(AgentNote, logged_at - scene.timeline.allow(SERVER_RECOVERY), logged_at)
+    logged_at = next((note.at for note in earlier if note.what == "panic"), logged_at)
     return logged_at - scene.timeline.allow(_JUST_BEFORE), scene.timeline.end.at
