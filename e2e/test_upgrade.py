@@ -70,7 +70,7 @@ def test_a_rolling_upgrade_loses_no_request_and_no_data(cluster):
         assert traffic.failures == []
 
 
-@pytest.mark.nomad(clients=2, upgrade=True, needs=["faults"], seconds=15)
+@pytest.mark.nomad(clients=2, upgrade=True, needs=["faults"], exercises="max-parallel", seconds=15)
 def test_a_job_that_was_scaled_before_the_upgrade_is_drained_at_that_count(cluster):
     source, target = cluster.nodes
     target.set_eligible(False)

@@ -22,8 +22,9 @@ def test_the_track_record_lists_the_bugs():
 
 @pytest.mark.parametrize("issue", known_issues.load(), ids=lambda issue: issue.id)
 def test_a_known_issue_names_things_that_exist(issue):
-    waits = ROOT / "src" / "drainproof" / "scenario" / "drain.py"  # a wait that gives up has a name too
-    suites = "".join(path.read_text() for path in (waits, *places.SUITES.glob("*.py")))
+    # A wait that gives up has a name too.
+    waits = [ROOT / "src" / "drainproof" / "scenario" / name for name in ("drain.py", "job.py")]
+    suites = "".join(path.read_text() for path in (*waits, *places.SUITES.glob("*.py")))
     for signature in issue.signatures:
         if signature.rule:
             assert signature.rule in [rule.name for rule in rules.BUILT_IN]

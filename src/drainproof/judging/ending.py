@@ -23,12 +23,13 @@ def doubt(timeline: Timeline, *, foregone: bool) -> str | None:
     if end.how == "inconclusive" or timeline.all(Gap):
         return end.message
     since = end.waiting_since or timeline.header.at
-    too_long = STARVED if end.how == "timeout" else _HELD_UP
-    if not foregone and (stalled := timeline.stalled(since, end.at)) >= too_long:
+    stalled = timeline.stalled(since, end.at)
+    if end.how == "timeout" and not foregone and stalled >= STARVED:
         return f"the machine was starved of CPU for {stalled:.1f} s, and {end.message}"
     # The scenario acts on events as they arrive, so it has seen a past state, or measured a wrong time.
+    # A fault holds events up as well, so beside one only our own stall counts.
     held_up = (delay.arrived_at - delay.happened_at for delay in timeline.delays if delay.arrived_at > since)
-    if (seconds := max(held_up, default=0)) >= _HELD_UP and not timeline.outages:
+    if (seconds := stalled if timeline.outages else max(held_up, default=0)) >= _HELD_UP:
         return f"the event stream was held up for {seconds:.1f} s, and {end.message}"
     if timeline.header.foreign_work and end.nothing_left:
         return f"the node also runs work that the history leaves out, and {end.message}"
