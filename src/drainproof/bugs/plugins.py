@@ -1,13 +1,14 @@
 """Bugs in when a CSI plugin is stopped, called, restarted and counted."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, says, then
+from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, only, says, then
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
 from drainproof.history.records import AgentNote, CsiNote, Fault
 
 # For the servers to write the claim twice, as they do between an unmount and its detach.
 _DETACHING = 0.5
+_LEAVES_ATTACHED = breaks("csi-order", fault="plugin-stopped-first", left="attached")
 _STILL_LISTED = says(
     "old-plugin-name-is-collected",
     "*Counts(nodes=0, nodes_expected=?, controllers=0, controllers_expected=0)*",
@@ -29,7 +30,7 @@ def volume_user_still_stopping(scene: Scene) -> bool:
 
 
 @Bug("17996", "A CSI controller on an ineligible node gets no calls.",
-     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT
+     _LEAVES_ATTACHED + CUTS_A_RELEASE_SHORT
      + says("ineligible-controller-serves", "*failed to find clients running controller plugin*"),
      shown_by="test_csi_ordering.py::test_a_controller_on_an_ineligible_node_still_serves", link="pull/17996",
      fixed="1.4.12 1.5.8 1.6.1", red="1.5.6", green="1.6.3")  # fmt: skip
@@ -109,9 +110,11 @@ def stop_overtook_the_detach(scene: Scene) -> bool:
 
 
 # HasControllerCapability is false while none is registered, so controllerUnpublishVolume frees the claim.
-@Bug("detach-skipped-without-controller", "If a deadline stops the last CSI controller before a volume is "
+@Bug("detach-skipped-without-controller", "If a drain stops the last CSI controller before a volume is "
      "detached, it stays attached, and no other node gets it.",
-     breaks("csi-order", fault="attached-twice"), racy=True)  # fmt: skip
+     breaks("csi-order", fault="attached-twice")
+     + only(_LEAVES_ATTACHED, cause="successor-not-yet-listed"),
+     racy=True)  # fmt: skip
 def no_controller_was_left(scene: Scene) -> bool:
     """Nobody was asked to detach it, and every controller in use until its release had been told to stop."""
     timeline, notes = scene.timeline, scene.shown(CsiNote)
@@ -129,10 +132,23 @@ def no_controller_was_left(scene: Scene) -> bool:
     return all(life and life.stopped and life.stopped.at < attach.at for life in controllers)
 
 
+@cause
+def successor_not_yet_listed(scene: Scene) -> bool:
+    """By the unmount, the controllers in use had been told to stop, and this one was only just placed."""
+    if not controller_not_called(scene):
+        return False
+    timeline, (plugin, user) = scene.timeline, scene.lives
+    at = calls_between(scene, user.placed.at, plugin.last.at, "NodeUnpublishVolume")[-1].at
+    served = calls_between(scene, timeline.header.at, at, "ControllerPublishVolume")
+    earlier = [timeline.lives.get(note.plugin_allocation_id) for note in served]
+    gone = all(life and life is not plugin and life.stopped and life.stopped.at < at for life in earlier)
+    return bool(earlier) and gone and at < plugin.placed.at + UNLISTED
+
+
 # The same, since a client registers before its plugins' fingerprints.
 @Bug("restart-skips-the-detach", "For some seconds after its client has restarted, the servers do not know a "
      "CSI controller, and free a volume without detaching it.",
-     breaks("csi-order", fault="plugin-stopped-first", left="attached") + CUTS_A_RELEASE_SHORT
+     _LEAVES_ATTACHED + CUTS_A_RELEASE_SHORT
      + breaks("csi-order", fault="attached-twice") + then("restored-volume-moves"),
      racy=True)  # fmt: skip
 def controller_not_yet_listed_again(scene: Scene) -> bool:

@@ -3,6 +3,7 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import NEVER_MARKS, stays_draining
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
+from drainproof.history.drains import due_at
 from drainproof.history.lives import Life
 from drainproof.history.records import AgentNote, Allocation, Fault
 from drainproof.history.timeline import Timeline
@@ -152,14 +153,18 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
         state
         for state in timeline.between(Allocation, moment, moment + BATCH + timeline.allow(0.5))
         if state is (life := timeline.lives[state.id]).drained
-        if drainer.paces(life.job) and (not is_forced(timeline, state) or _came_before_force(timeline, state))
+        if drainer.paces(life.job) and (not is_forced(timeline, state) or _was_paced(timeline, state))
     ]
 
 
-def _came_before_force(timeline: Timeline, mark: Allocation) -> bool:
-    """The drainer decided on it while the drain was still paced."""
+def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
+    """The drainer decided on it before the drain was forced, or that force has since been taken back."""
     decided_at = mark.at - BATCH + timeline.allow(AT_ONCE)
-    return any(drain.start.at < decided_at < drain.forced_from() for drain in marking_drains(timeline, mark))
+    return any(
+        drain.start.at < decided_at < drain.forced_from()
+        or drain.updates[-1].at < mark.at < due_at(drain.updates[-1])
+        for drain in marking_drains(timeline, mark)
+    )
 
 
 def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:
