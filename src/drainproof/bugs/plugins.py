@@ -135,10 +135,11 @@ def no_controller_was_left(scene: Scene) -> bool:
 @cause
 def successor_not_yet_listed(scene: Scene) -> bool:
     """By the unmount, the controllers in use had been told to stop, and this one was only just placed."""
-    if not controller_not_called(scene):
+    if len(scene.lives) != 2 or not controller_not_called(scene):
         return False
     timeline, (plugin, user) = scene.timeline, scene.lives
-    at = calls_between(scene, user.placed.at, plugin.last.at, "NodeUnpublishVolume")[-1].at
+    unmounts = calls_between(scene, user.placed.at, plugin.last.at, "NodeUnpublishVolume")
+    at = max((note.at for note in unmounts), default=0)
     served = calls_between(scene, timeline.header.at, at, "ControllerPublishVolume")
     earlier = [timeline.lives.get(note.plugin_allocation_id) for note in served]
     gone = all(life and life is not plugin and life.stopped and life.stopped.at < at for life in earlier)

@@ -256,17 +256,20 @@ def publish_under_way(scene: Scene) -> bool:
     return [note.phase for note in before if note.call == "NodePublishVolume"][-1:] == ["begin"]
 
 
-# The volumeUsageTracker is only in memory, and restoreMounts does not fill it again.
-@Bug("restart-forgets-volume-users", "After a client's restart, a shared volume is unstaged as soon as the "
-     "first of its users there has stopped.",
+# The volumeUsageTracker is only in memory, for one instance of a plugin, and nothing fills it again.
+@Bug("restart-forgets-volume-users", "After a client's restart or a new CSI plugin, a shared volume is "
+     "unstaged as soon as the first of its users there has stopped.",
      breaks("csi-order", fault="unstaged-early"), racy=True)  # fmt: skip
 def users_forgotten_in_a_restart(scene: Scene) -> bool:
-    """The node's client has restarted since it gave the shared volume to a user."""
+    """The node's client has restarted, or got another plugin, since it gave the shared volume to a user."""
     if not (unstage := next((n for n in scene.shown(CsiNote) if n.call == "NodeUnstageVolume"), None)):
         return False
     mounts = [note for note in _calls_before(scene, unstage) if note.call == "NodePublishVolume"]
-    faults = scene.timeline.between(Fault, mounts[0].at, unstage.at) if mounts and mounts[0].shared else []
-    return any((f.name, f.agent) == ("start", scene.timeline.node_name(unstage.node_id)) for f in faults)
+    if not (mounts and mounts[0].shared):
+        return False
+    faults = {(fault.name, fault.agent) for fault in scene.timeline.between(Fault, mounts[0].at, unstage.at)}
+    restarted = ("start", scene.timeline.node_name(unstage.node_id)) in faults
+    return restarted or mounts[0].plugin_allocation_id != unstage.plugin_allocation_id
 
 
 # It registers before its plugins' fingerprints, and again 5 to 10 s after them. The servers go on trying.
