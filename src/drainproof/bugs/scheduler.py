@@ -5,7 +5,7 @@ from dataclasses import replace
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, only, says, then, within
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
-from drainproof.history.records import Allocation, Deployment, Evaluation, NodeState
+from drainproof.history.records import Allocation, Deployment, Evaluation, JobState, NodeState
 from drainproof.model.timers import BATCH
 
 _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job_type="system"))
@@ -198,3 +198,17 @@ Bug("27852",
     says("waiting-job-is-not-dead", "*'running', 'dead', 'pending']*"),
     shown_by="test_rescheduling.py::test_a_job_is_never_dead_while_it_waits_to_be_rescheduled",
     link="pull/27852", fixed="1.11.5 2.0.1", red="1.11.3", green="2.0.5")  # fmt: skip
+
+
+# updateByReschedulable reschedules before the time only in that very evaluation, and makes no second one.
+@Bug("follow-up-cancelled", "If two failed allocations share a follow-up evaluation and that is cancelled, "
+     "the later one is not rescheduled.",
+     breaks("work-returns", after="failure", short_of="count"), racy=True)  # fmt: skip
+def its_follow_up_was_cancelled(scene: Scene) -> bool:
+    """A failed allocation of the job has no successor, and the evaluation that it names never ran."""
+    timeline = scene.timeline
+    cancelled = {e.id for e in timeline.all(Evaluation) if e.status == "canceled"}
+    lives = [life for job in scene.shown(JobState) for life in timeline.lives_of(job.job_key)]
+    replaced = {life.placed.previous_id for life in lives}
+    left = (life.last for life in lives if life.placed.id not in replaced)
+    return any(state.status == "failed" and state.follow_up_id in cancelled for state in left)
