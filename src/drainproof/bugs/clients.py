@@ -85,8 +85,7 @@ def stopped_with_a_report_under_way(scene: Scene) -> bool:
     timeline = scene.timeline
     for life in scene.lives:
         if at := _unreported_change(life):
-            faults = timeline.between(Fault, at, at + timeline.allow(CLIENT_ACTS))
-            stopped = ("stop", timeline.node_name(life.placed.node_id)) in {(f.name, f.agent) for f in faults}
+            stopped = scene.client_had("stop", life.placed.node_id, at, at + timeline.allow(CLIENT_ACTS))
             if stopped and timeline.servers_were_out(at, at + CLIENT_SYNC):
                 return True
     return False

@@ -4,7 +4,7 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, only, says, then
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
-from drainproof.history.records import AgentNote, CsiNote, Fault
+from drainproof.history.records import AgentNote, CsiNote
 
 # For the servers to write the claim twice, as they do between an unmount and its detach.
 _DETACHING = 0.5
@@ -162,8 +162,7 @@ def controller_not_yet_listed_again(scene: Scene) -> bool:
     release = [note for note in calls if (note.volume, note.node_id) == (attach.volume, attach.node_id)]
     if not release or any(note.call == "ControllerUnpublishVolume" for note in release):
         return False
-    faults = timeline.between(Fault, release[-1].at - UNLISTED, release[-1].at)
-    return ("start", timeline.node_name(controller.placed.node_id)) in {(f.name, f.agent) for f in faults}
+    return scene.client_had("start", controller.placed.node_id, release[-1].at - UNLISTED, release[-1].at)
 
 
 @Bug("25307", "A CSI plugin that does not answer within its health_timeout is failed, and not restarted.",

@@ -7,7 +7,7 @@ from typing import TypeVar
 from drainproof.history import actions
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
-from drainproof.history.records import AgentNote, Allocation, Record
+from drainproof.history.records import AgentNote, Allocation, Fault, Record
 from drainproof.history.timeline import Timeline
 
 R = TypeVar("R", bound=Record)
@@ -50,6 +50,11 @@ class Scene:
         commands = self.timeline.asked(actions.Cli, start, end)
         arguments = (argument for command in commands for argument in command.arguments)
         return bool(self.timeline.asked(kind, start, end)) or any(word in argument for argument in arguments)
+
+    def client_had(self, fault: str, node_id: str, start: float, end: float) -> bool:
+        """Whether that node's client had such a fault between these moments."""
+        wanted = fault, self.timeline.node_name(node_id)
+        return any((each.name, each.agent) == wanted for each in self.timeline.between(Fault, start, end))
 
     def logged(self, *words: str) -> bool:
         """Whether an agent has said all of this in one line about one of its allocations."""

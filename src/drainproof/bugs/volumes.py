@@ -267,8 +267,7 @@ def users_forgotten_in_a_restart(scene: Scene) -> bool:
     mounts = [note for note in _calls_before(scene, unstage) if note.call == "NodePublishVolume"]
     if not (mounts and mounts[0].shared):
         return False
-    faults = {(fault.name, fault.agent) for fault in scene.timeline.between(Fault, mounts[0].at, unstage.at)}
-    restarted = ("start", scene.timeline.node_name(unstage.node_id)) in faults
+    restarted = scene.client_had("start", unstage.node_id, mounts[0].at, unstage.at)
     return restarted or mounts[0].plugin_allocation_id != unstage.plugin_allocation_id
 
 
