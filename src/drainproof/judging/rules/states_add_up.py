@@ -44,7 +44,8 @@ def states_add_up(timeline: Timeline) -> Iterator[Observation]:
 
 def _may_be_another(timeline: Timeline, before: JobState, job: JobState) -> bool:
     """A job that was purged or collected starts again at 0. Even a revert makes a new version."""
-    again = any(run.job_id == job.id for run in timeline.asked(actions.Run, before.at, job.at))
+    runs = timeline.asked(actions.Run, before.at, job.at)
+    again = any((run.namespace, run.job_id) == job.job_key for run in runs)
     commands = timeline.asked(actions.Cli, before.at, job.at)
     return before.purged or (again and not job.version) or bool(commands)
 
