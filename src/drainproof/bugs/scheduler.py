@@ -201,8 +201,8 @@ Bug("27852",
 
 
 # updateByReschedulable reschedules before the time only in that very evaluation, and makes no second one.
-@Bug("follow-up-cancelled", "If two failed allocations share a follow-up evaluation and that is cancelled, "
-     "the later one is not rescheduled.",
+@Bug("follow-up-cancelled", "If a failed allocation's follow-up evaluation is cancelled, it may never be "
+     "rescheduled.",
      breaks("work-returns", after="failure", short_of="count"), racy=True)  # fmt: skip
 def its_follow_up_was_cancelled(scene: Scene) -> bool:
     """A failed allocation of the job has no successor, and the evaluation that it names never ran."""
