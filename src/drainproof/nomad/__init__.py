@@ -1,1 +1,1 @@
-"""The only package that knows python-nomad, Nomad's JSON and Nomad's command line."""
+"""The only package that knows Nomad's API, Nomad's JSON and Nomad's command line."""

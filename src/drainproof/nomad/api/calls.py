@@ -106,7 +106,7 @@ class Api:
     def read_file(self, allocation: Allocation, path: str) -> bytes:
         return self.http.read(
             "client", "fs", "cat", allocation.id, path=path, namespace=allocation.namespace
-        ).content
+        ).data
 
     def list_files(self, allocation: Allocation, folder: str) -> list[str]:
         """The paths of all regular files below `folder`, relative to it."""

@@ -5,6 +5,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
 
 from drainproof.support import redaction
 
@@ -50,6 +51,10 @@ class Endpoint:
     def headers(self) -> dict[str, str]:
         headers = {"X-Nomad-Token": self.token, "Authorization": self.http_auth and basic(self.http_auth)}
         return {name: value for name, value in headers.items() if value}
+
+    def proxy_headers(self) -> dict[str, str]:
+        credentials = unquote(urlsplit(self.proxy).netloc.rpartition("@")[0])
+        return {"Proxy-Authorization": basic(credentials)} if credentials else {}
 
     def variables(self) -> dict[str, str]:
         """The environment variables that point Nomad's CLI here."""

@@ -1,21 +1,17 @@
-"""HTTP requests to Nomad through python-nomad, without its habits.
+"""HTTP requests to Nomad."""
 
-Its client reads NOMAD_* variables over explicit settings and does not verify TLS, so we use only
-its `Requester`, and hand it everything.
-"""
-
+import json
+import socket
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode, urlsplit
 
-import requests
 import tenacity
-from nomad.api.base import Requester
-from nomad.api.exceptions import BaseNomadException
-from requests.adapters import HTTPAdapter
-from requests_unixsocket import UnixAdapter
+import urllib3
+from urllib3 import BaseHTTPResponse as Response
+from urllib3.connection import HTTPConnection
 
 from drainproof.errors import Inconclusive, NomadError
 from drainproof.nomad.api.endpoint import Endpoint
@@ -23,6 +19,7 @@ from drainproof.support import redaction
 
 TIMEOUT = 20.0
 BUSY_PATIENCE = 60.0
+_CONNECTIONS = 10  # that are kept open to one agent
 
 T = TypeVar("T")
 
@@ -70,7 +67,7 @@ class Transport:
         except Absent:
             return None
 
-    def read(self, *path: str, **params: Any) -> requests.Response:
+    def read(self, *path: str, **params: Any) -> Response:
         """Reads are retried while Nomad is unreachable or between leaders. Writes are not."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
@@ -78,47 +75,46 @@ class Transport:
             wait=tenacity.wait_exponential(0.05, max=1),
             reraise=True,
         )
-        return retrying(self._request, "get", path, params)
+        return retrying(self._request, "GET", path, params)
 
     def put(self, *path: str, body: Any = None, **params: Any) -> Any:
-        response = self._request("put", path, params, body)
-        return response.json() if response.content else None
+        response = self._request("PUT", path, params, body)
+        return _json(response, path) if response.data else None
 
     def delete(self, *path: str, **params: Any) -> None:
-        self._request("delete", path, params)
+        self._request("DELETE", path, params)
 
     def send(self, method: str, *path: str, body: Any, params: dict[str, Any]) -> Any:
         """Any request, sent once. A body and an answer are JSON, or else bytes."""
-        response = self._request(method, path, params, body)
+        response = self._request(method.upper(), path, params, body)
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
-        return (_json(response, path) if is_json else response.content) if response.content else None
+        return (_json(response, path) if is_json else response.data) if response.data else None
 
     def _request(
         self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any = None
-    ) -> requests.Response:
+    ) -> Response:
         return when_not_busy(lambda: self._send(method, path, params, body))
 
-    def _send(
-        self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any
-    ) -> requests.Response:
+    def _send(self, method: str, path: tuple[str, ...], params: dict[str, Any], body: Any) -> Response:
         endpoint = self.locate()
-        socket = endpoint.socket_path
-        params = {"namespace": endpoint.namespace or None, **params}
-        first, *rest = (quote(part, safe="") for part in path)
-        requester = Requester(
-            address=f"http+unix://{quote(socket, safe='')}" if socket else endpoint.address,
-            region=endpoint.region,
-            timeout=self.timeout,
-            verify=not endpoint.skip_verify,
-            session=_session(endpoint),
-        )
-        requester.ENDPOINT = first
-        content = {"data" if isinstance(body, bytes) else "json": body}
-        try:
-            response: requests.Response = requester.request(*rest, method=method, params=params, **content)
-        except BaseNomadException as error:
-            request = f"{method.upper()} /v1/{'/'.join(path)}"
-            raise _explain(request, endpoint, error.nomad_resp) from None
+        pool, base = _connections(endpoint)
+        params = {"namespace": endpoint.namespace or None, "region": endpoint.region or None, **params}
+        query = urlencode({name: value for name, value in params.items() if value is not None}, doseq=True)
+        url = f"{base}/v1/{'/'.join(quote(part, safe='') for part in path)}{query and '?'}{query}"
+        headers = endpoint.headers()
+        if "//127.0.0.1:" not in endpoint.address:  # on loopback, compressing only costs CPU
+            headers["Accept-Encoding"] = "gzip"
+        if not isinstance(body, bytes | None):
+            body, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
+        request = f"{method} /v1/{'/'.join(path)}"
+        try:  # a redirect could take the token elsewhere
+            response = pool.urlopen(
+                method, url, body=body, headers=headers, timeout=self.timeout, retries=False, redirect=False
+            )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise _unanswered(request, endpoint, error) from None
+        if response.status >= 300:
+            raise _refused(request, response)
         return response
 
 
@@ -135,20 +131,20 @@ def when_not_busy(request: Callable[[], T]) -> T:
     return retrying(request)
 
 
-def _json(response: requests.Response, path: tuple[str, ...]) -> Any:
+def _json(response: Response, path: tuple[str, ...]) -> Any:
     try:
         return response.json()
-    except requests.JSONDecodeError:
-        raise NomadError(f"GET /v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
+    except ValueError:
+        raise NomadError(f"/v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
 
-def _explain(request: str, endpoint: Endpoint, cause: requests.Response | BaseException) -> NomadError:
-    if isinstance(cause, requests.Response):
-        answer = redaction.scrub(cause.text.strip()[:2000])
-        kind = Absent if cause.status_code == 404 and "X-Nomad-Index" in cause.headers else NomadError
-        return kind(
-            f"{request}: Nomad answered {cause.status_code}: {answer}", cause.status_code, said=answer
-        )
+def _refused(request: str, response: Response) -> NomadError:
+    answer = redaction.scrub(response.data.decode(errors="replace").strip()[:2000])
+    kind = Absent if response.status == 404 and "X-Nomad-Index" in response.headers else NomadError
+    return kind(f"{request}: Nomad answered {response.status}: {answer}", response.status, said=answer)
+
+
+def _unanswered(request: str, endpoint: Endpoint, cause: BaseException) -> NomadError:
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
     return NomadError(
@@ -163,35 +159,31 @@ def _may_pass(error: BaseException) -> bool:
     return (error.status is None or error.status >= 500) and not any(text in str(error) for text in final)
 
 
-class _TlsAdapter(HTTPAdapter):
-    """Trusts exactly what the endpoint's own TLS context trusts."""
+class _UnixConnection(HTTPConnection):
+    def __init__(self, *, path: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._path = path
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._tls: dict[str, Any] = {
-            "ssl_context": endpoint.tls_context(),
-            "server_hostname": endpoint.server_name or None,
-        }
-        super().__init__()
-
-    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
-        super().init_poolmanager(*args, **(kwargs | self._tls))
-
-    def proxy_manager_for(self, proxy: str, **kwargs: Any) -> Any:
-        return super().proxy_manager_for(proxy, **(kwargs | self._tls))
-
-    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        """Left alone, requests would add its bundle of public authorities to our context."""
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(TIMEOUT)
+        self.sock.connect(self._path)
 
 
-@lru_cache(maxsize=96)  # more than the agents that an explorer has at once
-def _session(endpoint: Endpoint) -> requests.Session:
-    session = requests.Session()
-    session.trust_env = False
-    session.headers.update(endpoint.headers())
-    session.proxies = {"all": endpoint.proxy} if endpoint.proxy else {}
-    session.mount("http+unix://", UnixAdapter(TIMEOUT))
-    if "//127.0.0.1:" in endpoint.address:
-        session.headers["Accept-Encoding"] = "identity"  # on loopback, compressing only costs CPU
-    if endpoint.address.startswith("https:"):
-        session.mount("https://", _TlsAdapter(endpoint))
-    return session
+class _UnixPool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _UnixConnection
+
+
+@lru_cache(maxsize=128)  # more than the agents that an explorer has at once
+def _connections(endpoint: Endpoint) -> tuple[urllib3.HTTPConnectionPool | urllib3.ProxyManager, str]:
+    """What sends requests there, and what comes before their paths. It trusts what the endpoint trusts."""
+    if endpoint.socket_path:
+        return _UnixPool("localhost", maxsize=_CONNECTIONS, path=endpoint.socket_path), ""
+    settings: dict[str, Any] = {"maxsize": _CONNECTIONS}
+    if tls := endpoint.tls_context():
+        settings |= {"ssl_context": tls, "server_hostname": endpoint.server_name or None}
+        settings["cert_reqs"] = tls.verify_mode
+    if endpoint.proxy:
+        manager = urllib3.ProxyManager(endpoint.proxy, proxy_headers=endpoint.proxy_headers(), **settings)
+        return manager, endpoint.address
+    return urllib3.connection_from_url(endpoint.address, **settings), urlsplit(endpoint.address).path

@@ -91,10 +91,10 @@ class Probes:
             if found["FileMode"].startswith("-") and (size := found["Size"]):
                 start = max(size - LOG_BYTES, 0)
                 where = {"path": f"alloc/logs/{found['Name']}", "offset": start, "limit": size - start}
-                data = self._http.read(
+                tail = self._http.read(
                     "client", "fs", "readat", allocation.id, namespace=allocation.namespace, **where
                 )
-                tails[found["Name"].rpartition(".")[0]] = data.content.decode(errors="replace")
+                tails[found["Name"].rpartition(".")[0]] = tail.data.decode(errors="replace")
         return tails
 
     def _files(self, verb: str, allocation: Allocation, path: str) -> Any:

@@ -1,8 +1,4 @@
-"""One connection to Nomad's event stream.
-
-python-nomad's reader replays from the first index when it reconnects, dies silently and cannot be
-stopped, so this one is our own.
-"""
+"""One connection to Nomad's event stream, which another thread can end."""
 
 import http.client
 import io
@@ -13,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Event
 from drainproof.nomad.api import decode
-from drainproof.nomad.api.endpoint import Endpoint, basic
+from drainproof.nomad.api.endpoint import Endpoint
 
 TOPICS = ("Node", "Job", "Allocation", "Deployment", "Service")
 _SILENCE = 45.0  # Nomad sends a heartbeat every 30 s, and one at once
@@ -125,9 +121,7 @@ def _route(endpoint: Endpoint) -> tuple[http.client.HTTPConnection, str, dict[st
     headers = {"Host": url.netloc, **endpoint.headers()}
     if not endpoint.proxy:
         return http.client.HTTPConnection(host, port, _SILENCE), url.path, headers
-    proxy = urlsplit(endpoint.proxy)
-    credentials = unquote(proxy.netloc.rpartition("@")[0])
-    for_proxy = {"Proxy-Authorization": basic(credentials)} if credentials else {}
+    proxy, for_proxy = urlsplit(endpoint.proxy), endpoint.proxy_headers()
     connection = http.client.HTTPConnection(proxy.hostname or "", proxy.port or 80, _SILENCE)
     if url.scheme == "http":
         return connection, endpoint.address, headers | for_proxy
