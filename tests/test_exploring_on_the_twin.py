@@ -17,12 +17,14 @@ from drainproof.explore.moves.closing import Drain, SelfDrain
 from drainproof.explore.moves.cluster import AddNode, Gc
 from drainproof.explore.moves.job_runs import Run
 from drainproof.explore.moves.jobs import Scale
+from drainproof.explore.moves.server_faults import KillServer
 from drainproof.explore.moves.single_allocations import SignalAlloc
 from drainproof.explore.moves.volumes import SlowCsi
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.search import Search
 from drainproof.explore.suspects import Suspects
+from drainproof.history.records import View
 from drainproof.judging.judge import Judge
 from drainproof.judging.rules import BUILT_IN
 
@@ -150,3 +152,25 @@ def test_a_real_bug_is_met_on_the_twin_and_then_on_real_clients(nomad, found, tm
         ]
 
     assert shown == [(True, []), (False, ["sysbatch-ends-mid-drain"])]
+
+
+def test_a_twins_server_plays_on_as_new_and_still_sleeps_through_a_wake_up(nomad, tmp_path):
+    messy = (
+        Run(job="a", node=1, count=2, namesake=True),
+        Drain(node=1, deadline=3600),
+        KillServer(seconds=0.1),
+    )
+    stuck = (Run(job="b", type="sysbatch", node=1, seconds=3), Drain(node=1))
+    waiting = [Schedule(clients=2, steps=messy)]
+    runner = Runner(Settings(), nomad, Judge.load(), 1, tmp_path)
+
+    with closing(runner.run(each_of([]), for_twins=lambda: waiting.pop() if waiting else None)) as attempts:
+        first = next(attempts)
+        assert "Nomad agent started" in (first.folder / "server-1.log").read_text()
+        waiting.append(Schedule(clients=1, steps=stuck))
+        second = next(attempts)
+        assert "Nomad agent started" not in (second.folder / "server-1.log").read_text()
+
+    assert second.judgement.known_issues == ["sysbatch-ends-mid-drain"]
+    listed = [view.source for view in second.timeline.all(View)]
+    assert [listed.count(source) for source in ("nodes", "jobs", "allocations")] == [1, 1, 1]

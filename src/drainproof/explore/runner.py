@@ -27,7 +27,7 @@ from drainproof.support.builds import Build
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
 
 _TICK = 0.2  # how soon an interruption is noticed
-_TWINS, _REAL = 2.5, 0.25  # for each worker, when both kinds run
+_TWINS, _REAL = 3, 0.25  # for each worker, when both kinds run
 
 
 @dataclass(frozen=True)
@@ -81,24 +81,26 @@ class Runner:
         most_twins = max(1, round(self.workers * _TWINS)) if for_twins else 0
         with ExitStack() as stack:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="running-", dir=self.folder))
+            for_twin = twin.TwinSettings(
+                time_scale=self.settings.time_scale, servers=stack.enter_context(twin.Servers())
+            )
             pool = stack.enter_context(ThreadPoolExecutor(self.workers + most_twins))
             stack.callback(abort.set)  # before the pool waits for its workers
             real: set[Future[Attempt]] = set()
             twins: set[Future[Attempt]] = set()
 
-            def start(schedule: Schedule, on_twin: bool) -> Future[Attempt]:
-                return pool.submit(
-                    self._attempt, schedule, Path(tempfile.mkdtemp(dir=scratch)), abort, on_twin
-                )
+            def start(schedule: Schedule, settings: Settings) -> Future[Attempt]:
+                folder = Path(tempfile.mkdtemp(dir=scratch))
+                return pool.submit(self._attempt, schedule, settings, folder, abort)
 
             while (left := give_up - time.monotonic()) > 0:
                 if self.interrupted.is_set():
                     raise KeyboardInterrupt
                 while for_twins and len(twins) < most_twins and (schedule := for_twins()):
-                    twins.add(start(schedule, on_twin=True))
+                    twins.add(start(schedule, for_twin))
                 taken = (1 - _REAL) * len(twins) / (most_twins or 1)
                 while len(real) < max(1, round(self.workers * (1 - taken))) and (schedule := source()):
-                    real.add(start(schedule, on_twin=False))
+                    real.add(start(schedule, self.settings))
                 if not (real or twins):
                     return
                 for future in wait(real | twins, min(left, _TICK), FIRST_COMPLETED).done:
@@ -106,9 +108,11 @@ class Runner:
                     yield future.result()
                     shutil.rmtree(future.result().folder)
 
-    def _attempt(self, schedule: Schedule, folder: Path, abort: threading.Event, on_twin: bool) -> Attempt:
-        scale, trace, ingredients = self.settings.time_scale, Trace(), Ingredients()
-        settings = twin.TwinSettings(time_scale=scale) if on_twin else self.settings
+    def _attempt(
+        self, schedule: Schedule, settings: Settings, folder: Path, abort: threading.Event
+    ) -> Attempt:
+        scale, trace, ingredients = settings.time_scale, Trace(), Ingredients()
+        on_twin = isinstance(settings, twin.TwinSettings)
         trial = Trial("explore", settings, self.build, schedule.needs(self.build.version), folder)
         with closing(trial):
             try:

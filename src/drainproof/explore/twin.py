@@ -4,10 +4,12 @@ Only what the servers do counts there, and what it shows is a suspicion until re
 """
 
 import dataclasses
+import os
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from drainproof.backends.base import Backend
 from drainproof.backends.local.backend import LocalBackend
 from drainproof.backends.profile import Config, Profile, merge
 from drainproof.backends.settings import Settings
+from drainproof.errors import DrainproofError
 from drainproof.explore.acting import Actors
 from drainproof.explore.edits import without
 from drainproof.explore.schedule import Schedule
@@ -34,6 +37,7 @@ _ABOUT_CLIENTS = (
     "no-stale-service one-process placed-starts services-stay spares-callers stop-order survives-restart"
 )
 _ATTRIBUTES = {"nomad.service_discovery": "true", "os.signals": "SIGTERM"}  # that the jobs ask for
+_RESTORING = 10.0
 _ROOM = shapes.Capacity(
     Cpu=shapes.Processor(CpuShares=10_000, TotalCpuCores=1, ReservableCpuCores=(0,)),
     Memory={"MemoryMB": 10_000},
@@ -56,10 +60,31 @@ def judge_for(judge: Judge) -> Judge:
     return dataclasses.replace(judge, rules=rules)
 
 
+class Servers(ExitStack):
+    """The twins' servers. Starting one costs as much as a schedule, so each plays one after another."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._idle: defaultdict[str, list[_Twin]] = defaultdict(list)
+
+    def lend(self, build: Build, profile: Profile) -> Backend:
+        idle = self._idle[repr((build, replace(profile, clients=1)))]
+        try:
+            twin = idle.pop()
+        except IndexError:
+            twin = _Twin(build, profile, idle.append)
+            self.callback(twin.remove)
+        twin.profile = profile
+        return twin
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TwinSettings(Settings):
+    servers: Servers
+
     def make_backend(self, build: Build, profile: Profile) -> Backend:
         server = merge(profile.server_config, {"server": NO_HEARTBEATS})
-        return _Twin(build, replace(profile, server_config=server))
+        return self.servers.lend(build, replace(profile, server_config=server))
 
 
 @contextmanager
@@ -81,21 +106,48 @@ def acted(cluster: Cluster) -> Iterator[Callable[[Step], None]]:
 class _Twin(LocalBackend):
     has_real_clients = False
 
-    def __init__(self, build: Build, profile: Profile) -> None:
+    def __init__(self, build: Build, profile: Profile, give_back: Callable[["_Twin"], None]) -> None:
         super().__init__(build, profile)
-        self.coming: list[Step] = []
-        self._steps: dict[str, Step] = {}
-        self._names: dict[str, str] = {}
+        self._give_back = give_back
+        self._when_new = b""  # a snapshot of the server
 
     def _add_clients(self) -> list[str]:
         return []
 
     def start(self, timeout: float) -> None:
-        super().start(timeout)
-        self._rpc, self._datacenters = self.rpc_to(self.servers[0]), {"dc1"}
+        if not self._when_new:
+            super().start(timeout)
+            self._when_new = self.api.http.read("operator", "snapshot").data
+            self._rpc, self._datacenters = self.rpc_to(self.servers[0]), {"dc1"}
+        self.coming: list[Step] = []
+        self._steps: dict[str, Step] = {}
+        self._names: dict[str, str] = {}
+        self.nodes = {}
         self.actors = Actors(self.api.http, self._rpc, self._steps, self._names)
         for _ in range(self.profile.clients):
             self.add_client({}, None)
+
+    def close(self, *, keep: bool) -> None:
+        if self._made_new():
+            self._give_back(self)
+        else:
+            self.remove()
+
+    def _made_new(self) -> bool:
+        """A restore also makes the server set up its drainer and its queues anew."""
+        if not (self.nodes and self._servers_up()):
+            return False
+        self._rpc.hang_up()
+        try:
+            self.api.http.put("operator", "snapshot", body=self._when_new)
+            self._await_servers(_RESTORING)
+        except DrainproofError:
+            return False
+        os.truncate(self._folder / f"{self.servers[0]}.log", 0)
+        return True
+
+    def remove(self) -> None:
+        super().close(keep=False)
 
     def add_client(self, config: Config, node_id: str | None) -> str:
         name, node_id = f"client-{len(self.nodes) + 1}", node_id or str(uuid.uuid4())
