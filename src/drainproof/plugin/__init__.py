@@ -126,11 +126,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if _is_scenario(item):
-        from drainproof.plugin import verdict
+    if not _is_scenario(item):
+        return (yield)
+    from drainproof.plugin import verdict
 
-        verdict.apply(item, call, report)
+    verdict.spare_the_traceback(item)
+    report = yield
+    verdict.apply(item, call, report)
     return report
 
 

@@ -34,6 +34,12 @@ def gathering_subtests(item: pytest.Item) -> Iterator[None]:
         item.stash[_IN_BODY] = False
 
 
+def spare_the_traceback(item: pytest.Item) -> None:
+    """The judgement takes its place, and pytest would parse every file in it first."""
+    if TRIAL in item.stash and not item.stash.get(_IN_BODY, False):
+        vars(item)["repr_failure"] = lambda excinfo: excinfo.exconly()
+
+
 def apply(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     error = _error_of(call)
     report.sections = [(title, redaction.scrub(content)) for title, content in report.sections]
