@@ -94,6 +94,9 @@ class OwnedBackend(Backend):
     def _start_consul(self) -> None:
         """If the profile has it."""
 
+    def _hasten_election(self, server: Agent) -> None:
+        """Of the only server, once it answers."""
+
     def _as_agents_see(self, path: Path) -> str:
         """The path under which agents find a file from the cluster's folder."""
         return str(path)
@@ -140,6 +143,9 @@ class OwnedBackend(Backend):
             self.agents[name] = Agent(self._locate(name), self.build, {}, is_server=True, is_client=dev)
         for name in self.servers:
             self._run(self.agents[name])
+        self._await_answer(self.servers[0], timeout)
+        if len(self.servers) == 1 and not dev:
+            self._hasten_election(self.agents[self.servers[0]])
         if self.profile.acl:  # a client that knows no server could not check our token
             self._await_servers(timeout)
             self._add_clients()
@@ -162,8 +168,7 @@ class OwnedBackend(Backend):
         return [self.add_client({}, None) for _ in range(self.profile.clients - self.profile.dev)]
 
     def _start_clients_during_election(self, timeout: float) -> None:
-        """The election leaves the CPU idle. The clients learn of the servers only once those are ready."""
-        self._await_answer(self.servers[0], timeout)
+        """The clients learn of the servers only once those are ready."""
         clients = self._add_clients()
         self._await_servers(timeout)
         for name in clients:

@@ -29,6 +29,7 @@ from drainproof.support.builds import Build
 
 # A CSI plugin's socket lies deep inside the data folder, and a socket's path is limited.
 MAX_DATA_DIR = 42 if host.LINUX else 38
+_FIRST_ELECTION = 1.0  # left alone, a server waits from this long to twice as long
 
 
 class LocalBackend(OwnedBackend):
@@ -135,6 +136,10 @@ class LocalBackend(OwnedBackend):
     def _read(self, name: str) -> str:
         path = self._folder / name
         return path.read_text(errors="replace") if path.exists() else ""
+
+    def _hasten_election(self, server: Agent) -> None:
+        if self._certificates:
+            self.rpc_to(server.location.name).call_election(before=server.started_at + _FIRST_ELECTION)
 
     def rpc_to(self, server: str) -> Rpc:
         """It speaks as one of the cluster's agents."""

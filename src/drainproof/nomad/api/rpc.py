@@ -5,7 +5,7 @@ import ssl
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgpack
@@ -16,7 +16,8 @@ from drainproof.history.records import Allocation, JobKey, TaskState
 from drainproof.nomad.api import shapes
 from drainproof.nomad.api.decode import Json
 
-_TLS, _PLAIN_RPC = b"\x04", b"\x01"  # a connection's first byte says what follows
+_TLS, _PLAIN_RPC, _RAFT = b"\x04", b"\x01", b"\x02"  # a connection's first byte says what follows
+_TIMEOUT_NOW = b"\x03"  # and in Raft, so does a message's
 _PATIENCE = 30.0
 # Go sends bytes as strings, and they have to return unchanged.
 _BYTES_AS_TEXT = {"unicode_errors": "surrogateescape"}
@@ -96,6 +97,13 @@ class Rpc:
         plan["JobInfo"] = {"Namespace": key[0], "ID": key[1]}  # or 1.11 panics when it refuses the plan
         return by_node.keys() - (self._call("Plan.Submit", Plan=plan)["Result"].get("NodeAllocation") or {})
 
+    def call_election(self, before: float) -> None:
+        """As a leader does to its heir. It would unseat a leader, so it is sent `before` one can be."""
+        with suppress(OSError), self._connect(_RAFT) as connection:  # it then elects itself in its own time
+            if time.monotonic() < before:
+                connection.sendall(_TIMEOUT_NOW + msgpack.packb({"ProtocolVersion": 3}))
+                connection.recv(1024)
+
     def hang_up(self) -> None:
         """For when the server stops. The next call connects again."""
         while self._idle:
@@ -123,18 +131,18 @@ class Rpc:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = self._connect()
+            connection = self._connect(_PLAIN_RPC)
         with ExitStack() as unless_it_works:
             yield unless_it_works.enter_context(connection)
             unless_it_works.pop_all()
         self._idle.append(connection)
 
-    def _connect(self) -> ssl.SSLSocket:
+    def _connect(self, kind: bytes) -> ssl.SSLSocket:
         with socket.create_connection(("127.0.0.1", self._port), _PATIENCE) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             plain.sendall(_TLS)
             connection = self._tls.wrap_socket(plain, server_hostname="127.0.0.1")
-        connection.sendall(_PLAIN_RPC)
+        connection.sendall(kind)
         return connection
 
 
