@@ -91,6 +91,47 @@ def test_a_drained_canary_comes_back_as_a_canary(cluster):
         consistently(lambda: job.allocations()[0].live and job.deployment_status == "running", duration=1.5)
 
 
+@pytest.mark.nomad(exercises="work-returns", seconds=18)
+def test_a_canary_comes_back_although_the_old_version_is_drained_with_it(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("custom", on=source)
+    job.wait_healthy(on=source)
+    job.update(on=source, release=2, groups={"app": {"canary": 1}})
+    with premise("a healthy canary awaits promotion, and the evaluation that its health sets off has come"):
+        (canary,) = eventually(lambda: healthy_canaries(job, source))
+        evaluations = partial(cluster.read, f"job/{job.id}/evaluations")
+        eventually(lambda: any(evaluation["CreateIndex"] > canary.index for evaluation in evaluations()))
+
+    source.drain().wait_complete()
+
+    with promise("canary-stays-a-canary"):
+        new = eventually(lambda: healthy_canaries(job, spare), timeout=12)
+        assert releases(cluster, new) == ["2"]
+
+
+@pytest.mark.nomad(exercises="disk-follows", seconds=14)
+def test_a_promoted_canary_hands_over_like_any_other_allocation(cluster):
+    home, canary_node = cluster.nodes
+    group = {"count": 2, "migrate_disk": True}
+    job = cluster.run("custom", on=home, groups={"app": group}, tasks={"app": {"stop_seconds": 15}})
+    job.wait_healthy(on=home)
+    writer = {"prepare": 'touch "$NOMAD_ALLOC_DIR/data/$NOMAD_ALLOC_ID"', "stop_seconds": 1.5}
+    group |= {"canary": 1}
+    job.update(on=canary_node, release=2, groups={"app": group}, tasks={"app": writer})
+    (canary,) = eventually(lambda: healthy_canaries(job, canary_node))
+    canary_node.set_eligible(False)
+    job.promote()
+
+    canary_node.drain(force=True)
+
+    with premise("the canary ends while its deployment still waits for the old version to stop"):
+        eventually(lambda: cluster.life_of(canary).ended)
+        assert job.deployment_status == "running"
+    with promise("promoted-canary-hands-over"):
+        (new,) = eventually(lambda: [a for a in job.running(on=home) if a.live and a.name == canary.name])
+        assert new.previous_id == canary.id
+
+
 @pytest.mark.nomad(needs=["own-cluster"], exercises="placed-for-a-reason", seconds=14)
 def test_work_that_has_moved_before_keeps_its_version_beside_a_canary(cluster):
     first, second = cluster.nodes

@@ -24,7 +24,6 @@ from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.search import Search
 from drainproof.explore.suspects import Suspects
-from drainproof.history.records import View
 from drainproof.judging.judge import Judge
 from drainproof.judging.rules import BUILT_IN
 
@@ -172,5 +171,8 @@ def test_a_twins_server_plays_on_as_new_and_still_sleeps_through_a_wake_up(nomad
         assert "Nomad agent started" not in (second.folder / "server-1.log").read_text()
 
     assert second.judgement.known_issues == ["sysbatch-ends-mid-drain"]
-    listed = [view.source for view in second.timeline.all(View)]
-    assert [listed.count(source) for source in ("nodes", "jobs", "allocations")] == [1, 1, 1]
+    assert [len(second.timeline.nodes), len(second.timeline.job_states), len(second.timeline.lives)] == [
+        1,
+        1,
+        1,
+    ]

@@ -143,6 +143,7 @@ def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived
     recorder.add(Fault(at=now - 8, name="gc"))
     recorder.watch_removals(listed.copy)
 
+    now = time.time()
     if by == "purge":
         recorder.keep(JobState(at=now, index=2, id="j", type="batch", version=0, stopped=True, purged=True))
     else:
@@ -152,6 +153,22 @@ def test_a_deletion_is_not_put_down_to_a_collection_that_the_allocation_outlived
     recorder.stop()
 
     assert (recorder.latest(Allocation)["x"].status, recorder.latest(Allocation)["x"].at) == ("removed", now)
+
+
+def test_a_slow_collection_is_dated_by_the_last_listing_and_not_by_the_next_collection():
+    recorder, now = Recorder(lambda: None, lambda _: True), time.time()
+    names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n"}
+    listed = [Allocation(at=now - 0.1, index=1, desired="stop", status="pending", **names)]
+    recorder.add(Fault(at=now - 0.8, name="gc"))
+    recorder.keep(*listed)
+    recorder.watch_removals(listed.copy)
+
+    recorder.add(Fault(at=(next_at := time.time()), name="gc"))
+    listed.clear()
+    recorder.watch_removals(listed.copy)
+    recorder.stop()
+
+    assert now <= recorder.latest(Allocation)["x"].at < next_at
 
 
 def test_a_deletion_is_not_put_down_to_a_collection_while_a_purge_is_under_way():

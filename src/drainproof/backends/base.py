@@ -41,6 +41,7 @@ class Backend(ABC):
     name: ClassVar[str]
     clock_skew: float = 0.0
     foreign_work: bool = False
+    is_compared: bool = True  # by `diff`, which wants Nomad's own view of how it ended
     consul: Consul | None = None  # if the profile asks for it
 
     def __init__(self, build: Build, profile: Profile) -> None:

@@ -1,7 +1,9 @@
 """Bugs of a drain during a deployment."""
 
+import math
+
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, fails, then
+from drainproof.bugs.effects import breaks, fails, then, within
 from drainproof.bugs.scene import AT_ONCE, Scene
 from drainproof.history.lives import Life
 from drainproof.history.records import Deployment, Fault, JobKey, JobState
@@ -30,6 +32,42 @@ def healthy_canary_counted_twice(scene: Scene) -> bool:
     drained, live = _canaries(scene)
     replaced = len(live) >= len(drained) and all(life.last.healthy for life in live)
     return replaced and any(life.last.healthy for life in drained)
+
+
+# requiresCanaries wants an allocation that is still to be updated, and one that is migrating does not count.
+@Bug("canary-drained-with-the-old-version", "If one plan drains a canary and all of the old version, no new "
+     "canary is placed until the job's next evaluation.",
+     within("the-next-evaluation", breaks("work-returns", short_of="canaries", after="drain"))
+     + then("canary-stays-a-canary"),
+     shown_by="test_deployments.py::test_a_canary_comes_back_although_the_old_version_is_drained_with_it",
+     red="1.11.3")  # fmt: skip
+def nothing_old_stayed(scene: Scene) -> bool:
+    """The plan that stopped a drained canary also stopped the last of its group's other allocations."""
+    for stop in filter(None, (life.stopped for life in _canaries(scene)[0])):
+        group = (life for life in scene.timeline.lives_of(stop.job_key) if life.placed.group == stop.group)
+        old = [life for life in group if not life.placed.canary and life.placed.index < stop.index]
+        gone = [(life.stopped or life.ended) for life in old]
+        if gone and max(end.index if end else math.inf for end in gone) == stop.index:
+            return True
+    return False
+
+
+# cancelUnneededCanaries stops a migrating canary of the running deployment even once it has been promoted.
+@Bug("promoted-canary-unlinked", "If a promoted canary is drained before its deployment ends, its "
+     "replacement does not wait for it, and does not get its disk.",
+     breaks("placed-for-a-reason", fault="unlinked") + breaks("replacement-waits", link="none")
+     + breaks("disk-follows", fault="missing", link="none") + then("promoted-canary-hands-over"),
+     shown_by="test_deployments.py::test_a_promoted_canary_hands_over_like_any_other_allocation",
+     red="1.11.3")  # fmt: skip
+def promoted_while_its_deployment_ran(scene: Scene) -> bool:
+    """It had been a canary, and the deployment that placed it was still running when a drain stopped it."""
+    old = scene.lives[0] if scene.lives else None
+    if not (old and old.job and old.placed.canary and old.drained and old.stopped and not old.stopped.canary):
+        return False
+    deployments = scene.timeline.between(Deployment, old.job.at, old.stopped.at)
+    of_its_job = (each for each in deployments if (each.namespace, each.job_id) == old.job.job_key)
+    own = [each for each in of_its_job if each.job_version == old.job.version]
+    return bool(own) and own[-1].status in ("running", "paused")
 
 
 @Bug("17652",

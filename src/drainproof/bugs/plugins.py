@@ -119,7 +119,9 @@ def no_controller_was_left(scene: Scene) -> bool:
     """Nobody was asked to detach it, and every controller in use until its release had been told to stop."""
     timeline, notes = scene.timeline, scene.shown(CsiNote)
     here = [note for note in notes if note.node_id == notes[0].node_id]
-    attach = next((note for note in notes if note not in here and note.call.startswith("Controller")), None)
+    attach = next(
+        (note for note in notes if note not in here and note.call == "ControllerPublishVolume"), None
+    )
     if not attach:
         return False
     detaches = calls_between(scene, here[0].at, attach.at, "ControllerUnpublishVolume")

@@ -7,7 +7,7 @@ from typing import TypeVar
 from drainproof.history import actions
 from drainproof.history.drains import DrainSpan
 from drainproof.history.lives import Life
-from drainproof.history.records import AgentNote, Allocation, Fault, Record
+from drainproof.history.records import AgentNote, Fault, Record
 from drainproof.history.timeline import Timeline
 
 R = TypeVar("R", bound=Record)
@@ -43,7 +43,7 @@ class Scene:
         """The allocation that Nomad did not wait for, if the servers had taken it for ended by then."""
         waited_for = self.lives[1:] if self.has("fault", "plugin-stopped-first") else self.lives[:1]
         lives = waited_for if self.lives else self.suspects
-        return [life for life in lives if life.ended and _known_at(life.ended) <= self.at]
+        return [life for life in lives if life.over_at <= self.at]
 
     def was_asked(self, kind: type[actions.Asked], word: str, start: float, end: float) -> bool:
         """Whether the scenario asked for that between these moments, or ran a command with that word."""
@@ -61,11 +61,6 @@ class Scene:
         lines = (note.text for note in self.timeline.all(AgentNote))
         ours = (line for line in lines if any(life.placed.id in line for life in self.lives))
         return any(all(word in line for word in words) for line in ours)
-
-
-def _known_at(end: Allocation) -> float:
-    """By the server's stamp, since a client may act on an end before we hear of it. A deletion has none."""
-    return end.at if end.status == "removed" else min(end.at, end.modified_at or end.at)
 
 
 Cause = Callable[[Scene], bool]

@@ -14,6 +14,8 @@ _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job
 @Bug("16117", "A replacement that finds room only after the stop is not linked to the old "
      "allocation, and overlaps it.",
      breaks("replacement-waits", job_type="service", link="none")
+     + only(breaks("replacement-waits", job_type="batch", link="none"),
+            cause="room-for-a-new-version-came-late")
      + breaks("disk-follows", fault="missing", link="none")
      + then("replacement-waits", "*::test_a_replacement_that_finds_room_late_still_waits_for_the_old_task"),
      shown_by="test_capacity.py::test_a_replacement_that_finds_room_late_still_waits_for_the_old_task",
@@ -30,6 +32,13 @@ def room_came_after_the_stop(scene: Scene) -> bool:
     closed = not timeline.node_at(node, since) or not all(state.open for state in states)
     changes = timeline.between(Allocation, since, new.placed.at)
     return closed or any(state.node_id == node and not state.live for state in changes)
+
+
+@cause
+def room_for_a_new_version_came_late(scene: Scene) -> bool:
+    """The same for batch work, which is owed a replacement only since its job has changed."""
+    versions = {life.job.version for life in scene.lives if life.job}
+    return len(versions) == 2 and room_came_after_the_stop(scene)
 
 
 # The plan also notes the delayed reschedule on the failed allocation. evaluateNodePlan takes that for new

@@ -5,7 +5,7 @@ from drainproof.bugs.effects import NEVER_MARKS, stays_draining
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.history.drains import due_at
 from drainproof.history.lives import Life
-from drainproof.history.records import AgentNote, Allocation, Fault
+from drainproof.history.records import AgentNote, Allocation, Evaluation, Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.marks import is_forced, marking_drains
 from drainproof.model import drainer, wakeups
@@ -168,7 +168,13 @@ def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
 
 
 def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:
-    """A batch leaves no trace if its work has been purged, or if the deadline ahead of it has marked it."""
+    """It marks nothing if its work has been purged, stopped by hand, or marked by a deadline ahead of it."""
+    committed_by = moment + BATCH + timeline.allow(0.5)
+    marks = {life.drained.index for life in timeline.lives.values() if life.drained}
+    evaluations = timeline.between(Evaluation, moment, committed_by)
+    if any((e.trigger, e.status) == ("node-drain", "pending") and e.index not in marks for e in evaluations):
+        return True
+    # Older histories have no evaluations.
     for state in timeline.between(Allocation, moment - BATCH - timeline.allow(0.5), moment + BATCH):
         life = timeline.lives[state.id]
         if life is victim or not drainer.paces(life.job):

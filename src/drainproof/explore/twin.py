@@ -38,6 +38,7 @@ _ABOUT_CLIENTS = (
 )
 _ATTRIBUTES = {"nomad.service_discovery": "true", "os.signals": "SIGTERM"}  # that the jobs ask for
 _RESTORING = 10.0
+_PLAYS = 12  # on one server, since each restore starts another copy of the leader's periodic work
 _ROOM = shapes.Capacity(
     Cpu=shapes.Processor(CpuShares=10_000, TotalCpuCores=1, ReservableCpuCores=(0,)),
     Memory={"MemoryMB": 10_000},
@@ -105,11 +106,13 @@ def acted(cluster: Cluster) -> Iterator[Callable[[Step], None]]:
 
 class _Twin(LocalBackend):
     has_real_clients = False
+    is_compared = False
 
     def __init__(self, build: Build, profile: Profile, give_back: Callable[["_Twin"], None]) -> None:
         super().__init__(build, profile)
         self._give_back = give_back
         self._when_new = b""  # a snapshot of the server
+        self._played = 0
 
     def _add_clients(self) -> list[str]:
         return []
@@ -122,7 +125,7 @@ class _Twin(LocalBackend):
         self.coming: list[Step] = []
         self._steps: dict[str, Step] = {}
         self._names: dict[str, str] = {}
-        self.nodes = {}
+        self.nodes, self._played = {}, self._played + 1
         self.actors = Actors(self.api.http, self._rpc, self._steps, self._names)
         for _ in range(self.profile.clients):
             self.add_client({}, None)
@@ -135,7 +138,7 @@ class _Twin(LocalBackend):
 
     def _made_new(self) -> bool:
         """A restore also makes the server set up its drainer and its queues anew."""
-        if not (self.nodes and self._servers_up()):
+        if not (self.nodes and self._servers_up() and self._played < _PLAYS):
             return False
         self._rpc.hang_up()
         try:

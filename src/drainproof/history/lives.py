@@ -1,5 +1,6 @@
 """The life of one allocation and of its tasks, as a history tells it."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from drainproof.history.records import (
     TaskSpec,
     TaskState,
 )
+
+_SAME_MOMENT = 5e-6
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,16 @@ class Life:
     def ended(self) -> Allocation | None:
         """The event that showed it terminal on the client."""
         return self.first(lambda state: state.ended)
+
+    @cached_property
+    def over_at(self) -> float:
+        """From when the servers may have taken it for ended. A client can act on that before we hear."""
+        if not (end := self.ended):
+            return math.inf
+        # A deletion has no stamp. It is dated by its cause, unless an earlier event reached us after that.
+        if end.status == "removed" and end.at - self.states[max(len(self.states) - 2, 0)].at > _SAME_MOMENT:
+            return end.at
+        return min(end.at, end.modified_at or end.at)
 
     @cached_property
     def lost(self) -> Allocation | None:

@@ -99,7 +99,7 @@ def _note_vanished_services(context: Context, timeline: Timeline) -> None:
 
 
 def _note_views(context: Context, timeline: Timeline, http: Transport) -> None:
-    if Capability.OWN_CLUSTER in context.backend.capabilities:
+    if context.backend.is_compared and Capability.OWN_CLUSTER in context.backend.capabilities:
         drained = {drain.node_id for drain in timeline.drains}
         for view in views(http, drained, csi=bool(timeline.all(CsiNote))):
             context.recorder.add(view)

@@ -34,7 +34,7 @@ def _judge(timeline: Timeline, old: Life, new: Life) -> Observation:
         return HELD
     previous = new.placed.previous_id
     link = "none" if previous is None else "direct" if previous == old.placed.id else "indirect"
-    if old.last.status == "removed" and old.last.at <= started_at:
+    if old.last.status == "removed" and old.over_at <= started_at:
         link = "removed"
     return Violation(
         f"{timeline.label(new.placed.id)} started while {timeline.label(old.placed.id)}, which it replaces, "

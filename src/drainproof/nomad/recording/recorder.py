@@ -27,7 +27,8 @@ from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.recording.follower import Follower, News, Skip
 from drainproof.nomad.recording.stream import TOPICS
 
-_COLLECTING = 0.5
+_LISTING = 0.5
+_COLLECTING = 1.5  # on a busy machine
 _TOPICS = (*TOPICS, "Evaluation")
 
 E = TypeVar("E", bound=Event)
@@ -110,7 +111,7 @@ class Recorder:
         """
 
         def watch() -> None:
-            while not self._stopping.wait(_COLLECTING):
+            while not self._stopping.wait(_LISTING):
                 with suppress(NomadError, FileNotFoundError):  # the certificates go with the cluster
                     self._note_removals(listed)
 
@@ -141,10 +142,14 @@ class Recorder:
             return None  # its answer is still on the way
         # Events from before a purge may reach us long after we asked for it.
         purged_at = job.at if (job := self.job(allocation.job_key)) and job.purged else None
-        causes += [fault.at for fault in self.all(Fault) if fault.name == "gc"]
-        # A collection takes a moment, in which the allocation may have had one more event, or been listed.
+        # A collection takes a while, in which the allocation may have had more events, or been listed.
+        causes += [
+            max(fault.at, listed_at) if fault.at > listed_at - _COLLECTING else fault.at
+            for fault in self.all(Fault)
+            if fault.name == "gc"
+        ]
         causes = [at for at in causes if at > allocation.at - _COLLECTING]
-        return next((at for at in causes if at > listed_at - _COLLECTING), max(causes, default=purged_at))
+        return next((at for at in causes if at > listed_at - _LISTING), max(causes, default=purged_at))
 
     def note_gap(self, reason: str) -> None:
         if not self.gap:
