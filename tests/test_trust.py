@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from story import EPOCH, Story
 
 from drainproof import BadInput
+from drainproof.history import delays
 from drainproof.history.file import History
 from drainproof.history.records import (
     Action,
@@ -15,6 +16,7 @@ from drainproof.history.records import (
     Allocation,
     Event,
     Gap,
+    JobState,
     LastDrain,
     NodeState,
     Stall,
@@ -106,6 +108,17 @@ def test_a_completion_that_was_held_up_goes_by_its_own_stamp(updated_at, outcome
     story = Story().job("j", "batch").running("x", "j", "a").drain(0, "a").end(2, "x")
     last = LastDrain(status="complete", updated_at=EPOCH + updated_at if updated_at else 0)
     assert judged(story.change(8.5, "a", drain=None, last_drain=last).history()).outcome == outcome
+
+
+def test_a_held_up_event_keeps_its_place_before_one_of_our_own_with_a_stale_index():
+    job = JobState(at=EPOCH + 5, index=20, id="j", type="batch", version=1)
+    purge = JobState(at=EPOCH + 6, index=3, id="k", type="batch", version=0, purged=True)
+    names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n"}
+    placed = Allocation(at=EPOCH + 7, index=21, desired="run", status="pending", modified_at=EPOCH, **names)
+
+    records, _ = delays.undo([job, purge, placed], 0)
+
+    assert [record.index for record in records] == [20, 3, 21]
 
 
 def test_a_scenario_that_gave_up_on_held_up_events_is_inconclusive():

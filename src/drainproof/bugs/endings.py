@@ -1,8 +1,8 @@
 """Bugs in which the servers take an allocation for ended, or delete it, while its task still runs."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import TAKES_THE_VOLUME, fails, moves_on, stays_draining, then
-from drainproof.bugs.scene import Scene
+from drainproof.bugs.effects import TAKES_THE_VOLUME, fails, moves_on, only, stays_draining, then
+from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.wakeups import job_purged
 from drainproof.history.lives import Life
 from drainproof.history.records import Fault
@@ -60,7 +60,7 @@ def user_purged(scene: Scene) -> bool:
      red="1.11.3")  # fmt: skip
 @Bug("collected-mid-drain", "If a collection deletes a node's last allocation while it is still stopping, "
      "the empty node stays draining.",
-     stays_draining("collected"),
+     stays_draining("collected") + only(stays_draining("collected"), cause="collected-otherwise"),
      shown_by="test_dying_work.py::test_an_allocation_that_is_collected_during_its_shutdown_delay",
      introduced="1.5.4", red="1.11.3")  # fmt: skip
 def collected_during_shutdown_delay(scene: Scene) -> bool:
@@ -100,6 +100,12 @@ def collected_after_a_job_change(scene: Scene) -> bool:
         and len({job.version for job in life.jobs_until(life.last.at)}) > 1
         for life in scene.given_up
     )
+
+
+@cause
+def collected_otherwise(scene: Scene) -> bool:
+    """In one of those two ways. No deletion wakes the drainer."""
+    return collected_while_starting(scene) or collected_after_a_job_change(scene)
 
 
 def _was_collected(life: Life) -> bool:

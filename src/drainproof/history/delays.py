@@ -26,17 +26,17 @@ def undo(records: Sequence[Record], clock_skew: float) -> tuple[Sequence[Record]
     events = [record for record in records if isinstance(record, Event) and not _is_consuls(record)]
     stamps = list(_stamps(events))
     moved: dict[float, float] = {}
-    latest, index = float("inf"), 0  # of the frame after this one
+    latest, index = float("inf"), 0  # of the frames after this one
     for arrival, frame in groupby(zip(reversed(events), reversed(stamps), strict=True), lambda e: e[0].at):
         indexes, moments = zip(*((event.index, stamp) for event, stamp in frame), strict=True)
         stamped = min(moments) + clock_skew + _COMMITTING
         at = stamped if arrival - stamped > _NOTABLE else arrival
-        if max(indexes) <= index:
-            at = min(at, latest - 1e-6)
-        if at < arrival - 1e-5:
-            moved[arrival] = at
         if at < latest:
             latest, index = at, max(indexes)
+        elif max(indexes) <= index:  # its own may be stale, as that of a purge which we noted ourselves is
+            at = latest = latest - 1e-6
+        if at < arrival - 1e-5:
+            moved[arrival] = at
     if not moved:
         return records, []
     corrected = [replace(r, at=moved[r.at]) if isinstance(r, Event) and r.at in moved else r for r in records]
