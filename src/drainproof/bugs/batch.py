@@ -77,10 +77,14 @@ def collected_then_node_changed(scene: Scene) -> bool:
      shown_by="test_work_returns.py::test_another_nodes_drain_does_not_repeat_finished_work[forced]",
      red="1.11.3")  # fmt: skip
 def collected_then_drained(scene: Scene) -> bool:
-    """The record of the finished work was collected, and then a drain had its job evaluated."""
-    placed = _rerun_after_collection(scene)
-    marks = (life.drained for life in scene.timeline.lives_of(placed.job_key)) if placed else ()
-    return any(placed and mark and 0 <= placed.at - mark.at < scene.timeline.allow(2) for mark in marks)
+    """The record of the finished work was collected, and then a drain or a stop had its job evaluated."""
+    if not (placed := _rerun_after_collection(scene)):
+        return False
+    timeline = scene.timeline
+    if triggers := {each.trigger for each in timeline.all(Evaluation) if each.id == placed.evaluation_id}:
+        return triggers <= {"node-drain", "alloc-stop"}
+    marks = filter(None, (life.drained for life in timeline.lives_of(placed.job_key)))  # an older history
+    return any(0 <= placed.at - mark.at < timeline.allow(2) for mark in marks)
 
 
 def _rerun_after_collection(scene: Scene) -> Allocation | None:

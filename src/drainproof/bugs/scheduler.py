@@ -47,7 +47,8 @@ def room_for_a_new_version_came_late(scene: Scene) -> bool:
      "are never told to stop, even if they are replaced.",
      NEVER_STOPS + breaks("placed-for-a-reason", fault="replaced-twice")
      + only(breaks("placed-for-a-reason", fault="too-many")
-            + breaks("placed-for-a-reason", fault="same-name"), cause="surplus-of-a-rejected-stop"),
+            + breaks("placed-for-a-reason", fault="same-name"), cause="surplus-of-a-rejected-stop")
+     + only(breaks("unwanted-stops", since="surplus"), cause="scaled-down-beside-a-failure"),
      racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
     """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
@@ -69,6 +70,31 @@ def surplus_of_a_rejected_stop(scene: Scene) -> bool:
     peers = (life for life in scene.timeline.lives_of(new.job_key) if life.placed.group == new.group)
     left = (life for life in peers if not life.stopped or life.stopped.at >= new.at)
     return any(stop_rejected_beside_a_failure(replace(scene, lives=[life])) for life in left)
+
+
+@cause
+def scaled_down_beside_a_failure(scene: Scene) -> bool:
+    """When its count was lowered, the group had live work on a closed node where other work had failed."""
+    timeline = scene.timeline
+    planned_at = scene.shown(JobState)[-1].at + timeline.allow(1)
+    states = list(filter(None, (life.state_at(planned_at) for life in scene.lives)))
+    failed = {state.node_id for state in states if (state.desired, state.status) == ("run", "failed")}
+    nodes = (timeline.node_at(state.node_id, planned_at) for state in states if state.live)
+    return any(node and node.id in failed and not node.open for node in nodes)
+
+
+# upsertAllocsImpl keeps some of what has changed since the plan's snapshot, but not the DesiredTransition.
+@Bug("update-erases-the-mark", "An update in place that was planned before a drain marked the allocation "
+     "takes that mark away.",
+     breaks("states-add-up", fault="unmarked") + NEVER_STOPS, racy=True)  # fmt: skip
+def updated_from_before_its_mark(scene: Scene) -> bool:
+    """It lost its mark in the plan of an evaluation that is older than the mark."""
+    life = scene.lives[0] if scene.lives else None
+    if not (life and (mark := life.marked)):
+        return False
+    unmarked = life.first(lambda state: state.at > mark.at and not state.marked)
+    older = {each.id for each in scene.timeline.all(Evaluation) if each.index < mark.index}
+    return bool(unmarked and unmarked.evaluation_id in older - {mark.evaluation_id})
 
 
 # updateByReschedulable leaves an allocation of a running deployment to the deployment's watcher, which no
