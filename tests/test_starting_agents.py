@@ -1,11 +1,13 @@
 """Starting real agents when something is in the way."""
 
+import math
 import socket
+import time
 from contextlib import ExitStack, closing
 
 import pytest
 
-from drainproof import Inconclusive
+from drainproof import Inconclusive, eventually
 from drainproof.backends.local import ports
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
@@ -71,3 +73,18 @@ def test_a_dev_agent_is_joined_by_a_client_and_settings_stay_as_written(trial):
         for node in cluster.nodes:
             shown = cluster.cli("node", "status", "-t", "{{.Meta.odd}}", node.id).check()
             assert shown.strip() == odd
+
+
+def test_a_lone_server_is_told_to_elect_itself_only_while_it_cannot_be_the_leader(trial):
+    with trial() as made:
+        (server,) = made.start().servers
+        rpc = made._backend.rpc_to(server.name)
+
+        def elections():
+            return server.log().count("entering candidate state")
+
+        rpc.call_election(before=time.monotonic())
+        assert elections() == 1
+
+        rpc.call_election(before=math.inf)
+        eventually(lambda: elections() == 2)

@@ -70,6 +70,7 @@ NEVER_STOPS = (
     + breaks("deadline-honoured", fault="not-stopped")
     + breaks("placed-for-a-reason", fault="not-gone")
     + breaks("replacement-waits", link="direct")
+    + breaks("replacement-waits", link="indirect")
 )
 
 # A volume's release does not wait for its task, or lacks some of its steps.

@@ -1,7 +1,7 @@
 """Bugs in which the servers take an allocation for ended, or delete it, while its task still runs."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import TAKES_THE_VOLUME, fails, moves_on, only, stays_draining, then
+from drainproof.bugs.effects import TAKES_THE_VOLUME, breaks, fails, moves_on, only, stays_draining, then
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.wakeups import job_purged
 from drainproof.history.lives import Life
@@ -79,13 +79,22 @@ def collected_during_shutdown_delay(scene: Scene) -> bool:
 # allocGCEligible spares a stopped allocation only if its client has reported it as running.
 @Bug("starting-task-collected",
      "An allocation that is stopped as it starts can be collected, and its task then loses its volume.",
-     moves_on("removed") + TAKES_THE_VOLUME, racy=True)  # fmt: skip
+     moves_on("removed") + TAKES_THE_VOLUME
+     + only(breaks("replacement-waits", link="indirect"), cause="go-between-collected"),
+     racy=True)  # fmt: skip
 def collected_while_starting(scene: Scene) -> bool:
     """It was collected while pending, since its client had yet to report that a task had started."""
     return any(
         _was_collected(life) and all(state.status == "pending" for state in life.states[:-1])
         for life in scene.given_up
     )
+
+
+@cause
+def go_between_collected(scene: Scene) -> bool:
+    """The same for an earlier replacement that still waited, so that the next one waited for nothing."""
+    between = scene.timeline.lives.get(scene.lives[-1].placed.previous_id or "")
+    return bool(between and _was_collected(between) and between.over_at <= scene.at)
 
 
 # olderVersionTerminalAllocs takes an allocation that was told to stop for one that has ended.

@@ -93,20 +93,20 @@ def volume_not_restored(scene: Scene) -> bool:
 # allocRunner.Run skips its postrun hooks in a shutdown. After the restart, csiHook knows of no mount to undo.
 @Bug("restart-skips-the-release", "If a client restarts while a task with a CSI volume stops, it never "
      "releases the volume, and the replacement has to wait for a collection.",
-     OUTLASTS_ANY_WAIT + breaks("csi-order", fault="plugin-stopped-first", left="mounted", task="ended"),
+     OUTLASTS_ANY_WAIT + breaks("csi-order", fault="plugin-stopped-first", task="ended"),
      racy=True)  # fmt: skip
 def restarted_before_the_release(scene: Scene) -> bool:
-    """A replacement has never started, and since its predecessor's client restarted, no release has come."""
+    """No release has come since its client restarted. If no rule names it, its replacement never started."""
     timeline = scene.timeline
     mounts = calls_between(scene, timeline.header.at, timeline.end.at, "NodePublishVolume")
-    suspects = {life.placed.id for life in scene.suspects}
-    for new in timeline.lives.values():
-        old = timeline.lives.get(new.placed.previous_id or "") if new.placed.previous_id in suspects else None
-        if old and old.stopped and new.last.status == "pending" and not new.last.tasks:
+    waiting = (new for new in timeline.lives.values() if new.last.status == "pending" and not new.last.tasks)
+    for old in scene.lives or [timeline.lives.get(new.placed.previous_id or "") for new in waiting]:
+        if old and old.stopped:
             volumes = {note.volume for note in mounts if note.allocation_id == old.placed.id}
             restart = "start", timeline.node_name(old.placed.node_id)
             for fault in timeline.between(Fault, old.stopped.at, timeline.end.at):
-                releases = calls_between(scene, old.stopped.at, fault.at, RELEASE[-1])
+                before = RELEASE if scene.has("left", "attached") else RELEASE[-1:]
+                releases = calls_between(scene, old.stopped.modified_at, fault.at, *before)
                 releases += calls_between(scene, fault.at, timeline.end.at, *RELEASE)
                 if (fault.name, fault.agent) == restart and volumes - {note.volume for note in releases}:
                     return True

@@ -76,7 +76,8 @@ def job_purged(scene: Scene) -> bool:
 
 @Bug("overlapping-drains", "What happens while the drainer commits other marks goes unnoticed, so an empty "
      "node stays draining, or work stays put.",
-     stays_draining("ended-during-batch") + stays_draining("complete") + NEVER_MARKS,
+     stays_draining("ended-during-batch") + stays_draining("complete") + stays_draining("failed")
+     + NEVER_MARKS,
      shown_by="test_several_drains.py::test_a_drain_that_starts_as_another_finishes_does_not_strand_it",
      red="1.11.3", racy=True)  # fmt: skip
 def change_fell_into_a_batch(scene: Scene) -> bool:
@@ -135,10 +136,20 @@ def job_already_watched(scene: Scene) -> bool:
     watched = any(
         other is not drain and other.start.at < began
         for life in timeline.lives_of(job)
-        if not (life.ended and life.ended.at < began)
+        if not _seen_to_end(timeline, life, began)
         for other in timeline.drains_between(life.placed.node_id, life.placed.at, began)
     )
     return watched and _marked_at_the_next_change(timeline, scene.lives[0], began)
+
+
+def _seen_to_end(timeline: Timeline, life: Life, by: float) -> bool:
+    """The drainer misses an end that falls into a batch, until the job's next change."""
+    if not (life.ended and life.ended.at < by):
+        return False
+    if not (marks := _marks_under_way(timeline, life.ended.at)):
+        return True
+    woken_at = wakeups.drainer_wakes_at(timeline.lives_of(life.placed.job_key), marks[-1].at)
+    return bool(woken_at and woken_at < by)
 
 
 def _ends_and_marks(scene: Scene) -> list[tuple[Allocation, Allocation]]:
@@ -158,11 +169,12 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
 
 
 def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
-    """The drainer decided on it before the drain was forced, or that force has since been taken back."""
+    """The drainer decided on it before the drain was forced, or that force was taken back or never acted."""
     decided_at = mark.at - BATCH + timeline.allow(AT_ONCE)
     return any(
         drain.start.at < decided_at < drain.forced_from()
         or drain.updates[-1].at < mark.at < due_at(drain.updates[-1])
+        or (drain.completed and not drain.deadline_reached)
         for drain in marking_drains(timeline, mark)
     )
 

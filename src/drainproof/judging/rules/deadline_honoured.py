@@ -68,7 +68,8 @@ def _not_late(
         due = timeline.due(fires, timeline.allow(SOON) + _queue_ahead(timeline, drain, fires))
     if lasted > due:
         beside = timeline.drains_during(update.at, due)
-        others = [other for other in beside if other is not drain and (other.spec.deadline_at or 0) > fires]
+        later = (other for other in beside if any((s.deadline_at or 0) > fires for _, s, _ in other.terms()))
+        others = [other for other in later if other is not drain]
         yield Violation(
             f"{update.name} was still draining {lasted - max(due_at(update), update.at):.1f} s after {what}",
             [*(other.start for other in others[:2]), update, drain.end],
