@@ -49,6 +49,26 @@ def test_work_that_the_deadline_stops_is_not_replaced(cluster, kind):
         consistently(lambda: len(job.allocations()) == 1, duration=2)
 
 
+@pytest.mark.nomad(exercises="stops-for-a-reason")
+def test_work_that_is_moved_by_hand_just_ahead_of_force_goes_on(cluster):
+    source, spare = cluster.nodes
+    job = cluster.run("custom", on=source, type="batch")
+    (work,) = job.wait_running(on=source)
+    spare.set_eligible(False)
+    drain = source.drain(force=True)
+
+    job.stop_allocation(work)
+    eventually(lambda: cluster.life_of(work).stopped)
+    spare.set_eligible(True)
+
+    with premise("the stop by hand came before the forced drain had acted"):
+        assert cluster.life_of(work).by_hand
+    drain.wait_complete()
+    with promise("replacement-is-left-alone"):
+        (new,) = eventually(lambda: job.allocations(on=spare), timeout=8)
+        consistently(lambda: cluster.life_of(new).last.live, duration=1.5)
+
+
 @pytest.mark.nomad(clients=1, seconds=14)
 def test_reopening_the_node_starts_no_second_copy_of_dying_work(cluster):
     (node,) = cluster.nodes

@@ -1,5 +1,5 @@
 import pytest
-from story import Story
+from story import EPOCH, Story
 
 from drainproof.history.records import TaskSpec
 
@@ -175,3 +175,10 @@ def test_a_sidecar_does_not_inherit_the_time_that_the_main_task_left_unused(at, 
 def test_a_task_that_ends_while_saying_that_it_is_alive_was_killed_whatever_nomad_reports():
     assert stopped().note(11.9, "w", "alive").end(12, "w").says(RULE) == EARLY_KILL
     assert stopped().note(11.8, "w", "alive").note(11.9, "w", "exit").end(12, "w").says(RULE) == "held"
+
+
+def test_the_signal_of_a_restart_is_not_that_of_a_run_that_had_no_time_to_note_its_start():
+    story = stopped().note(-9, "w", "start").note(6, "w", "signal").note(10.05, "w", "signal")
+    story.task(10.1, "w", started_at=9.99, ordered_restarts=((EPOCH + 6, EPOCH + 9.9),))
+
+    assert killed(story, 15.05).says(RULE) == "held"

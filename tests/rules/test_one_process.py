@@ -31,7 +31,21 @@ def whole(story, since=-9):
     return seen(story, since, 100, gone=False)
 
 
+def deleted_with(others):
+    """Each takes 5 s to stop, and the client stops two at a time."""
+    story = running(tasks={"app": TaskSpec(kill_timeout=5)})
+    for number in range(others):
+        name = f"other-{number}"
+        story.running(name, "j", "a").change(1, name, status="removed").note(
+            6 + 5 * (number // 2), name, "exit"
+        )
+    return story.change(1, "x", status="removed")
+
+
 CASES = {
+    "deleted-behind-four": (seen(deleted_with(4), -9, 16), "held"),
+    "deleted-behind-four-outlives": (seen(deleted_with(4), -9, 22), [{"fault": "outlived"}]),
+    "deleted-beside-one": (seen(deleted_with(1), -9, 12), [{"fault": "outlived"}]),
     "ends-with-its-task": (seen(ended(), -9, 2), "held"),
     "runs-on": (whole(running()), "not exercised"),
     "outlives": (seen(ended(), -9, 7), [{"fault": "outlived"}]),

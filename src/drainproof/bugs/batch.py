@@ -4,6 +4,7 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Allocation, Evaluation, Fault, NodeState
+from drainproof.model.timers import BATCH
 
 _REPEATS_DRAINED_WORK = (
     breaks("runs-once", work="drained")
@@ -42,6 +43,28 @@ def drained_work_not_counted(scene: Scene) -> bool:
         return False
     old, new = scene.lives
     return bool(old.drained and old.stopped and old.stopped.at < new.placed.at and not new.placed.previous_id)
+
+
+# The fix for 28018 counts whatever has that mark as if it held its slot, unless a replacement names it.
+@Bug("late-mark-stops-the-replacement", "If batch work is stopped by hand as a deadline fires, a "
+     "replacement that had to wait for room is stopped as a surplus, or never placed.",
+     breaks("stops-for-a-reason", by="servers", job_type="batch") + breaks("work-returns", job_type="batch")
+     + then("replacement-is-left-alone"),
+     shown_by="test_batch_jobs.py::test_work_that_is_moved_by_hand_just_ahead_of_force_goes_on",
+     introduced="1.10.14 1.11.8 2.0.4", red="2.0.5")  # fmt: skip
+def marked_after_a_stop_by_hand(scene: Scene) -> bool:
+    """The drainer had its job evaluated just after a stop by hand in that slot, which nothing names."""
+    timeline = scene.timeline
+    slots = {(life.placed.job_key, life.placed.name) for life in scene.lives}
+    lives = [life for job, _ in slots for life in timeline.lives_of(job)]
+    named = {life.placed.previous_id for life in lives}
+    by_hand = (life.marked for life in lives if life.by_hand and life.placed.id not in named)
+    return any(
+        (evaluation.job_key, evaluation.trigger, evaluation.status) == (stop.job_key, "node-drain", "pending")
+        for stop in filter(None, by_hand)
+        if (stop.job_key, stop.name) in slots
+        for evaluation in timeline.between(Evaluation, stop.at, stop.at + BATCH + timeline.allow(0.5))
+    )
 
 
 @Bug("26025",

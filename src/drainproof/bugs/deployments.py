@@ -127,8 +127,9 @@ def canaries_await_promotion(scene: Scene) -> bool:
     """While a deployment has canaries to promote, the scheduler places nothing else that is missing."""
     drained, live = _canaries(scene)
     if scene.has("short_of", "canaries"):  # it places those only while there is an old version to replace
-        lives = scene.timeline.lives_of(scene.shown(JobState)[0].job_key)
-        return not any(life.last.live and not life.placed.canary for life in lives)
+        job = scene.shown(JobState)[-1]
+        others = (life.last for life in scene.timeline.lives_of(job.job_key) if not life.placed.canary)
+        return not any(state.live and state.job_version != job.version for state in others)
     jobs = {life.placed.job_key for life in drained + live}  # older histories have no other sign of it
     jobs |= {
         job for job, deployment in _latest_deployments(scene, "running").items() if deployment.unpromoted

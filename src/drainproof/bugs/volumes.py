@@ -100,8 +100,9 @@ def restarted_before_the_release(scene: Scene) -> bool:
     timeline = scene.timeline
     mounts = calls_between(scene, timeline.header.at, timeline.end.at, "NodePublishVolume")
     waiting = (new for new in timeline.lives.values() if new.last.status == "pending" and not new.last.tasks)
-    for old in scene.lives or [timeline.lives.get(new.placed.previous_id or "") for new in waiting]:
-        if old and old.stopped:
+    awaited = filter(None, (timeline.lives.get(new.placed.previous_id or "") for new in waiting))
+    for old in scene.lives or list(awaited):
+        if old.stopped:
             volumes = {note.volume for note in mounts if note.allocation_id == old.placed.id}
             restart = "start", timeline.node_name(old.placed.node_id)
             for fault in timeline.between(Fault, old.stopped.at, timeline.end.at):

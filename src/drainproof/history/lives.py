@@ -209,6 +209,10 @@ class Life:
         runs: dict[str, list[TaskNote]] = {name: [] for name in reported}
         for note in self.notes:
             runs[note.task] = [note] if note.what == "start" else [*runs.get(note.task, ()), note]
+        for name, task in reported.items():  # a new run may be stopped before it has noted its start
+            for _, ended_at in task.ordered_restarts:
+                if ended_at < (task.started_at or 0):
+                    runs[name] = [note for note in runs[name] if note.at > ended_at - self.clock_skew]
         pending = TaskState(state="pending")
         seen = {p.task: p.until for p in sorted(self.processes, key=lambda p: p.until) if p.launcher}
         return {

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from drainproof.history.records import GroupSpec, TaskSpec
 
+DELETED_AT_ONCE = 2  # a deleted allocation is stopped by the client's collector: gc_parallel_destroys
+
 
 class Steps(NamedTuple):
     """One task's part in a stop, in seconds from when its client heard of it.

@@ -9,6 +9,29 @@ from drainproof.model import stopping
 
 # Between a timer's start and the event that reports it.
 EARLY = 0.05
+_TOGETHER = 0.5  # deletions that a client may hear of in one go
+
+
+def behind_other_deletions(timeline: Timeline, life: Life) -> float:
+    """How long its client may leave a deleted allocation running, while it stops others that were."""
+    if not _deleted_alive(life):
+        return 0
+    here = (other for other in timeline.lives.values() if other.placed.node_id == life.placed.node_id)
+    deleted = (other for other in here if other is not life and _deleted_alive(other))
+    ahead = [
+        max((stopping.longest(group, timeline.header.max_kill_timeout) for group in other.groups), default=0)
+        for other in deleted
+        if other.last.at < life.last.at + _TOGETHER and _ran_until(other) > life.last.at
+    ]
+    return sum(ahead) / stopping.DELETED_AT_ONCE if len(ahead) >= stopping.DELETED_AT_ONCE else 0
+
+
+def _ran_until(life: Life) -> float:
+    return max([life.last_alive_at or 0, *(process.until for process in life.processes)])
+
+
+def _deleted_alive(life: Life) -> bool:
+    return life.ended is life.last and life.last.status == "removed"
 
 
 def judged_stops(timeline: Timeline) -> Iterator[tuple[Life, Allocation]]:

@@ -8,6 +8,7 @@ from drainproof.history.records import Action, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules import slots
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
+from drainproof.judging.rules.stops import behind_other_deletions
 from drainproof.model import scheduler, stopping
 from drainproof.model.timers import CLAIM_RETRY, SOON, TAKEN_UP
 
@@ -96,6 +97,7 @@ def _judge_ending(timeline: Timeline, life: Life) -> Iterator[Observation]:
             longest = max(group.shutdown_delay for group in life.groups)
     waits = any(states[0].plugin for states in timeline.job_states.values()) and not deleted
     seconds = longest + timeline.allow(TAKEN_UP) + CLAIM_RETRY * waits + timeline.header.clock_skew
+    seconds += behind_other_deletions(timeline, life)
     if old := timeline.lives.get(life.placed.previous_id or ""):  # it does not end while it waits for that
         since = max(since, old.ended.at if old.ended else math.inf)
     if until > (due := timeline.due(since, seconds, node_id=told.node_id)):
