@@ -90,10 +90,24 @@ def _deadline_pending(drain: DrainSpan) -> list[tuple[float, float]]:
     ]
 
 
+# The node watcher may see both changes at once, and acts only if the DrainStrategy differs.
+@Bug("second-force-goes-unnoticed", "If a node is forced again just as its forced drain ends, the drainer "
+     "takes that for the old drain, and the node stays draining.",
+     breaks("deadline-honoured", fault="late", force=True), racy=True)  # fmt: skip
+def same_terms_at_once(scene: Scene) -> bool:
+    """The node's last drain had the same terms, and ended a moment before this one began."""
+    timeline, drain = scene.timeline, scene.drain
+    if not drain:
+        return False
+    since = drain.start.at - timeline.allow(AT_ONCE)
+    recent = timeline.drains_between(drain.node_id, since, drain.start.at)
+    return any(each is not drain and each.spec == drain.start.drain for each in recent)
+
+
 # handleDeadlinedNodes lists the work, waits for a batch, and completes the node without looking again.
 @Bug("stale-deadline",
      "A deadline or force that has fired acts a second later, on whichever drain the node has by then.",
-     breaks("deadline-honoured", fault="early") + LEAVES_RUNNING
+     breaks("deadline-honoured", fault="early") + breaks("system-last", fault="too-early") + LEAVES_RUNNING
      + then("deadline-honoured", "*::test_a_cancelled_forced_drain_does_not_end_the_next_drain"),
      shown_by="test_changing_a_drain.py::test_a_cancelled_forced_drain_does_not_end_the_next_drain",
      red="1.11.3")  # fmt: skip

@@ -3,7 +3,6 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import NEVER_MARKS, stays_draining
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
-from drainproof.history.drains import due_at
 from drainproof.history.lives import Life
 from drainproof.history.records import AgentNote, Allocation, Evaluation, Fault
 from drainproof.history.timeline import Timeline
@@ -169,12 +168,11 @@ def _marks_under_way(timeline: Timeline, moment: float) -> list[Allocation]:
 
 
 def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
-    """The drainer decided on it before the drain was forced, or that force was taken back or never acted."""
+    """The drainer decided on it before the drain was forced, or no deadline ended the drain with it."""
     decided_at = mark.at - BATCH + timeline.allow(AT_ONCE)
     return any(
         drain.start.at < decided_at < drain.forced_from()
-        or drain.updates[-1].at < mark.at < due_at(drain.updates[-1])
-        or (drain.completed and not drain.deadline_reached)
+        or not (drain.deadline_reached and drain.ended_at < mark.at + timeline.allow(0.5))
         for drain in marking_drains(timeline, mark)
     )
 
