@@ -346,6 +346,17 @@ def test_a_caller_has_one_call_for_a_volume_at_a_time(first, second, fault, call
     assert found == ([{"fault": "two-at-once", "calls": calls}] if calls else [])
 
 
+def test_a_call_that_a_plugin_notes_as_it_exits_is_not_under_way():
+    story = Story().add(
+        CsiNote(at=EPOCH + 0.99, call="Stop", phase="begin", plugin_allocation_id="controller", node_id="a")
+    )
+    call(story, 1, ATTACH, "a", shared=True)
+    del story.records[-1]
+    story.add(replace(story.records[-1], at=EPOCH + 30, plugin_allocation_id="successor"))
+
+    assert not judged(story.history()).findings
+
+
 @pytest.mark.parametrize("steps", [(STAGE, PUBLISH), (PUBLISH,)], ids=["staging", "no-staging"])
 def test_without_a_controller_publish_the_next_mount_takes_the_volume(steps):
     def verdict(story, **fields):

@@ -135,8 +135,10 @@ def _judge_overlaps(timeline: Timeline) -> Iterator[Violation]:
     nomad/csi_endpoint.go: serializedControllerRPC. client/pluginmanager/csimanager/volume.go: serializedOp
     """
     under_way: dict[tuple[str, str], list[CsiNote]] = defaultdict(list)  # by volume and caller
+    stopped: dict[str, bool] = {}  # a plugin may note one more call as it exits, which then never ends
     for note in timeline.all(CsiNote):
         if note.call in ("Start", "Stop"):
+            stopped[note.plugin_allocation_id] = note.call == "Stop"
             for calls in under_way.values():
                 calls[:] = [call for call in calls if call.plugin_allocation_id != note.plugin_allocation_id]
         if not (note.volume and note.call.startswith(("Node", "Controller"))):
@@ -154,7 +156,8 @@ def _judge_overlaps(timeline: Timeline) -> Iterator[Violation]:
                 {"fault": "two-at-once", "calls": side},
                 at=note.at,
             )
-        calls.append(note)
+        if not stopped.get(note.plugin_allocation_id):
+            calls.append(note)
 
 
 def _ends(note: CsiNote, call: CsiNote) -> bool:
