@@ -21,7 +21,7 @@ from drainproof.plugin.collector import NOTHING_TESTED
 from drainproof.support import artifacts, places
 
 # A scenario mostly waits for Nomad's timers. These are averages over the bundled suites.
-SCENARIOS_PER_CORE = 7
+SCENARIOS_PER_CORE = 8
 BYTES_PER_SCENARIO = 400 * 2**20
 
 Status = pytest.ExitCode  # what `run` returns
