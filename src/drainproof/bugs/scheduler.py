@@ -6,7 +6,6 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, only, says, then, within
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.history.records import Allocation, Deployment, Evaluation, JobState, NodeState
-from drainproof.model.timers import BATCH
 
 _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job_type="system"))
 
@@ -106,9 +105,10 @@ def failed_just_before_success(scene: Scene) -> bool:
     """And its job has had no new evaluation since, which would have put that right."""
     timeline = scene.timeline
     for end in filter(None, (life.ended for life in scene.lives)):
-        soon = timeline.between(Deployment, end.at, end.at + timeline.allow(BATCH))
-        success = next((d for d in soon if (d.job_key, d.status) == (end.job_key, "successful")), None)
-        if success and end.status == "failed" and end.healthy and end.in_deployment:
+        later = (d for d in timeline.between(Deployment, end.at, timeline.end.at) if d.job_key == end.job_key)
+        success = next((deployment for deployment in later if deployment.status != "running"), None)
+        fell_ill = end.status == "failed" and end.healthy and end.in_deployment
+        if fell_ill and success and success.status == "successful":
             ours = [
                 evaluation for evaluation in timeline.all(Evaluation) if evaluation.job_key == end.job_key
             ]
@@ -236,13 +236,13 @@ Bug("27852",
 
 
 # updateByReschedulable reschedules before the time only in that very evaluation, and makes no second one.
-@Bug("follow-up-cancelled", "If a failed allocation's follow-up evaluation is cancelled, it may never be "
-     "rescheduled.",
+@Bug("follow-up-cancelled", "If a failed allocation's follow-up evaluation is cancelled or fails, it may "
+     "never be rescheduled.",
      breaks("work-returns", after="failure", short_of="count"), racy=True)  # fmt: skip
 def its_follow_up_was_cancelled(scene: Scene) -> bool:
-    """A failed allocation of the job has no successor, and the evaluation that it names never ran."""
+    """A failed allocation has no successor, and the evaluation that it names came to nothing."""
     timeline = scene.timeline
-    cancelled = {e.id for e in timeline.all(Evaluation) if e.status == "canceled"}
+    cancelled = {e.id for e in timeline.all(Evaluation) if e.status in ("canceled", "failed")}
     lives = [life for job in scene.shown(JobState) for life in timeline.lives_of(job.job_key)]
     replaced = {life.placed.previous_id for life in lives}
     left = (life.last for life in lives if life.placed.id not in replaced)
