@@ -112,7 +112,7 @@ def test_a_canary_comes_back_although_the_old_version_is_drained_with_it(cluster
 @pytest.mark.nomad(exercises="disk-follows", seconds=14)
 def test_a_promoted_canary_hands_over_like_any_other_allocation(cluster):
     home, canary_node = cluster.nodes
-    group = {"count": 2, "migrate_disk": True}
+    group = {"count": 3, "migrate_disk": True}  # so that the canary and its replacement are not enough
     job = cluster.run("custom", on=home, groups={"app": group}, tasks={"app": {"stop_seconds": 15}})
     job.wait_healthy(on=home)
     writer = {"prepare": 'touch "$NOMAD_ALLOC_DIR/data/$NOMAD_ALLOC_ID"', "stop_seconds": 1.5}
