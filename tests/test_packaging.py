@@ -114,7 +114,7 @@ def test_the_model_knows_only_the_types_of_a_history():
     assert others == {f"drainproof.history.{name}" for name in ("records", "actions", "lives")}
 
 
-@pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("nomad", "nomad")])
+@pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("urllib3", "nomad")])
 def test_a_library_is_known_in_one_place(library, home):
     users = {module for module in MODULES if any(within(used, library) for used in imports_of(module))}
 
