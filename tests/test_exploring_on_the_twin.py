@@ -3,6 +3,7 @@
 import dataclasses
 from contextlib import closing
 
+import psutil
 import pytest
 from test_explorer import attempt_of, finding
 
@@ -169,7 +170,9 @@ def test_a_twins_server_plays_on_as_new_and_still_sleeps_through_a_wake_up(nomad
         waiting.append(Schedule(clients=1, steps=stuck))
         second = next(attempts)
         assert "Nomad agent started" not in (second.folder / "server-1.log").read_text()
+        servers = [p for p in psutil.Process().children(recursive=True) if "agent" in p.cmdline()]
 
+    assert [server.is_running() for server in servers] == [False]
     assert second.judgement.known_issues == ["sysbatch-ends-mid-drain"]
     assert [len(second.timeline.nodes), len(second.timeline.job_states), len(second.timeline.lives)] == [
         1,

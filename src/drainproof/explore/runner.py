@@ -81,9 +81,8 @@ class Runner:
         most_twins = max(1, round(self.workers * _TWINS)) if for_twins else 0
         with ExitStack() as stack:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="running-", dir=self.folder))
-            for_twin = twin.TwinSettings(
-                time_scale=self.settings.time_scale, servers=stack.enter_context(twin.Servers())
-            )
+            servers = stack.enter_context(closing(twin.Servers()))
+            for_twin = twin.TwinSettings(time_scale=self.settings.time_scale, servers=servers)
             pool = stack.enter_context(ThreadPoolExecutor(self.workers + most_twins))
             stack.callback(abort.set)  # before the pool waits for its workers
             real: set[Future[Attempt]] = set()

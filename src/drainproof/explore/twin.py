@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -61,11 +62,10 @@ def judge_for(judge: Judge) -> Judge:
     return dataclasses.replace(judge, rules=rules)
 
 
-class Servers(ExitStack):
-    """The twins' servers. Starting one costs as much as a schedule, so each plays one after another."""
+class Servers:
+    """The twins' servers. Starting one costs much of a schedule, so each plays one after another."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._idle: defaultdict[str, list[_Twin]] = defaultdict(list)
 
     def lend(self, build: Build, profile: Profile) -> Backend:
@@ -73,10 +73,15 @@ class Servers(ExitStack):
         try:
             twin = idle.pop()
         except IndexError:
-            twin = _Twin(build, profile, idle.append)
-            self.callback(twin.remove)
+            return _Twin(build, profile, idle.append)
         twin.profile = profile
         return twin
+
+    def close(self) -> None:
+        """Once none is lent."""
+        with ExitStack() as each:
+            for twin in chain(*self._idle.values()):
+                each.callback(twin.remove)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
