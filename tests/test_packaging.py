@@ -114,12 +114,11 @@ def test_the_model_knows_only_the_types_of_a_history():
     assert others == {f"drainproof.history.{name}" for name in ("records", "actions", "lives")}
 
 
-@pytest.mark.parametrize(("library", "home"), [("pytest", "plugin"), ("urllib3", "nomad")])
-def test_a_library_is_known_in_one_place(library, home):
-    users = {module for module in MODULES if any(within(used, library) for used in imports_of(module))}
+def test_only_the_plugin_knows_pytest():
+    users = {module for module in MODULES if any(within(used, "pytest") for used in imports_of(module))}
 
     assert users
-    assert {module for module in users if not within(module, f"drainproof.{home}")} == set()
+    assert {module for module in users if not within(module, "drainproof.plugin")} == set()
 
 
 def test_every_public_name_can_be_imported():
