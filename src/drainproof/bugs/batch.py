@@ -1,7 +1,7 @@
 """Bugs that run batch work a second time, or forget it."""
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import breaks, fails, then
+from drainproof.bugs.effects import breaks, fails, only, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Allocation, Evaluation, Fault, NodeState
 from drainproof.model.timers import BATCH
@@ -14,11 +14,16 @@ _REPEATS_DRAINED_WORK = (
 _REPEATS_FINISHED_WORK = breaks("runs-once", work="finished", job_type="sysbatch") + then(
     "finished-work-stays-finished"
 )
+_STOPS_THE_REPLACEMENT = breaks("stops-for-a-reason", by="servers", job_type="batch") + breaks(
+    "work-returns", job_type="batch"
+)
 
 
+# A replacement was stopped from 1.5.0 to 1.9.7, and not on 1.11.2. That this fix ended that is inferred.
 @Bug("26961",
      "Batch work that a deadline stops is run again, although the documentation says that it is not.",
-     _REPEATS_DRAINED_WORK + fails("batch-is-not-replaced"),
+     _REPEATS_DRAINED_WORK + fails("batch-is-not-replaced")
+     + only(_STOPS_THE_REPLACEMENT, cause="marked-after-a-stop-by-hand") + then("replacement-is-left-alone"),
      shown_by="test_batch_jobs.py::test_work_that_the_deadline_stops_is_not_replaced[batch]",
      link="pull/26961", fixed="1.8.18 1.10.6 1.11.0", red="1.9.7", green="1.11.3")  # fmt: skip
 def drained_batch_replaced(scene: Scene) -> bool:
@@ -48,8 +53,7 @@ def drained_work_not_counted(scene: Scene) -> bool:
 # The fix for 28018 counts whatever has that mark as if it held its slot, unless a replacement names it.
 @Bug("late-mark-stops-the-replacement", "If batch work is stopped by hand as a deadline fires, a "
      "replacement that had to wait for room is stopped as a surplus, or never placed.",
-     breaks("stops-for-a-reason", by="servers", job_type="batch") + breaks("work-returns", job_type="batch")
-     + then("replacement-is-left-alone"),
+     _STOPS_THE_REPLACEMENT + then("replacement-is-left-alone"),
      shown_by="test_batch_jobs.py::test_work_that_is_moved_by_hand_just_ahead_of_force_goes_on",
      introduced="1.10.14 1.11.8 2.0.4", red="2.0.5")  # fmt: skip
 def marked_after_a_stop_by_hand(scene: Scene) -> bool:
