@@ -75,12 +75,17 @@ def test_a_drain_of_canaries_of_which_one_is_healthy(cluster):
         assert releases(cluster, job.wait_healthy(on=home, timeout=10)) == ["2", "2"]
 
 
-@pytest.mark.nomad(exercises="work-returns", seconds=12)
-def test_a_drained_canary_comes_back_as_a_canary(cluster):
-    home, canary_node = cluster.nodes
+def one_canary(cluster, home, canary_node):
     job = cluster.run("custom", on=home)
     job.wait_healthy(on=home)
     job.update(on=canary_node, release=2, groups={"app": {"canary": 1}})
+    return job
+
+
+@pytest.mark.nomad(exercises="work-returns", seconds=12)
+def test_a_drained_canary_comes_back_as_a_canary(cluster):
+    home, canary_node = cluster.nodes
+    job = one_canary(cluster, home, canary_node)
     with premise("a healthy canary awaits promotion"):
         eventually(lambda: healthy_canaries(job, canary_node))
 
@@ -94,9 +99,7 @@ def test_a_drained_canary_comes_back_as_a_canary(cluster):
 @pytest.mark.nomad(exercises="work-returns", seconds=18)
 def test_a_canary_comes_back_although_the_old_version_is_drained_with_it(cluster):
     source, spare = cluster.nodes
-    job = cluster.run("custom", on=source)
-    job.wait_healthy(on=source)
-    job.update(on=source, release=2, groups={"app": {"canary": 1}})
+    job = one_canary(cluster, source, canary_node=source)
     with premise("a healthy canary awaits promotion, and the evaluation that its health sets off has come"):
         (canary,) = eventually(lambda: healthy_canaries(job, source))
         evaluations = partial(cluster.read, f"job/{job.id}/evaluations")

@@ -3,8 +3,8 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, only, then
 from drainproof.bugs.scene import Scene
+from drainproof.bugs.wakeups import evaluations_of_batches
 from drainproof.history.records import Allocation, Evaluation, Fault, NodeState
-from drainproof.model.timers import BATCH
 
 _REPEATS_DRAINED_WORK = (
     breaks("runs-once", work="drained")
@@ -64,10 +64,10 @@ def marked_after_a_stop_by_hand(scene: Scene) -> bool:
     named = {life.placed.previous_id for life in lives}
     by_hand = (life.marked for life in lives if life.by_hand and life.placed.id not in named)
     return any(
-        (evaluation.job_key, evaluation.trigger, evaluation.status) == (stop.job_key, "node-drain", "pending")
+        evaluation.job_key == stop.job_key
         for stop in filter(None, by_hand)
         if (stop.job_key, stop.name) in slots
-        for evaluation in timeline.between(Evaluation, stop.at, stop.at + BATCH + timeline.allow(0.5))
+        for evaluation in evaluations_of_batches(timeline, stop.at)
     )
 
 

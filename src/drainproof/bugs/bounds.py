@@ -4,7 +4,7 @@ from drainproof.bugs.scene import Cause, Scene, name_of
 from drainproof.history.lives import Life
 from drainproof.history.records import Allocation, Evaluation, Fault
 from drainproof.history.timeline import Timeline
-from drainproof.judging.rules.stops import behind_other_deletions
+from drainproof.judging.rules.stops import behind_other_deletions, longest_stop
 from drainproof.model import drainer, stopping
 from drainproof.model.timers import CLIENT_ACTS, SOON
 
@@ -26,8 +26,7 @@ def _overran(timeline: Timeline, life: Life) -> bool:
     since = max((event.at for event in (life.stopped, life.ended) if event), default=None)
     if since is None or life.lost:
         return False
-    longest = max((stopping.longest(g, timeline.header.max_kill_timeout) for g in life.groups), default=0)
-    longest += behind_other_deletions(timeline, life)
+    longest = longest_stop(timeline, life) + behind_other_deletions(timeline, life)
     due = timeline.due(since, longest + timeline.allow(CLIENT_ACTS), node_id=life.placed.node_id)
     tasks = (task for task in life.tasks.values() if not stopping.runs_afterwards(life.spec_of(task.name)))
     return any(task.ran_after(due) for task in tasks)

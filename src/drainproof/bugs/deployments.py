@@ -65,8 +65,7 @@ def promoted_while_its_deployment_ran(scene: Scene) -> bool:
     if not (old and old.job and old.placed.canary and old.drained and old.stopped and not old.stopped.canary):
         return False
     deployments = scene.timeline.between(Deployment, old.job.at, old.stopped.at)
-    of_its_job = (each for each in deployments if (each.namespace, each.job_id) == old.job.job_key)
-    own = [each for each in of_its_job if each.job_version == old.job.version]
+    own = [d for d in deployments if (d.job_key, d.job_version) == (old.job.job_key, old.job.version)]
     return bool(own) and own[-1].status in ("running", "paused")
 
 

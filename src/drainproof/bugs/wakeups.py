@@ -177,12 +177,16 @@ def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
     )
 
 
+def evaluations_of_batches(timeline: Timeline, moment: float) -> list[Evaluation]:
+    """A batch that was under way then makes one for each of its jobs, even if it marks nothing anew."""
+    soon = timeline.between(Evaluation, moment, moment + BATCH + timeline.allow(0.5))
+    return [each for each in soon if (each.trigger, each.status) == ("node-drain", "pending")]
+
+
 def _idle_batch_under_way(timeline: Timeline, moment: float, victim: Life) -> bool:
     """It marks nothing if its work has been purged, stopped by hand, or marked by a deadline ahead of it."""
-    committed_by = moment + BATCH + timeline.allow(0.5)
     marks = {life.drained.index for life in timeline.lives.values() if life.drained}
-    evaluations = timeline.between(Evaluation, moment, committed_by)
-    if any((e.trigger, e.status) == ("node-drain", "pending") and e.index not in marks for e in evaluations):
+    if any(evaluation.index not in marks for evaluation in evaluations_of_batches(timeline, moment)):
         return True
     # Older histories have no evaluations.
     for state in timeline.between(Allocation, moment - BATCH - timeline.allow(0.5), moment + BATCH):

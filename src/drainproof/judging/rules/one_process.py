@@ -7,7 +7,7 @@ from drainproof.history.records import Process, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.orders import due_after
-from drainproof.judging.rules.stops import behind_other_deletions
+from drainproof.judging.rules.stops import behind_other_deletions, longest_stop
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
 
@@ -89,10 +89,7 @@ def _end_of(timeline: Timeline, life: Life, process: Process) -> tuple[float, fl
         if states and states[-1].status == "ready":
             away = [position for position, state in enumerate(states) if state.status != "ready"]
             since = states[away[-1] + 1].at if away else life.ended.at
-            takes = max(
-                (stopping.longest(g, timeline.header.max_kill_timeout) for g in life.groups), default=math.inf
-            )
-            takes += behind_other_deletions(timeline, life)
+            takes = longest_stop(timeline, life, unknown=math.inf) + behind_other_deletions(timeline, life)
             due = timeline.due(since, takes + timeline.allow(CLIENT_ACTS), node_id=node_id)
             ends.append((life.ended.at, due, life.ended))
     return min(ends, key=lambda end: end[1], default=(math.inf, math.inf, None))

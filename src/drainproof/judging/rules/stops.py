@@ -12,6 +12,12 @@ EARLY = 0.05
 _TOGETHER = 0.5  # deletions that a client may hear of in one go
 
 
+def longest_stop(timeline: Timeline, life: Life, *, unknown: float = 0) -> float:
+    """Under whichever version of its job allows most. `unknown` is for a job that was never seen."""
+    cap = timeline.header.max_kill_timeout
+    return max((stopping.longest(group, cap) for group in life.groups), default=unknown)
+
+
 def behind_other_deletions(timeline: Timeline, life: Life) -> float:
     """How long its client may leave a deleted allocation running, while it stops others that were."""
     if not _deleted_alive(life):
@@ -19,7 +25,7 @@ def behind_other_deletions(timeline: Timeline, life: Life) -> float:
     here = (other for other in timeline.lives.values() if other.placed.node_id == life.placed.node_id)
     deleted = (other for other in here if other is not life and _deleted_alive(other))
     ahead = [
-        max((stopping.longest(group, timeline.header.max_kill_timeout) for group in other.groups), default=0)
+        longest_stop(timeline, other)
         for other in deleted
         if other.last.at < life.last.at + _TOGETHER and _ran_until(other) > life.last.at
     ]

@@ -8,7 +8,7 @@ from drainproof.history.records import Action, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules import slots
 from drainproof.judging.rules.base import HELD, JOB_TYPES, Observation, Violation, rule
-from drainproof.judging.rules.stops import behind_other_deletions
+from drainproof.judging.rules.stops import behind_other_deletions, longest_stop
 from drainproof.model import scheduler, stopping
 from drainproof.model.timers import CLAIM_RETRY, SOON, TAKEN_UP
 
@@ -83,8 +83,7 @@ def _judge_ending(timeline: Timeline, life: Life) -> Iterator[Observation]:
     told = life.first(lambda state: state.desired != "run" or state.status == "removed")
     if not told or told.found or life.lost or not life.groups or (told.ended and told.status != "removed"):
         return
-    cap, deleted = timeline.header.max_kill_timeout, life.last.status == "removed"
-    longest = max(stopping.longest(group, cap) for group in life.groups)
+    longest, deleted = longest_stop(timeline, life), life.last.status == "removed"
     bounded = [t for t in life.tasks.values() if not stopping.runs_afterwards(life.spec_of(t.name))]
     if deleted:
         since, until = life.last.at, max((task.notes[-1].at for task in bounded if task.notes), default=0)
