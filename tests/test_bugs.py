@@ -281,3 +281,13 @@ def test_when_two_bugs_have_their_cause_both_are_named():
     )
     assert f"[known issue {both[0]} and {both[1]}]" in terminal.explain(judgement, timeline)
     assert (hunting.outcome, hunting.findings[0].known_issue) == ("failed", both[1])
+
+
+def test_a_disk_that_is_lost_by_the_only_replacement_is_new():
+    real = History.load(HISTORIES / "bug-failed-neighbour-blocks-the-stop-disk.jsonl")
+    second = [r for r in real.records if isinstance(r, Allocation) and r.id.startswith("891dd826")]
+    records = [replace(r, previous_id=None) if r in second else r for r in real.records]
+
+    judgement = JUDGE(Timeline(History(real.header, records, real.end)))
+
+    assert "disk-follows" in unexplained(judgement)

@@ -60,3 +60,13 @@ def the_next_evaluation(scene: Scene) -> bool:
         if any(e.job_key == life.placed.job_key and e.status == "complete" and not e.unplaced for e in later):
             return False
     return True
+
+
+@bound
+def one_disk_for_two(scene: Scene) -> bool:
+    """Another replacement on the same node was there to take the client's one copy."""
+    if len(scene.lives) != 2:
+        return False
+    old, new = (life.placed for life in scene.lives)
+    others = (life.placed for life in scene.timeline.lives_of(old.job_key) if life.placed is not new)
+    return any((other.previous_id, other.node_id) == (old.id, new.node_id) for other in others)

@@ -73,6 +73,11 @@ NEVER_STOPS = (
     + breaks("replacement-waits", link="indirect")
 )
 
+# Two allocations name the same one as their predecessor. On one node, only the first finds its disk.
+REPLACES_TWICE = breaks("placed-for-a-reason", fault="replaced-twice") + within(
+    "one-disk-for-two", breaks("disk-follows", fault="missing", link="direct")
+)
+
 # A volume's release does not wait for its task, or lacks some of its steps.
 TAKES_THE_VOLUME = within("its-stop", breaks("csi-order", fault="taken-in-use"))
 CUTS_A_RELEASE_SHORT = then("csi-order", "e2e/test_csi_ordering.py")

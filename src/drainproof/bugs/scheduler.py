@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from drainproof.bugs.bug import Bug
-from drainproof.bugs.effects import NEVER_STOPS, breaks, fails, only, says, then, within
+from drainproof.bugs.effects import NEVER_STOPS, REPLACES_TWICE, breaks, fails, only, says, then, within
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.history.records import Allocation, Deployment, Evaluation, JobState, NodeState
 
@@ -44,7 +44,7 @@ def room_for_a_new_version_came_late(scene: Scene) -> bool:
 # work on an ineligible node, and rejects the node's part of the plan with its stops, but not the rest.
 @Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
      "are never told to stop, even if they are replaced.",
-     NEVER_STOPS + breaks("placed-for-a-reason", fault="replaced-twice")
+     NEVER_STOPS + REPLACES_TWICE
      + only(breaks("placed-for-a-reason", fault="too-many")
             + breaks("placed-for-a-reason", fault="same-name"), cause="surplus-of-a-rejected-stop")
      + only(breaks("unwanted-stops", since="surplus"), cause="scaled-down-beside-a-failure"),
