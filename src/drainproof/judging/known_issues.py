@@ -149,14 +149,19 @@ class _File(Struct, frozen=True, kw_only=True):
 
 def covers(pattern: str, scenario: str) -> bool:
     """Whether a file, a test with or without its parameters, or a pattern with `*` names this scenario."""
-    if "*" not in pattern and "?" not in pattern:  # most are so, and compiling a pattern is slow
+    if not _has_wildcard(pattern):
         return scenario == pattern or scenario.startswith((f"{pattern}[", f"{pattern}::"))
     literal = pattern.replace("[", "[[]")
     return any(fnmatchcase(scenario, literal + tail) for tail in ("", "[[]*", "::*"))
 
 
 def _fits(pattern: str, text: str) -> bool:
-    return fnmatchcase(text, pattern.replace("[", "[[]"))
+    return fnmatchcase(text, pattern.replace("[", "[[]")) if _has_wildcard(pattern) else text == pattern
+
+
+def _has_wildcard(pattern: str) -> bool:
+    """Most have none, and compiling a pattern is slow."""
+    return "*" in pattern or "?" in pattern
 
 
 def load(paths: Iterable[Path] = (), rules: Iterable[Rule] = BUILT_IN) -> list[KnownIssue]:

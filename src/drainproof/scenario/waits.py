@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from drainproof.errors import BadInput, NomadError, WaitTimeout
@@ -29,7 +30,7 @@ PACE = ContextVar("pace", default=Pace())  # noqa: B039 (it is immutable)
 
 
 def wait_for(
-    wanted: str,
+    wanted: str | Callable[[], str],
     probe: Callable[[], T | None],
     timeout: Duration,
     *,
@@ -46,6 +47,7 @@ def wait_for(
         )
         left = began + limit + lost - time.time() if found is None and (lost := pace.lost(began)) else -1
     if found is None:
+        wanted = wanted if isinstance(wanted, str) else wanted()
         raise WaitTimeout(f"waited {limit:g} s for {wanted}, but last saw {seen()}", name, began)
     return found
 
@@ -73,7 +75,7 @@ def eventually(check: Callable[[], T], *, timeout: Duration = 30, what: str | No
         last = repr(result)
         return result or None
 
-    return wait_for(what or _describe(check), probe, timeout, seen=lambda: last)
+    return wait_for(what or partial(_describe, check), probe, timeout, seen=lambda: last)
 
 
 def consistently(check: Callable[[], object], *, duration: Duration, what: str | None = None) -> None:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-import tenacity
-
 T = TypeVar("T")
 
 
@@ -18,10 +16,7 @@ def until(
     sleep: Callable[[float], None] = time.sleep,
 ) -> T:
     """The first answer that is `done`, or the last one when the time is up. An error ends the wait."""
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_result(lambda answer: not done(answer)),
-        stop=tenacity.stop_after_delay(seconds),
-        wait=tenacity.wait_fixed(every),
-        sleep=sleep,
-        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-    )(probe)
+    give_up = time.monotonic() + seconds
+    while not done(answer := probe()) and time.monotonic() < give_up:
+        sleep(every)
+    return answer

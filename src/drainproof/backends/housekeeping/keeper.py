@@ -41,6 +41,7 @@ class Keeper:
         return self.undo.enter_context(isolation.entered(self.folder.name)) if trees else Isolation.NONE
 
     def _sweep(self, trees: list[Path], ledger: Ledger, has_containers: bool) -> None:
+        sweep.kill(lambda: sweep.inside(trees[:1]), trees)  # quicker to find than among all processes
         sweep.kill(sweep.descendants if host.LINUX else lambda: sweep.marked(self.folder), trees)
         self.reap()
         sweep.remove(self.folder, trees, ledger if has_containers else None)

@@ -47,7 +47,7 @@ def marked(folder: Path) -> list[psutil.Process]:
 
 def inside(trees: Sequence[Path]) -> list[psutil.Process]:
     found = []
-    for pid in cgroups.members(trees):
+    for pid in cgroups.members(trees) - {os.getpid()}:
         with suppress(psutil.Error):
             found.append(psutil.Process(pid))
     return list(filter(_lives, found))

@@ -93,6 +93,8 @@ class LocalBackend(OwnedBackend):
         config_file = self._folder / f"{name}.hcl"
         config_file.write_text(config, encoding="utf-8")
         environment = agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
+        if agent.is_client:
+            environment |= _spare_lsb_release(self._folder / "etc")
         if "docker" in self.profile.drivers and "DOCKER_HOST" in os.environ:
             environment["DOCKER_HOST"] = os.environ["DOCKER_HOST"]
         if agent.is_client and (settings := self._driver_settings()):
@@ -163,6 +165,22 @@ class LocalBackend(OwnedBackend):
 
     def shared_folder(self) -> Path:
         return self._folder
+
+
+def _spare_lsb_release(etc: Path) -> dict[str, str]:
+    """Without a file of that name, a client runs this slow script again and again, and learns nothing.
+
+    So it is given the files that name this system, and an empty one beside them.
+    """
+    if Path("/etc/lsb-release").exists() or not Path("/usr/bin/lsb_release").exists():
+        return {}
+    if not etc.exists():
+        etc.mkdir()
+        for path in Path("/etc").iterdir():
+            if path.name.endswith(("release", "version", "machine-id")):
+                (etc / path.name).symlink_to(path)
+        (etc / "lsb-release").touch()
+    return {"HOST_ETC": str(etc)}
 
 
 def undo(ledger: Ledger) -> str:
