@@ -1,6 +1,6 @@
 """Chooses the scenarios of `-m quick` by set cover, and writes them to fixtures/quick.txt.
 
-    python benchmarks/quick.py WHOLE --from RUN... --held-out RUN...
+    python benchmarks/quick.py WHOLE --from RUN... --held-out RUN... [--add]
 
 Each argument is a folder of artifacts. WHOLE is a run of the whole suite, and gives each scenario's cost.
 The others are runs on old releases and on changed builds. A release's known issues are things to show,
@@ -15,6 +15,7 @@ from drainproof.judging.results import Run
 from drainproof.reach import map as maps
 from drainproof.support import places, versions
 
+FILE = places.FIXTURES / "quick.txt"
 START = 10  # seconds that stand for the CPU of starting a cluster, which is what limits a run
 LONGEST = 30 + START  # so that the last scenario to start still ends within the minute
 DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
@@ -43,9 +44,10 @@ def add_code(shown):
             shown[scenario].add(("parts of the drain's code", who))
 
 
-def choose(costs, shown, budget):
+def choose(costs, shown, budget, kept):
     """Again and again, the scenario that shows most that is new for what it costs."""
-    chosen, covered = [], set()
+    chosen, covered = list(kept), set().union(*(shown[scenario] for scenario in kept))
+    budget -= sum(costs.get(scenario, 0) for scenario in kept)
 
     def gain(scenario):
         return sum(WORTH[kind] for kind, _ in shown[scenario] - covered) / costs[scenario]
@@ -69,15 +71,17 @@ def main():
     parser.add_argument("whole", type=Path)
     parser.add_argument("--from", dest="runs", type=Path, nargs="+", required=True)
     parser.add_argument("--held-out", type=Path, nargs="+", default=[])
-    parser.add_argument("--share", type=float, default=0.17, help="of the whole suite's cost")
+    parser.add_argument("--share", type=float, default=0.22, help="of the whole suite's cost")
+    parser.add_argument("--add", action="store_true", help="to the present selection, whose runs may be gone")
     given = parser.parse_args()
     results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
     costs, shown = {result.scenario: result.seconds + START for result in results}, shown_in(given.runs)
     add_code(shown)
-    chosen = choose(costs, shown, given.share * sum(costs.values()))
+    kept = FILE.read_text().splitlines()[1:] if given.add else []
+    chosen = choose(costs, shown, given.share * sum(costs.values()), kept)
 
     header = "# The scenarios of `-m quick`. benchmarks/quick.py writes this file."
-    (places.FIXTURES / "quick.txt").write_text("\n".join([header, *sorted(chosen)]) + "\n")
+    FILE.write_text("\n".join([header, *sorted(chosen)]) + "\n")
     print(f"{len(chosen)} of {len(costs)} scenarios")
     score("chosen from", chosen, shown)
     score("held out", chosen, shown_in(given.held_out))
