@@ -87,7 +87,7 @@ class _Lane(NamedTuple):
 
     def promise(self, schedule: Schedule) -> float:
         novelty = sum(weight / (1 + self.tried[aim]) ** 2 for aim, weight in _aims(schedule).items())
-        return novelty / _seconds(schedule)
+        return novelty / _cost(schedule)
 
 
 def _drawn(seed: int, faults: bool) -> Iterator[Schedule]:
@@ -123,7 +123,7 @@ def _aims(schedule: Schedule) -> dict[Aim, float]:
     return aims
 
 
-def _seconds(schedule: Schedule) -> float:
-    """Roughly what it costs to play."""
+def _cost(schedule: Schedule) -> float:
+    """Roughly, in seconds of waiting. Most of it stands for CPU, which is what limits a search."""
     steps = sum(step.cost + step.after + bool(step.when) for step in schedule.steps)
     return 10 + schedule.clients + (4 if schedule.has_volumes else 0) + steps

@@ -103,7 +103,7 @@ class Step(Struct, frozen=True, kw_only=True, tag_field="do"):
 
     @property
     def cost(self) -> float:
-        """Roughly the seconds that it adds to a run."""
+        """Roughly the seconds that it adds to a run, or that its CPU is worth."""
         return self.seconds or 1 if self.fault else 0
 
     @property

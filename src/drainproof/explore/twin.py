@@ -5,6 +5,7 @@ Only what the servers do counts there, and what it shows is a suspicion until re
 
 import dataclasses
 import os
+import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ _ABOUT_CLIENTS = (
     "no-stale-service one-process placed-starts services-stay spares-callers stop-order survives-restart"
 )
 _ATTRIBUTES = {"nomad.service_discovery": "true", "os.signals": "SIGTERM"}  # that the jobs ask for
+_MEMORY, _ROOMY = "/dev/shm", 2**30
 _RESTORING = 10.0
 _PLAYS = 12  # on one server, since each restore starts another copy of the leader's periodic work
 _ROOM = shapes.Capacity(
@@ -118,6 +120,15 @@ class _Twin(LocalBackend):
         self._give_back = give_back
         self._when_new = b""  # a snapshot of the server
         self._played = 0
+
+    def _parent_folder(self) -> str:
+        """In memory if it can be, since writing Raft's log to a disk takes a sixth of a server's CPU."""
+        roomy = os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > _ROOMY
+        return _MEMORY if roomy else super()._parent_folder()
+
+    def _environment(self) -> dict[str, str]:
+        """Dozens of twins share each core, so a second thread would only spin."""
+        return super()._environment() | {"GOMAXPROCS": "1"}
 
     def _add_clients(self) -> list[str]:
         return []

@@ -46,8 +46,14 @@ class LocalBackend(OwnedBackend):
         lacking = {Capability.PARTITION} | ({Capability.FAULTS} if self.profile.dev else set())
         return frozenset(Capability) - lacking
 
+    def _parent_folder(self) -> str:
+        return tempfile.gettempdir()
+
+    def _environment(self) -> dict[str, str]:
+        return agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
+
     def _open(self) -> Path:
-        folder = Path(tempfile.gettempdir(), f"drainproof-{os.urandom(4).hex()}").resolve()
+        folder = Path(self._parent_folder(), f"drainproof-{os.urandom(4).hex()}").resolve()
         if len(os.fsencode(folder / "client-10")) > MAX_DATA_DIR:
             folder = Path("/tmp", folder.name)
             folder = folder.resolve() if host.LINUX else folder  # /private/tmp would be too long again
@@ -92,7 +98,7 @@ class LocalBackend(OwnedBackend):
             (state / "client-id").write_text(agent.node_id)
         config_file = self._folder / f"{name}.hcl"
         config_file.write_text(config, encoding="utf-8")
-        environment = agent_config.environment(self.profile) | {"TMPDIR": str(self._folder / "tmp")}
+        environment = self._environment()
         if agent.is_client:
             environment |= _spare_lsb_release(self._folder / "etc")
         if "docker" in self.profile.drivers and "DOCKER_HOST" in os.environ:

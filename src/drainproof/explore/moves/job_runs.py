@@ -21,6 +21,10 @@ class Run(Step, frozen=True, tag="run"):
     def applies(cls, earlier: Sequence[Step]) -> bool:
         return len(cls.jobs(earlier)) < MOST_JOBS
 
+    @property
+    def cost(self) -> float:
+        return 3 + self.count * self.groups
+
     def needs(self, version: str) -> Needs:
         return Needs(needs=(Capability.CSI,) if self.volume else ())
 
