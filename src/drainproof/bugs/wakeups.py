@@ -178,8 +178,14 @@ def _was_paced(timeline: Timeline, mark: Allocation) -> bool:
 
 
 def evaluations_of_batches(timeline: Timeline, moment: float) -> list[Evaluation]:
-    """A batch that was under way then makes one for each of its jobs, even if it marks nothing anew."""
-    soon = timeline.between(Evaluation, moment, moment + BATCH + timeline.allow(0.5))
+    """A batch that was under way then makes one for each of its jobs, even if it marks nothing anew.
+
+    The drainer commits one batch at a time, so it may have queued behind a forced one.
+    """
+    takes = BATCH + timeline.allow(0.5)
+    states = timeline.between(Allocation, moment, moment + takes)
+    ahead = [s.at for s in states if s is timeline.lives[s.id].drained and is_forced(timeline, s)]
+    soon = timeline.between(Evaluation, moment, max([moment, *ahead]) + takes)
     return [each for each in soon if (each.trigger, each.status) == ("node-drain", "pending")]
 
 
