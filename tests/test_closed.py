@@ -14,6 +14,7 @@ from drainproof.backends.settings import Settings
 from drainproof.rehearse.twin import Twin
 from drainproof.running.trial import Trial
 from drainproof.scenario.needs import Needs
+from drainproof.support import redaction
 
 
 @pytest.fixture
@@ -76,3 +77,13 @@ def test_only_a_profile_that_asks_for_it_opens_a_cluster(one, other, closed):
     one, other = Profile.load(one), Profile.load(other)
 
     assert (one.plus(other).closed, other.plus(one).closed) == (closed, closed)
+
+
+def test_one_more_cluster_brings_no_more_secrets_to_redact(trial):
+    counts = []
+    for _ in range(2):
+        with trial("secure") as running:
+            assert running.start().nodes[0].eligible
+        counts.append(len(redaction._secrets))
+
+    assert counts[0] == counts[1]

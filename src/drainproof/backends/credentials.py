@@ -4,6 +4,7 @@ ACLs would not do: they guard neither Raft nor gossip, and let anyone register a
 """
 
 import os
+import uuid
 from base64 import b64encode
 from functools import cache
 from pathlib import Path
@@ -39,7 +40,13 @@ def issue(folder: Path) -> Certificates:
     return files
 
 
+# Each of these serves all of this process's clusters. Every secret makes redaction slower, and a night's
+# search starts thousands.
+@cache
+def bootstrap_token() -> str:
+    return redaction.protect(str(uuid.uuid4()))
+
+
 @cache
 def gossip_key() -> str:
-    """One for all of this process's clusters, since each secret makes redaction slower."""
     return redaction.protect(b64encode(os.urandom(32)).decode())

@@ -159,7 +159,8 @@ class OwnedBackend(Backend):
     def _await_servers(self, timeout: float) -> None:
         self._await("a leader", lambda: self._probe().leader(), timeout)
         if self.profile.acl:
-            self._access = replace(self._access, token=redaction.protect(self.api.bootstrap_acl()))
+            token = self.api.bootstrap_acl(credentials.bootstrap_token())
+            self._access = replace(self._access, token=redaction.protect(token))
         # Clients and jobs that arrive before the signing key can lose 20 s to a back-off.
         self._await("the signing key", lambda: self._probe().has_signing_key(), timeout)
         self._ready_servers = [self.agents[name].location for name in self.servers]

@@ -27,7 +27,7 @@ from drainproof.support.builds import Build
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
 
 _TICK = 0.2  # how soon an interruption is noticed
-_TWINS, _REAL = 2.6, 0.5  # for each worker, when both kinds run
+_TWINS, _REAL = 2.6, 0.375  # for each worker, when both kinds run
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,9 @@ class Api:
                 return True
             raise
 
-    def bootstrap_acl(self) -> str:
-        return str(self.http.put("acl", "bootstrap")["SecretID"])
+    def bootstrap_acl(self, secret: str) -> str:
+        """Before 1.3.2, Nomad makes up another one."""
+        return str(self.http.put("acl", "bootstrap", body={"BootstrapSecret": secret})["SecretID"])
 
     def ready_nodes(self, driver: str | None = None) -> dict[str, str]:
         """The ids of the nodes that can take work, by name."""

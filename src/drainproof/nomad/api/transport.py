@@ -1,14 +1,15 @@
 """HTTP requests to Nomad."""
 
 import json
+import random
 import socket
+import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
-import tenacity
 import urllib3
 from urllib3 import BaseHTTPResponse as Response
 from urllib3.connection import HTTPConnection
@@ -69,13 +70,8 @@ class Transport:
 
     def read(self, *path: str, **params: Any) -> Response:
         """Reads are retried while Nomad is unreachable or between leaders. Writes are not."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            stop=tenacity.stop_after_delay(self.patience),
-            wait=tenacity.wait_exponential(0.05, max=1),
-            reraise=True,
-        )
-        return retrying(self._request, "GET", path, params)
+        request = partial(self._request, "GET", path, params)
+        return _insist(request, _may_pass, self.patience, pause=0.05, longest=1)
 
     def put(self, *path: str, body: Any = None, **params: Any) -> Any:
         response = self._request("PUT", path, params, body)
@@ -120,15 +116,26 @@ class Transport:
 
 def when_not_busy(request: Callable[[], T]) -> T:
     """A request that got 429 was not carried out, so even a write may be sent again."""
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: isinstance(error, NomadError) and error.status == 429
-        ),
-        stop=tenacity.stop_after_delay(BUSY_PATIENCE),
-        wait=tenacity.wait_exponential(0.1, max=5) + tenacity.wait_random(0, 0.1),
-        reraise=True,
-    )
-    return retrying(request)
+    return _insist(request, lambda error: error.status == 429, BUSY_PATIENCE, pause=0.1, longest=5)
+
+
+def _insist(
+    request: Callable[[], T],
+    passes: Callable[[NomadError], bool],
+    patience: float,
+    pause: float,
+    longest: float,
+) -> T:
+    """Nearly every request succeeds at once, and tenacity would add a quarter to its CPU."""
+    give_up = time.monotonic() + patience
+    while True:
+        try:
+            return request()
+        except NomadError as error:
+            if not passes(error) or time.monotonic() >= give_up:
+                raise
+        time.sleep(pause * random.uniform(1, 1.5))
+        pause = min(2 * pause, longest)
 
 
 def _json(response: Response, path: tuple[str, ...]) -> Any:
@@ -152,9 +159,7 @@ def _unanswered(request: str, endpoint: Endpoint, cause: BaseException) -> Nomad
     )
 
 
-def _may_pass(error: BaseException) -> bool:
-    if not isinstance(error, NomadError):
-        return False
+def _may_pass(error: NomadError) -> bool:
     final = ("Permission denied", "token not found", "token expired", "CERTIFICATE_VERIFY_FAILED")
     return (error.status is None or error.status >= 500) and not any(text in str(error) for text in final)
 
