@@ -5,6 +5,7 @@ from drainproof.bugs.effects import breaks, fails, only, then
 from drainproof.bugs.scene import Scene
 from drainproof.bugs.wakeups import evaluations_of_batches
 from drainproof.history.records import Allocation, Evaluation, Fault, NodeState
+from drainproof.model.timers import COLLECTING
 
 _REPEATS_DRAINED_WORK = (
     breaks("runs-once", work="drained")
@@ -115,9 +116,10 @@ def collected_then_drained(scene: Scene) -> bool:
 
 
 def _rerun_after_collection(scene: Scene) -> Allocation | None:
-    """The second placement, if a collection came between the first run's end and it."""
+    """The second placement, if a collection was under way between the first run's end and it."""
     if len(scene.lives) == 2 and (ended := scene.lives[0].ended):
         placed = scene.lives[1].placed
-        if any(fault.name == "gc" for fault in scene.timeline.between(Fault, ended.at, placed.at)):
+        faults = scene.timeline.between(Fault, ended.at - COLLECTING, placed.at)
+        if any(fault.name == "gc" for fault in faults):
             return placed
     return None

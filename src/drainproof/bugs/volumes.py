@@ -198,7 +198,9 @@ def _is_about(scene: Scene, job_id: str) -> bool:
 
 @Bug("shared-volume-detached-early",
      "When two users of a shared volume stop on one node, it is detached as soon as the first has exited.",
-     TAKES_THE_VOLUME + breaks("csi-order", fault="unmount-skipped"), shown_by="test_csi_ordering.py::"
+     TAKES_THE_VOLUME + breaks("csi-order", fault="unmount-skipped")
+     + only(breaks("csi-order", fault="unmount-skipped"), cause="detached-for-a-waiting-replacement"),
+     shown_by="test_csi_ordering.py::"
      "test_a_shared_volume_leaves_the_drained_node_with_its_last_user_and_stays_on_the_other[together]",
      red="1.11.3")  # fmt: skip
 def stopping_user_taken_for_gone(scene: Scene) -> bool:
@@ -242,6 +244,24 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
             stops = [scene.timeline.lives[user].stopped for user in holders & scene.timeline.lives.keys()]
             stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
             if stopping and released and any(note.shared for note in before):
+                return True
+    return False
+
+
+@cause
+def detached_for_a_waiting_replacement(scene: Scene) -> bool:
+    """The other user was a stopped replacement on that node, which failed to claim it as the first exited."""
+    timeline = scene.timeline
+    for detach in scene.shown(CsiNote):
+        if (detach.call, detach.phase) == ("ControllerUnpublishVolume", "begin"):
+            users = {n.allocation_id for n in _calls_before(scene, detach) if n.call == "NodePublishVolume"}
+            notes = timeline.between(AgentNote, detach.at - timeline.allow(1), detach.at)
+            failures = [note.text for note in notes if "could not claim volume" in note.text]
+            if any(
+                new.stopped and any(new.placed.id in text for text in failures)
+                for new in timeline.lives.values()
+                if new.placed.previous_id in users and new.placed.node_id == detach.node_id
+            ):
                 return True
     return False
 

@@ -26,6 +26,8 @@ HEALTHY_DEADLINE = 300.0  # nomad/structs/structs.go: DefaultMigrateStrategy
 
 # The drainer may be busy with one batch before it commits the next, and then the scheduler acts.
 SOON = 2 * BATCH + 2.0
+# From the request for a collection to its last deletion, on a busy machine.
+COLLECTING = 1.5
 # For a blocked evaluation to be woken, processed and applied.
 UNBLOCKED = 5.0
 # A new client spares Consul's services that it does not know for a minute, and looks again every 30 s.

@@ -58,7 +58,7 @@ def _judge_marking(timeline: Timeline, lives: list[Life]) -> Iterator[Observatio
                     serving.add(event.id)
         next_up = next((state for node in draining for state in unmarked[node].values()), None)
         could = bool(event and next_up and group and drainer.may_move(group, len(serving)))
-        if since and waiting and (marks or not could):
+        if since and waiting and (marks or not could or waiting.id not in unmarked[waiting.node_id]):
             if now > (due := timeline.due(since.at, timeline.allow(SOON) + drainer.queue(1), scheduler=True)):
                 yield Violation(
                     f"{timeline.label(waiting.id)} was not marked for {now - since.at:.1f} s, although its "

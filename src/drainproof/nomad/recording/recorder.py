@@ -23,12 +23,12 @@ from drainproof.history.records import (
     Stall,
 )
 from drainproof.history.tape import Tape, reaches
+from drainproof.model.timers import COLLECTING
 from drainproof.nomad.api.endpoint import Endpoint
 from drainproof.nomad.recording.follower import Follower, News, Skip
 from drainproof.nomad.recording.stream import TOPICS
 
 _LISTING = 0.5
-_COLLECTING = 1.5  # on a busy machine
 _TOPICS = (*TOPICS, "Evaluation")
 
 E = TypeVar("E", bound=Event)
@@ -144,11 +144,11 @@ class Recorder:
         purged_at = job.at if (job := self.job(allocation.job_key)) and job.purged else None
         # A collection takes a while, in which the allocation may have had more events, or been listed.
         causes += [
-            max(fault.at, listed_at) if fault.at > listed_at - _COLLECTING else fault.at
+            max(fault.at, listed_at) if fault.at > listed_at - COLLECTING else fault.at
             for fault in self.all(Fault)
             if fault.name == "gc"
         ]
-        causes = [at for at in causes if at > allocation.at - _COLLECTING]
+        causes = [at for at in causes if at > allocation.at - COLLECTING]
         return next((at for at in causes if at > listed_at - _LISTING), max(causes, default=purged_at))
 
     def note_gap(self, reason: str) -> None:
