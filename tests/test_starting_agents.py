@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from drainproof import Inconclusive, eventually
-from drainproof.backends.local import ports
+from drainproof.backends.local import backend, ports
 from drainproof.backends.profile import Profile
 from drainproof.backends.settings import Settings
 from drainproof.running.trial import Trial
@@ -88,3 +88,16 @@ def test_a_lone_server_is_told_to_elect_itself_only_while_it_cannot_be_the_leade
 
         rpc.call_election(before=math.inf)
         eventually(lambda: elections() == 2)
+
+
+def test_a_client_that_is_spared_lsb_release_knows_its_system_as_well(trial, monkeypatch):
+    def system():
+        with trial() as running:
+            node = running.start().nodes[0]
+            attributes = running._backend.api.http.get("node", node.id)["Attributes"]
+        return attributes["os.name"], attributes.get("os.version")
+
+    spared = system()
+    monkeypatch.setattr(backend, "_spare_lsb_release", lambda _: {})
+
+    assert spared == system()

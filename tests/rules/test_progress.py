@@ -28,6 +28,8 @@ def replaced(healthy=True, **job):
         (replaced().evict(8.1, "y"), NOT_MARKED),
         (draining(max_parallel=2).evict(1, "x"), NOT_MARKED),
         (replaced().change(3, "z", status="unknown"), NOT_MARKED),
+        (draining(max_parallel=2).end(0.3, "x", "failed").evict(6.2, "y"), "held"),
+        (draining(max_parallel=2).end(0.3, "x", "failed").evict(6.4, "y"), NOT_MARKED),
         (draining(max_parallel=0), "not exercised"),
         (draining(max_parallel=0).place(1, "z", "j", "b").start(2, "z"), NOT_MARKED),
         (replaced().cancel(3, "a"), "held"),
