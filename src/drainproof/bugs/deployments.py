@@ -53,16 +53,16 @@ def nothing_old_stayed(scene: Scene) -> bool:
 
 
 # cancelUnneededCanaries stops a migrating canary of the running deployment even once it has been promoted.
-@Bug("promoted-canary-unlinked", "If a promoted canary is drained before its deployment ends, its "
+@Bug("promoted-canary-unlinked", "If a promoted canary is moved before its deployment ends, its "
      "replacement does not wait for it, and does not get its disk.",
      breaks("placed-for-a-reason", fault="unlinked") + breaks("replacement-waits", link="none")
      + breaks("disk-follows", fault="missing", link="none") + then("promoted-canary-hands-over"),
      shown_by="test_deployments.py::test_a_promoted_canary_hands_over_like_any_other_allocation",
      red="1.11.3")  # fmt: skip
 def promoted_while_its_deployment_ran(scene: Scene) -> bool:
-    """It had been a canary, and the deployment that placed it was still running when a drain stopped it."""
+    """It had been a canary, and its deployment was still running when it was stopped to migrate."""
     old = scene.lives[0] if scene.lives else None
-    if not (old and old.job and old.placed.canary and old.drained and old.stopped and not old.stopped.canary):
+    if not (old and old.job and old.placed.canary and old.marked and old.stopped and not old.stopped.canary):
         return False
     deployments = scene.timeline.between(Deployment, old.job.at, old.stopped.at)
     own = [d for d in deployments if (d.job_key, d.job_version) == (old.job.job_key, old.job.version)]

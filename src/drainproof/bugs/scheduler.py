@@ -42,7 +42,7 @@ def room_for_a_new_version_came_late(scene: Scene) -> bool:
 
 # The plan also notes the delayed reschedule on the failed allocation. evaluateNodePlan takes that for new
 # work on an ineligible node, and rejects the node's part of the plan with its stops, but not the rest.
-@Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a draining node, its job's others there "
+@Bug("failed-neighbour-blocks-the-stop", "If an allocation fails on a closed node, its job's others there "
      "are never told to stop, even if they are replaced.",
      NEVER_STOPS + REPLACES_TWICE
      + only(breaks("placed-for-a-reason", fault="too-many")
@@ -50,15 +50,18 @@ def room_for_a_new_version_came_late(scene: Scene) -> bool:
      + only(breaks("unwanted-stops", since="surplus"), cause="scaled-down-beside-a-failure"),
      racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
-    """The plan for its mark did not stop it, while a neighbour of its job had failed and was waiting."""
-    if not (scene.lives and (mark := scene.lives[0].marked)):
+    """The plan that was to move or replace it did not stop it, while a neighbour of its job had failed."""
+    if not scene.lives:
         return False
-    old, lives = scene.lives[0], scene.timeline.lives_of(mark.job_key)
-    replaced = (new.placed.at for new in lives if new.placed.previous_id == mark.id)
-    planned_at = min([mark.at + scene.timeline.allow(1), *replaced])
+    timeline, old = scene.timeline, scene.lives[0]
+    lives, node_id = timeline.lives_of(old.placed.job_key), old.placed.node_id
+    plans = [new.placed.at for new in lives if new.placed.previous_id == old.placed.id]
+    planned_at = min([*plans, old.marked.at + timeline.allow(1)] if old.marked else plans, default=0)
+    if not (node := timeline.node_at(node_id, planned_at)) or (node.open and not old.marked):
+        return False
     if old.stopped and old.stopped.at <= planned_at:
         return False
-    states = (life.state_at(planned_at) for life in lives if life.placed.node_id == mark.node_id)
+    states = (life.state_at(planned_at) for life in lives if life.placed.node_id == node_id)
     return any(state and (state.desired, state.status) == ("run", "failed") for state in states)
 
 

@@ -250,15 +250,15 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
 
 @cause
 def detached_for_a_waiting_replacement(scene: Scene) -> bool:
-    """The other user was a stopped replacement on that node, which failed to claim it as the first exited."""
+    """The two users were an allocation and its replacement on that node, which was stopped as it waited."""
     timeline = scene.timeline
     for detach in scene.shown(CsiNote):
         if (detach.call, detach.phase) == ("ControllerUnpublishVolume", "begin"):
             users = {n.allocation_id for n in _calls_before(scene, detach) if n.call == "NodePublishVolume"}
-            notes = timeline.between(AgentNote, detach.at - timeline.allow(1), detach.at)
-            failures = [note.text for note in notes if "could not claim volume" in note.text]
+            notes = timeline.between(AgentNote, timeline.header.at, detach.at)
+            refusals = [note.text for note in notes if "failed to claim volume" in note.text]
             if any(
-                new.stopped and any(new.placed.id in text for text in failures)
+                new.stopped and new.stopped.at < detach.at and any(new.placed.id in text for text in refusals)
                 for new in timeline.lives.values()
                 if new.placed.previous_id in users and new.placed.node_id == detach.node_id
             ):
