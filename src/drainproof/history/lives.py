@@ -64,8 +64,8 @@ class TaskRun:
     @property
     def last_alive_at(self) -> float | None:
         """The latest moment at which it provably still ran."""
-        if self.notes:
-            return self.notes[-1].at
+        if self.notes:  # one that is killed leaves no last note
+            return max(self.notes[-1].at, 0 if self.noted("exit") else self.seen_until)
         reported = self.reported.exited_at or self.reported.killing_at or self.reported.started_at
         return max(reported or 0, self.seen_until) or None
 
