@@ -50,6 +50,7 @@ def test_a_groups_shutdown_delay_outlasts_a_restart(cluster):
     node.agent.start()
 
     drain.wait_complete()
+    job.wait_ended()
 
 
 def test_a_drained_node_stays_closed_and_keeps_its_record(cluster):

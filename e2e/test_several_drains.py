@@ -67,7 +67,7 @@ def test_force_does_not_wait_for_another_nodes_deadline(cluster):
 
         with premise("the long drain ran throughout"):
             assert long_drain.running
-        long_drain.cancel()
+        long_drain.cancel(keep_ineligible=True)  # or some releases would run the drained work again there
         job.wait_ended()
         job.stop()
         forced.set_eligible(True)
