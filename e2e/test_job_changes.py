@@ -1,10 +1,10 @@
-"""A change to a job shows in its plan, and does not reach drained work before it is promoted."""
+"""A change to a job shows in its plan, stays made, and does not reach drained work before it is promoted."""
 
 import json
 
 import pytest
 
-from drainproof import eventually, premise, promise
+from drainproof import consistently, eventually, premise, promise
 
 pytestmark = pytest.mark.nomad(
     clients=1, needs=["own-cluster"], exercises="complete-means-stopped", seconds=5
@@ -57,3 +57,19 @@ def test_drained_work_stays_in_its_datacenter_while_a_canary_tries_another(clust
         assert not new.canary
     with promise("old-version-keeps-its-datacenter"):
         assert new.node_id == spare.id
+
+
+@pytest.mark.nomad(clients=1, exercises="states-add-up", seconds=8)
+def test_a_system_job_keeps_an_update_while_its_only_node_drains(cluster):
+    job, work = cluster.run("custom", type="system"), cluster.run("batch")
+    job.wait_healthy()
+    work.wait_healthy()
+    drain = cluster.nodes[0].drain()
+    job.update(release=2)
+    job.signal_allocation(job.allocations()[0], "SIGKILL")
+    job.wait_ended()
+
+    job.update(release=3)
+
+    with premise("the node drains while the update is evaluated"):
+        consistently(lambda: drain.running, duration=1.5)

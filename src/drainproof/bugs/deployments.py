@@ -69,6 +69,21 @@ def promoted_while_its_deployment_ran(scene: Scene) -> bool:
     return bool(own) and own[-1].status in ("running", "paused")
 
 
+# updateJobStabilityImpl writes the deployment's version of the job back as the current one.
+@Bug("success-undoes-an-update", "If a deployment is found successful after its job has changed again, the "
+     "job goes back to that deployment's version.",
+     breaks("states-add-up", fault="job-went-back"),
+     shown_by="test_job_changes.py::test_a_system_job_keeps_an_update_while_its_only_node_drains",
+     red="1.11.3")  # fmt: skip
+def older_deployment_succeeded(scene: Scene) -> bool:
+    """The write that took the job back also marked the deployment of that version as successful."""
+    job = scene.shown(JobState)[-1]
+    return any(
+        (d.index, d.job_key, d.job_version, d.status) == (job.index, job.job_key, job.version, "successful")
+        for d in scene.timeline.all(Deployment)
+    )
+
+
 @Bug("17652",
      "While a canary tries another datacenter, replacements of the old version are placed there too.",
      fails("old-version-keeps-its-datacenter"),

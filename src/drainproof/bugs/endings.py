@@ -5,7 +5,7 @@ from drainproof.bugs.effects import TAKES_THE_VOLUME, breaks, fails, moves_on, o
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.wakeups import job_purged
 from drainproof.history.lives import Life
-from drainproof.history.records import Fault
+from drainproof.history.records import CsiNote, Fault
 from drainproof.model.stopping import runs_afterwards
 
 
@@ -43,11 +43,24 @@ def ran_out_of_time(scene: Scene) -> bool:
 # csiVolumeDenormalizeTxn makes a past claim of any whose allocation is gone, and that is released.
 @Bug("purged-task-loses-volume",
      "After a purge, a collection or another release unmounts the volume of a task that is still stopping.",
-     TAKES_THE_VOLUME, shown_by="test_csi_ordering.py::test_a_purge_leaves_a_stopping_task_its_volume",
+     TAKES_THE_VOLUME + only(breaks("csi-order", fault="unmount-skipped"), cause="purged-as-it-mounted"),
+     shown_by="test_csi_ordering.py::test_a_purge_leaves_a_stopping_task_its_volume",
      introduced="1.7.7", red="1.11.3")  # fmt: skip
 def user_purged(scene: Scene) -> bool:
     """The allocation had been deleted with its job."""
     return job_purged(scene) and any(life.last.status == "removed" for life in scene.given_up)
+
+
+@cause
+def purged_as_it_mounted(scene: Scene) -> bool:
+    """The same for the last allocation that the volume was mounted for, though its task had yet to start."""
+    calls = scene.shown(CsiNote)
+    detached_at = next((call.at for call in calls if call.call == "ControllerUnpublishVolume"), 0)
+    users = [
+        call.allocation_id for call in calls if call.call == "NodePublishVolume" and call.at < detached_at
+    ]
+    user = scene.timeline.lives.get(users[-1]) if users else None
+    return bool(user and user.purged_before(detached_at) and not user.started_at)
 
 
 # It came with 14775. The early replacement reads the volume before the old task has finished with it.
