@@ -54,6 +54,12 @@ def test_a_successor_that_never_started_is_passed_over():
     assert replaced(story, 4, previous_id="between").says(RULE) == overlap("indirect")
 
 
+@pytest.mark.parametrize(("previous", "verdict"), [("namesake", "not exercised"), ("old", overlap("direct"))])
+def test_a_canary_is_not_replaced_by_the_successor_of_its_namesake(previous, verdict):
+    story = Story().job("web").running("old", "web", "a", slot=0, canary=True).drain(0, "a").evict(1, "old")
+    assert replaced(story.end(5, "old"), 4, previous_id=previous).says(RULE) == verdict
+
+
 def test_a_system_allocation_is_replaced_only_on_its_own_node():
     assert replaced(evicted("system").end(5, "old"), 4, node="a").says(RULE) == overlap("none", "system")
     assert replaced(evicted("system").end(5, "old"), 4, node="b").says(RULE) == "not exercised"

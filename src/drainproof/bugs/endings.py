@@ -93,7 +93,8 @@ def collected_during_shutdown_delay(scene: Scene) -> bool:
 @Bug("starting-task-collected",
      "An allocation that is stopped as it starts can be collected, and its task then loses its volume.",
      moves_on("removed") + TAKES_THE_VOLUME
-     + only(breaks("replacement-waits", link="indirect"), cause="go-between-collected"),
+     + only(breaks("replacement-waits", link="indirect")
+            + breaks("disk-follows", fault="missing", link="direct"), cause="go-between-collected"),
      racy=True)  # fmt: skip
 def collected_while_starting(scene: Scene) -> bool:
     """It was collected while pending, since its client had yet to report that a task had started."""

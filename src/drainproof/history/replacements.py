@@ -35,6 +35,8 @@ def _replaces(new: Life, old: Life) -> bool:
         return False
     if new.placed.previous_id == old.placed.id:
         return True
+    if old.marked.canary and new.placed.previous_id:  # it shares a name with the one that it was to succeed
+        return False
     if not (old.job and new.job) or old.purged_before(new.placed.at):
         return False
     return new.job.version == old.jobs_until(old.marked.at)[-1].version
