@@ -12,10 +12,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from drainproof.judging.results import Run
+from drainproof.plugin.selection import quick_scenarios
 from drainproof.reach import map as maps
 from drainproof.support import places, versions
 
-FILE = places.FIXTURES / "quick.txt"
 START = 10  # seconds that stand for the CPU of starting a cluster, which is what limits a run
 LONGEST = 30 + START  # so that the last scenario to start still ends within the minute
 DRAIN_CODE = ("nomad/drainer", "client/allocwatcher", "client/allocrunner", "client/allocrunner/taskrunner")
@@ -77,11 +77,11 @@ def main():
     results = [result for result in Run.load(given.whole).results if result.judgement.outcome != "skipped"]
     costs, shown = {result.scenario: result.seconds + START for result in results}, shown_in(given.runs)
     add_code(shown)
-    kept = FILE.read_text().splitlines()[1:] if given.add else []
+    kept = quick_scenarios() if given.add else ()
     chosen = choose(costs, shown, given.share * sum(costs.values()), kept)
 
     header = "# The scenarios of `-m quick`. benchmarks/quick.py writes this file."
-    FILE.write_text("\n".join([header, *sorted(chosen)]) + "\n")
+    (places.FIXTURES / "quick.txt").write_text("\n".join([header, *sorted(chosen)]) + "\n")
     print(f"{len(chosen)} of {len(costs)} scenarios")
     score("chosen from", chosen, shown)
     score("held out", chosen, shown_in(given.held_out))

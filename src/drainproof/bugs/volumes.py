@@ -233,18 +233,17 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
 
     It goes by the plugin's calls alone, so it also holds for a task that is killed and leaves no last note.
     """
-    for detach in scene.shown(CsiNote):
-        if (detach.call, detach.phase) == ("ControllerUnpublishVolume", "begin"):
-            before = _calls_before(scene, detach)
-            done = [note for note in before if note.phase == "end" and not note.error]
-            mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
-            released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
-            # Once the last of several has been unpublished, its unstage is still to come.
-            holders = mounted - released or (released if len(released) > 1 else set())
-            stops = [scene.timeline.lives[user].stopped for user in holders & scene.timeline.lives.keys()]
-            stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
-            if stopping and released and any(note.shared for note in before):
-                return True
+    for detach in _detaches(scene):
+        before = _calls_before(scene, detach)
+        done = [note for note in before if note.phase == "end" and not note.error]
+        mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
+        released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
+        # Once the last of several has been unpublished, its unstage is still to come.
+        holders = mounted - released or (released if len(released) > 1 else set())
+        stops = [scene.timeline.lives[user].stopped for user in holders & scene.timeline.lives.keys()]
+        stopping = stops and all(stop and stop.modified_at < detach.at for stop in stops)
+        if stopping and released and any(note.shared for note in before):
+            return True
     return False
 
 
@@ -252,17 +251,16 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
 def detached_for_a_waiting_replacement(scene: Scene) -> bool:
     """The two users were an allocation and its replacement on that node, which was stopped as it waited."""
     timeline = scene.timeline
-    for detach in scene.shown(CsiNote):
-        if (detach.call, detach.phase) == ("ControllerUnpublishVolume", "begin"):
-            users = {n.allocation_id for n in _calls_before(scene, detach) if n.call == "NodePublishVolume"}
-            notes = timeline.between(AgentNote, timeline.header.at, detach.at)
-            refusals = [note.text for note in notes if "failed to claim volume" in note.text]
-            if any(
-                new.stopped and new.stopped.at < detach.at and any(new.placed.id in text for text in refusals)
-                for new in timeline.lives.values()
-                if new.placed.previous_id in users and new.placed.node_id == detach.node_id
-            ):
-                return True
+    for detach in _detaches(scene):
+        users = {n.allocation_id for n in _calls_before(scene, detach) if n.call == "NodePublishVolume"}
+        notes = timeline.between(AgentNote, timeline.header.at, detach.at)
+        refusals = [note.text for note in notes if "failed to claim volume" in note.text]
+        if any(
+            new.stopped and new.stopped.at < detach.at and any(new.placed.id in text for text in refusals)
+            for new in timeline.lives.values()
+            if new.placed.previous_id in users and new.placed.node_id == detach.node_id
+        ):
+            return True
     return False
 
 
@@ -360,6 +358,10 @@ def volume_came_after_the_evaluation(scene: Scene) -> bool:
 
 def calls_between(scene: Scene, start: float, end: float, *names: str) -> list[CsiNote]:
     return [note for note in scene.timeline.between(CsiNote, start, end) if note.call in names]
+
+
+def _detaches(scene: Scene) -> list[CsiNote]:
+    return [n for n in scene.shown(CsiNote) if (n.call, n.phase) == ("ControllerUnpublishVolume", "begin")]
 
 
 def _calls_before(scene: Scene, call: CsiNote) -> list[CsiNote]:
