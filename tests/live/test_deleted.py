@@ -1,5 +1,7 @@
 """`why`, when Nomad has deleted the records of what is still on a node."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from drainproof import Acl, cli, csi, eventually
@@ -59,6 +61,29 @@ def test_a_purged_task_is_known_after_a_collection(start, ask, tmp_path, version
     assert ask(empty) == (0, [])
     assert cli.main(["why", "--all"]) == 1
     assert not (tmp_path / "told").exists()
+
+
+@pytest.mark.parametrize("config", [{}, FORGETFUL], ids=["quiet", "busy"])
+def test_collections_that_supersede_each_other_hide_nothing(start, ask, tmp_path, config):
+    cluster = start(clients=2, server_config=config)
+    source, other = cluster.nodes
+    job, _ = lingering(cluster, tmp_path, on=source)
+    job.stop(purge=True)
+    source.drain().wait_complete()
+
+    def superseded():
+        return [e for e in cluster.read("evaluations", namespace="*") if e["Type"] == "_core"]
+
+    def collect_at_once():
+        if superseded():
+            return True
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda _: cluster.collect_garbage(), range(8)))
+        return roll_the_buffer(other)
+
+    eventually(collect_at_once)
+
+    assert ask(source)[0] == (3 if config else 1)
 
 
 def test_on_a_busy_cluster_a_purge_is_a_doubt_before_and_after_a_collection(start, ask, tmp_path):

@@ -7,7 +7,7 @@ its metrics, its statistics and its count of allocations are those of an empty n
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from drainproof.history.records import JobKey
@@ -31,8 +31,9 @@ class Traces:
 
     def __init__(self, survey: Survey, machine: Machine, replay: Replay) -> None:
         self._survey, self._http, self._machine, self._replay = survey, survey.http, machine, replay
-        self._listed, self._index = survey.http.listing("evaluations", namespace="*")
-        self._evaluations = list((replay.evaluations | {e["ID"]: e for e in self._listed}).values())
+        listed, self._index = survey.http.listing("evaluations", namespace="*")
+        self._listed, self._replayed = _of_jobs(listed), _of_jobs(replay.evaluations.values())
+        self._evaluations = list({e["ID"]: e for e in (*self._replayed, *self._listed)}.values())
         self._since = survey.now() - KEPT
         self._recent = [e for e in self._listed if decode.seconds(e["CreateTime"]) > self._since]
         self._recent_of = defaultdict[JobKey, list[Json]](list)
@@ -85,7 +86,7 @@ class Traces:
     def _signs(self, before: float) -> Iterator[int]:
         """Indexes at or after which Nomad deleted something that was too new for its routine."""
         listed = {e["ID"] for e in self._listed}
-        for e in self._replay.evaluations.values():
+        for e in self._replayed:
             if e["ID"] not in listed and decode.seconds(e["CreateTime"]) > self._since:
                 yield e["CreateIndex"]
 
@@ -129,6 +130,11 @@ class Traces:
         dated = [(event.index, event.at) for event in self._machine.events]
         dated += [(e["CreateIndex"], decode.seconds(e["CreateTime"])) for e in self._evaluations]
         return min((at for later, at in dated if later >= index), default=self._survey.now())
+
+
+def _of_jobs(evaluations: Iterable[Json]) -> list[Json]:
+    """Nomad lists a collection of its own if a later one superseded it, with no time of creation."""
+    return [e for e in evaluations if e["Type"] != "_core"]
 
 
 def _deletion(entries: list[Json], index: int) -> int:
