@@ -9,7 +9,7 @@ inputs:
   candidate:
     description: For gate, the build that is to ship.
   baseline:
-    description: For gate, the build that it replaces.
+    description: For gate, the build that it replaces. For explore, a build whose own failures are not new.
   shard:
     description: For run and gate, the part to run, such as 2/4.
   arguments:

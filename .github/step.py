@@ -17,7 +17,7 @@ from drainproof.support import places
 OPTIONS = {
     "run": ("nomad", "shard"),
     "gate": ("candidate", "baseline", "shard"),
-    "explore": ("nomad",),
+    "explore": ("nomad", "baseline"),
     "rehearse": ("nomad",),
     "report": (),
 }

@@ -55,6 +55,7 @@ jobs:
         with:
           command: explore
           nomad: "1.11.3"
+          baseline: "1.11.2"
           arguments: --duration 20m --corpus corpus
           artifact-name: explore
           retention-days: 14

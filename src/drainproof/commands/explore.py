@@ -13,7 +13,7 @@ from textwrap import indent
 from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
-from drainproof.explore import outcome
+from drainproof.explore import baseline, outcome
 from drainproof.explore.corpus import Corpus
 from drainproof.explore.discoveries import Discoveries, Discovery
 from drainproof.explore.hunt import Hunt
@@ -29,6 +29,7 @@ from drainproof.report import markdown, terminal
 from drainproof.report.matrix import Matrix
 from drainproof.report.publish import publish
 from drainproof.support import durations, places
+from drainproof.support.builds import Build
 
 _PROGRESS_EVERY = 15.0
 _say = partial(print, flush=True)
@@ -44,6 +45,9 @@ def main(arguments: list[str]) -> int:
     schedule = Schedule.load(given.replay) if given.replay else None
     judge = Judge.load(given.rules, given.known_issues_file, given.known_issues)
     nomad = build.resolve(given.nomad or build.default_spec())
+    earlier = build.resolve(given.baseline) if given.baseline else None
+    if earlier and earlier.sha256 == nomad.sha256:
+        raise BadInput("--baseline is the build under test, so every finding would count as old")
     found = Discoveries(_make(given.artifacts), judge.excuse_known)
     runner = Runner(Settings(time_scale=given.time_scale), nomad, judge, given.workers, found.folder)
     for number in signal.SIGINT, signal.SIGTERM:
@@ -64,6 +68,8 @@ def main(arguments: list[str]) -> int:
             _explore(hunt, found, corpus, duration)
             if shrink_time and found.new:
                 _shrink(runner, found, shrink_time, given.repeat)
+        if earlier and found.new:
+            _compare(runner, earlier, found)
     except KeyboardInterrupt:
         _say("Interrupted. What was found is kept.")
     replay = _replay_command(given, nomad.spec)
@@ -89,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = parser_for("explore", __doc__)
     add = parser.add_argument
     add("--nomad", metavar="VERSION|PATH", help="the build under test (default: as for `run`)")
+    add("--baseline", metavar="VERSION|PATH", help="an earlier build: what it does too is not new")
     add("--seed", type=int, default=int(time.time()), help="of its random choices (default: the time)")
     add("--duration", default="10m", help="for how long to start new schedules (default: 10m)")
     add("--shrink-time", default="2m", help="the budget for shrinking all new findings (default: 2m)")
@@ -146,6 +153,12 @@ def _shrink(runner: Runner, found: Discoveries, budget: float, tries: int) -> No
             _say(f"  {len(discovery.schedule.steps)} steps, {_title(discovery)}")
 
 
+def _compare(runner: Runner, earlier: Build, found: Discoveries) -> None:
+    _say(f"Playing {len(found.new)} finding(s) again for at most {baseline.LIMIT:g} s, beside {earlier}")
+    for discovery in baseline.compare(runner, earlier, found):
+        _say(f"  {_title(discovery)}")
+
+
 def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) -> None:
     shown = 0
     with closing(runner.run(each_of([schedule] * tries))) as attempts:
@@ -159,12 +172,14 @@ def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) 
 
 def _summarize(found: Discoveries, suspects: Iterable[Suspect], replay: list[str]) -> None:
     _say(f"\n{found}")
-    for discovery in sorted(found.by_key.values(), key=lambda discovery: discovery.is_new):
+    for discovery in sorted(found.by_key.values(), key=lambda d: ("known", "old", "new").index(d.group)):
         rate = f", reproduced {discovery.reproduced}" if discovery.reproduced else ""
         _say(f"{_title(discovery)}\n  {discovery.finding.message}")
         _say(f"  seen in {discovery.sightings} run(s); {len(discovery.schedule.steps)} steps{rate}")
+        if discovery.compared:
+            _say(f"  {discovery.compared}")
         _say(f"  {outcome.command_for(discovery, replay)}")
-        if discovery.is_new:
+        if discovery.group != "known":
             _say(f"  as a scenario: {discovery.scenario_path}\n  as a report: {discovery.report_path}")
     for suspect in suspects:
         _say(f"{suspect}\n  {suspect.path}")
@@ -174,4 +189,4 @@ def _summarize(found: Discoveries, suspects: Iterable[Suspect], replay: list[str
 
 def _title(discovery: Discovery) -> str:
     issue = f" [{', '.join(discovery.finding.known_issues)}]" if discovery.finding.known_issue else ""
-    return f"{'new' if discovery.is_new else 'known'}: {discovery.finding.signature}{issue}"
+    return f"{discovery.group}: {discovery.finding.signature}{issue}"

@@ -1,36 +1,44 @@
 """What the explorer has found, grouped by signature, and on disk from the moment it is found."""
 
 import re
+import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
 from drainproof.explore import bug_report, scenario_file
-from drainproof.explore.runner import Attempt
+from drainproof.explore.runner import Attempt, Key
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.simplify import size
 from drainproof.history.records import Allocation
 from drainproof.judging.findings import Finding
 from drainproof.support import files
 
-Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
-
-
-def _key(finding: Finding) -> Key:
-    return finding.signature, finding.known_issue
+Group = Literal["new", "old", "known"]  # an old finding is no known issue, but the baseline has it too
 
 
 @dataclass
 class Discovery:
     finding: Finding
-    is_new: bool
+    group: Group
     example: Attempt  # of the simplest schedule that has shown it
     path: Path  # of the schedule; the folder of the same name has the history and the logs
     sightings: int = 0
+    schedules: list[Schedule] = field(default_factory=list)  # that have shown it, in that order
     reproduced: str | None = None
+    compared: str = ""  # with the baseline
     hints: list[set[int]] = field(default_factory=list)  # steps that it probably does not need
+
+    @property
+    def key(self) -> Key:
+        return self.finding.signature, self.finding.known_issue
+
+    @property
+    def is_new(self) -> bool:
+        return self.group == "new"
 
     @property
     def schedule(self) -> Schedule:
@@ -45,7 +53,7 @@ class Discovery:
         return self.path.with_name(f"test_{self.path.stem.replace('-', '_')}.py")
 
     def is_in(self, attempt: Attempt) -> bool:
-        return _key(self.finding) in map(_key, attempt.judgement.findings)
+        return self.key in attempt.findings
 
     def keep(self, attempt: Attempt, finding: Finding) -> None:
         """Makes this attempt the example of the finding."""
@@ -97,9 +105,11 @@ class Discoveries:
 
     def __str__(self) -> str:
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(self.outcomes.items()))
-        new, known = len(self.new), len(self.by_key) - len(self.new)
+        count = Counter(discovery.group for discovery in self.by_key.values())
+        old = f" {count['old']} old," if count["old"] else ""
+        findings = f"{count['new']} new,{old} {count['known']} known"
         twins = f" and {self.on_twins.total()} on the twin" if self.on_twins else ""
-        return f"{self.outcomes.total()} schedules ({outcomes}){twins}; findings: {new} new, {known} known"
+        return f"{self.outcomes.total()} schedules ({outcomes}){twins}; findings: {findings}"
 
     def add(self, attempt: Attempt) -> list[Discovery]:
         """Returns what this attempt is the first to show, or the simplest. The twin shows nothing."""
@@ -109,17 +119,26 @@ class Discoveries:
         if attempt.on_twin:
             return []
         changed = []
-        for key, finding in {_key(finding): finding for finding in attempt.judgement.findings}.items():
+        for key, finding in attempt.findings.items():
             if key not in self.by_key:
-                is_new = not (finding.known_issue and self.excuse_known)
-                path = self.path_for("new" if is_new else "known", f"{key[1] or ''} {key[0]}")
-                self.by_key[key] = Discovery(finding, is_new, attempt, path)
+                group: Group = "known" if finding.known_issue and self.excuse_known else "new"
+                path = self.path_for(group, f"{key[1] or ''} {key[0]}")
+                self.by_key[key] = Discovery(finding, group, attempt, path)
             discovery = self.by_key[key]
             discovery.sightings += 1
+            discovery.schedules += [attempt.schedule] if attempt.schedule not in discovery.schedules else []
             if discovery.sightings == 1 or size(attempt.schedule) < size(discovery.schedule):
                 discovery.keep(attempt, finding)
                 changed.append(discovery)
         return changed
+
+    def file_as_old(self, discovery: Discovery) -> None:
+        (folder := self.folder / "old").mkdir(exist_ok=True)
+        history = discovery.path.with_suffix("")
+        for path in discovery.path, history, discovery.report_path, discovery.scenario_path:
+            shutil.rmtree(folder / path.name, ignore_errors=True)  # of an earlier search into this folder
+            path.replace(folder / path.name)
+        discovery.group, discovery.path = "old", folder / discovery.path.name
 
     def _add_inconclusive(self, attempt: Attempt) -> None:
         kind = re.sub(r"\S*\d\S*", "_", attempt.judgement.reason.partition("\n")[0])[:100]

@@ -11,10 +11,13 @@ from drainproof.explore.suspects import Suspect
 from drainproof.judging import figures
 from drainproof.judging.findings import Judgement
 from drainproof.judging.known_issues import KnownIssue
-from drainproof.judging.results import Result, Run, issues_in
+from drainproof.judging.results import Issue, Result, Run, issues_in
 from drainproof.report import terminal
 from drainproof.support import redaction
 from drainproof.support.builds import Build
+
+_OLD = "also-in-the-baseline"
+_OLD_ISSUE = Issue(summary="No known issue explains it, but it is no regression: the baseline does the same")
 
 
 def run_of(
@@ -36,7 +39,9 @@ def run_of(
         seconds=seconds,
     )
     results = [search, *(_result(discovery, found, build, replay) for discovery in found.by_key.values())]
-    return Run(started_at=began, seconds=seconds, known_issues=issues_in(results, issues), results=results)
+    has_old = any(discovery.group == "old" for discovery in found.by_key.values())
+    named = issues_in(results, issues) | ({_OLD: _OLD_ISSUE} if has_old else {})
+    return Run(started_at=began, seconds=seconds, known_issues=named, results=results)
 
 
 def command_for(discovery: Discovery, replay: Sequence[str]) -> str:
@@ -46,16 +51,17 @@ def command_for(discovery: Discovery, replay: Sequence[str]) -> str:
 def _result(discovery: Discovery, found: Discoveries, build: Build, replay: Sequence[str]) -> Result:
     """Its example may show other findings too, but each of those has a result of its own."""
     timeline, folder = discovery.example.timeline, discovery.path.with_suffix("").relative_to(found.folder)
+    finding = replace(discovery.finding, known_issue=_OLD) if discovery.group == "old" else discovery.finding
     judgement = replace(
         discovery.example.judgement,
         outcome="failed" if discovery.is_new else "known",
-        findings=(discovery.finding,),
+        findings=(finding,),
     )
     return Result(
         scenario=f"explore::{folder.name}",
         build=build,
         judgement=judgement,
-        explanation=terminal.explain(judgement, timeline),
+        explanation=f"{terminal.explain(judgement, timeline)}\n\n{discovery.compared.capitalize()}".strip(),
         started_at=timeline.header.at,
         seconds=round(discovery.example.seconds, 2),
         figures=figures.of(timeline),

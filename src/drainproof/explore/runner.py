@@ -19,12 +19,13 @@ from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.player import Player, Trace
 from drainproof.explore.schedule import Schedule
 from drainproof.history.timeline import Timeline
-from drainproof.judging.findings import Judgement
+from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.judge import Judge
 from drainproof.running.trial import Trial
 from drainproof.support.builds import Build
 
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
+Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
 
 _TICK = 0.2  # how soon an interruption is noticed
 _TWINS, _REAL = 2.6, 0.375  # for each worker, when both kinds run
@@ -39,6 +40,11 @@ class Attempt:
     ingredients: Ingredients
     folder: Path  # its history and logs, until the next attempt is handed out
     on_twin: bool = False
+    on_baseline: bool = False
+
+    @property
+    def findings(self) -> dict[Key, Finding]:
+        return {(finding.signature, finding.known_issue): finding for finding in self.judgement.findings}
 
     @property
     def seconds(self) -> float:
@@ -69,13 +75,17 @@ class Runner:
     interrupted: threading.Event = field(default_factory=threading.Event)
 
     def run(
-        self, source: Source, limit: float = math.inf, for_twins: Source | None = None
+        self,
+        source: Source,
+        limit: float = math.inf,
+        for_twins: Source | None = None,
+        beside: Build | None = None,
     ) -> Generator[Attempt, None, None]:
         """Yields attempts as they finish. It asks for a schedule only when there is room for it.
 
         Twins take most of that room for as long as they are given any. After `limit` seconds it abandons
         what is under way. Once `interrupted` is set, it raises KeyboardInterrupt between two attempts, where
-        no file is half written.
+        no file is half written. With a baseline `beside` it, each schedule of `source` plays on both at once.
         """
         abort, give_up = threading.Event(), time.monotonic() + limit
         most_twins = max(1, round(self.workers * _TWINS)) if for_twins else 0
@@ -88,9 +98,11 @@ class Runner:
             real: set[Future[Attempt]] = set()
             twins: set[Future[Attempt]] = set()
 
-            def start(schedule: Schedule, settings: Settings) -> Future[Attempt]:
+            def start(
+                schedule: Schedule, settings: Settings, baseline: Build | None = None
+            ) -> Future[Attempt]:
                 folder = Path(tempfile.mkdtemp(dir=scratch))
-                return pool.submit(self._attempt, schedule, settings, folder, abort)
+                return pool.submit(self._attempt, schedule, settings, baseline, folder, abort)
 
             while (left := give_up - time.monotonic()) > 0:
                 if self.interrupted.is_set():
@@ -100,6 +112,7 @@ class Runner:
                 taken = (1 - _REAL) * len(twins) / (most_twins or 1)
                 while len(real) < max(1, round(self.workers * (1 - taken))) and (schedule := source()):
                     real.add(start(schedule, self.settings))
+                    real.update([start(schedule, self.settings, beside)] if beside else [])
                 if not (real or twins):
                     return
                 for future in wait(real | twins, min(left, _TICK), FIRST_COMPLETED).done:
@@ -108,11 +121,17 @@ class Runner:
                     shutil.rmtree(future.result().folder)
 
     def _attempt(
-        self, schedule: Schedule, settings: Settings, folder: Path, abort: threading.Event
+        self,
+        schedule: Schedule,
+        settings: Settings,
+        baseline: Build | None,
+        folder: Path,
+        abort: threading.Event,
     ) -> Attempt:
         scale, trace, ingredients = settings.time_scale, Trace(), Ingredients()
         on_twin = isinstance(settings, twin.TwinSettings)
-        trial = Trial("explore", settings, self.build, schedule.needs(self.build.version), folder)
+        build = baseline or self.build
+        trial = Trial("explore", settings, build, schedule.needs(build.version), folder)
         with closing(trial):
             try:
                 cluster = trial.start()
@@ -131,4 +150,6 @@ class Runner:
                 history = trial.finish(None)
         timeline = Timeline(history)
         judge = twin.judge_for(self.judge) if on_twin else self.judge
-        return Attempt(schedule, judge(timeline), timeline, trace, ingredients, folder, on_twin)
+        return Attempt(
+            schedule, judge(timeline), timeline, trace, ingredients, folder, on_twin, bool(baseline)
+        )
