@@ -4,10 +4,11 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from drainproof import eventually
-from drainproof.backends.housekeeping import host
+from drainproof.backends.housekeeping import cgroups, host
 from drainproof.backends.local.processes import ProcessWatch
 
 pytestmark = pytest.mark.skipif(not host.LINUX, reason="macOS hides the environment of its own programs")
@@ -15,14 +16,17 @@ pytestmark = pytest.mark.skipif(not host.LINUX, reason="macOS hides the environm
 TASK = "NOMAD_ALLOC_ID=a NOMAD_TASK_NAME=t sh -c 'sleep 60 & echo $!; wait' & wait"
 
 
-def test_it_follows_a_task_past_its_executor_and_a_child_past_its_task():
-    watch = ProcessWatch(os.getpid(), in_cgroups=True)
+def test_it_follows_a_task_past_its_executor_and_a_child_past_its_task(monkeypatch, tmp_path):
+    changing_cgroup = set()
+    monkeypatch.setattr(cgroups, "members", lambda _: set(psutil.pids()) - changing_cgroup)
+    watch = ProcessWatch(os.getpid(), cgroup=tmp_path)
     with subprocess.Popen(["sh", "-c", TASK], stdout=subprocess.PIPE, start_new_session=True) as executor:
         try:
             child = int(executor.stdout.readline())
             (task,) = eventually(watch.records)
             assert (task.allocation_id, task.task, task.launcher) == ("a", "t", executor.pid)
-            assert (task.orphaned, task.gone_at) == (False, None)
+            changing_cgroup |= {task.pid, executor.pid}
+            assert [(seen.orphaned, seen.gone_at) for seen in watch.records()] == [(False, None)]
 
             executor.kill()
             executor.wait()

@@ -154,7 +154,7 @@ class OwnedBackend(Backend):
         for name, agent in self.agents.items():
             if agent.is_client or len(self.servers) > 1:
                 self.await_agent(name, timeout)
-        self._datacenters = {self.api.datacenter(node_id) for node_id in self.nodes.values()}
+        self._datacenters = self.api.datacenters()
 
     def _await_servers(self, timeout: float) -> None:
         self._await("a leader", lambda: self._probe().leader(), timeout)

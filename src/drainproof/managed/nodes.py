@@ -71,7 +71,7 @@ class _Link:
         return found
 
     def change(
-        self, node: "ManagedNode", asked: actions.AnyAsked, call: Callable[[Api], None], words: list[str]
+        self, node: "ManagedNode", asked: actions.AnyAsked, call: Callable[[Api], int], words: list[str]
     ) -> None:
         if self.context:
             self.context.act(asked)

@@ -129,18 +129,19 @@ class Context:
         return command
 
     def change_node(
-        self, node_id: str, via: Via, token: str | None, call: Callable[[Api], None], arguments: Sequence[str]
+        self, node_id: str, via: Via, token: str | None, call: Callable[[Api], int], arguments: Sequence[str]
     ) -> None:
         """Makes the same change through the API or the CLI, and returns once it has been recorded."""
         if via not in ("api", "cli"):
             self.refused()
             raise BadInput(unknown("value for `via`", str(via), ("api", "cli")))
+        index = 0
         try:
             if via == "cli":
                 self.spawn(arguments, token=token).check()
             else:
                 self.backend.permit(arguments)
-                call(self.api if token is None else self.api.with_token(token))
+                index = call(self.api if token is None else self.api.with_token(token))
         except DrainproofError as error:
             if isinstance(error, NomadError) and not error.unreachable:
                 self.backend.answered(node_id)
@@ -152,7 +153,8 @@ class Context:
             self.refused()
             raise
         self.backend.answered(node_id)
-        self.catch_up_with(node_id)
+        if not (index and self.recorder.reaches_soon(node_id, index)):
+            self.catch_up_with(node_id)
 
     def ensure_namespace(self, name: str) -> None:
         if name not in self._namespaces and Capability.OWN_CLUSTER in self.backend.capabilities:

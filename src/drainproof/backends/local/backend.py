@@ -14,7 +14,7 @@ from drainproof.backends import agent_config
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.housekeeping import cgroups, host, sweep
-from drainproof.backends.housekeeping.isolation import Isolation
+from drainproof.backends.housekeeping.isolation import Isolation, places_for
 from drainproof.backends.housekeeping.ledger import LABEL, Ledger
 from drainproof.backends.local import ports, task_drivers
 from drainproof.backends.local.consul import Consul
@@ -58,7 +58,7 @@ class LocalBackend(OwnedBackend):
             folder = Path("/tmp", folder.name)
             folder = folder.resolve() if host.LINUX else folder  # /private/tmp would be too long again
         self.isolation = Isolation(self._start_keeper(folder, **self._find_engine()))
-        self._strangers = psutil.pids()
+        self._strangers = [] if self.isolation == Isolation.CGROUPS else psutil.pids()
         (folder / "tmp").mkdir()
         return folder
 
@@ -161,8 +161,8 @@ class LocalBackend(OwnedBackend):
 
     def watch_processes(self) -> Callable[[], list[Process]]:
         assert self._keeper
-        in_cgroups = self.isolation == Isolation.CGROUPS
-        watch = ProcessWatch(self._keeper.pid, in_cgroups=in_cgroups, strangers=self._strangers)
+        cgroup = places_for(self._folder.name)[0] if self.isolation == Isolation.CGROUPS else None
+        watch = ProcessWatch(self._keeper.pid, cgroup=cgroup, strangers=self._strangers)
         self._held.callback(watch.stop)
         return watch.records
 

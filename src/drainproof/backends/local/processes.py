@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
 
+from drainproof.backends.housekeeping import cgroups
 from drainproof.history.records import Process
 
 _EVERY = 0.25
@@ -30,10 +32,11 @@ class ProcessWatch:
     """Nomad names the allocation and the task in every task's environment, whatever the job file says.
 
     The keeper adopts orphans, so all of a cluster's processes descend from it. A stranger is read only once.
+    If the cluster has a `cgroup` to itself, only that is searched, which is far cheaper.
     """
 
-    def __init__(self, keeper: int, *, in_cgroups: bool, strangers: Iterable[int] = ()) -> None:
-        self._in_cgroups = in_cgroups
+    def __init__(self, keeper: int, *, cgroup: Path | None, strangers: Iterable[int] = ()) -> None:
+        self._cgroup = cgroup
         self._keeper = keeper
         self._known = {keeper, *strangers}
         self._living: dict[int, _Descendant] = {}
@@ -56,7 +59,8 @@ class ProcessWatch:
                 self._look()
 
     def _look(self) -> None:
-        pids = set(psutil.pids())
+        pids = cgroups.members([self._cgroup]) if self._cgroup else set(psutil.pids())
+        pids.update(filter(psutil.pid_exists, self._living.keys() - pids))  # it may be changing its cgroup
         self._adopt({pid for pid in pids - self._known if not self._is_a_strangers(pid)})
         self._known = pids
         for pid, one in list(self._living.items()):
@@ -101,7 +105,7 @@ class ProcessWatch:
             one.of_a_task = "NOMAD_ALLOC_ID" in environment
             one.root = parent.root or parent if parent and parent.record else None
             in_its_group = one.root and os.getpgid(one.process.pid) == one.root.process.pid
-            if not (launcher or self._in_cgroups or in_its_group):
+            if not (launcher or self._cgroup or in_its_group):
                 return  # without cgroups, Nomad cannot know of a child that has left the task's process group
             one.record = Process(
                 at=now,

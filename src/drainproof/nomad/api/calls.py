@@ -77,24 +77,26 @@ class Api:
         data = self.http.find("node", node_id)
         return decode.node(data, time.time(), data["ModifyIndex"]) if data else None
 
-    def datacenter(self, node_id: str) -> str:
-        return str(self.http.get("node", node_id)["Datacenter"])
+    def datacenters(self) -> set[str]:
+        return {stub["Datacenter"] for stub in self.http.all("nodes")}
 
     def node_events(self, node_id: str) -> list[str]:
         return [event["Message"] for event in self.http.get("node", node_id)["Events"]]
 
-    def drain(self, node_id: str, request: DrainRequest) -> None:
+    def drain(self, node_id: str, request: DrainRequest) -> int:
         deadline = -1 if request.force else round((request.deadline or 0) * 1e9)
         spec = {"Deadline": deadline, "IgnoreSystemJobs": request.ignore_system}
-        self.http.put("node", node_id, "drain", body={"DrainSpec": spec, "Meta": dict(request.meta)})
+        return self._change(node_id, "drain", {"DrainSpec": spec, "Meta": dict(request.meta)})
 
-    def cancel_drain(self, node_id: str, *, keep_ineligible: bool) -> None:
-        self.http.put("node", node_id, "drain", body={"DrainSpec": None, "MarkEligible": not keep_ineligible})
+    def cancel_drain(self, node_id: str, *, keep_ineligible: bool) -> int:
+        return self._change(node_id, "drain", {"DrainSpec": None, "MarkEligible": not keep_ineligible})
 
-    def set_eligible(self, node_id: str, eligible: bool) -> None:
-        self.http.put(
-            "node", node_id, "eligibility", body={"Eligibility": "eligible" if eligible else "ineligible"}
-        )
+    def set_eligible(self, node_id: str, eligible: bool) -> int:
+        return self._change(node_id, "eligibility", {"Eligibility": "eligible" if eligible else "ineligible"})
+
+    def _change(self, node_id: str, what: str, body: dict[str, Any]) -> int:
+        """The index of the change, or 0 if there was nothing to change."""
+        return int((self.http.put("node", node_id, what, body=body) or {}).get("NodeModifyIndex") or 0)
 
     def purge_node(self, node_id: str) -> None:
         self.http.put("node", node_id, "purge")

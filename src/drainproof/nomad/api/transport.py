@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
+import msgspec
 import urllib3
 from urllib3 import BaseHTTPResponse as Response
 from urllib3.connection import HTTPConnection
@@ -140,8 +141,8 @@ def _insist(
 
 def _json(response: Response, path: tuple[str, ...]) -> Any:
     try:
-        return response.json()
-    except ValueError:
+        return msgspec.json.decode(response.data)
+    except msgspec.DecodeError:
         raise NomadError(f"/v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
 
@@ -179,13 +180,17 @@ class _UnixPool(urllib3.HTTPConnectionPool):
     ConnectionCls = _UnixConnection
 
 
+# Loading certificates costs as much as several requests, and a cluster's agents all want the same.
+_trust = lru_cache(maxsize=128)(Endpoint.tls_context)
+
+
 @lru_cache(maxsize=128)  # more than the agents that an explorer has at once
 def _connections(endpoint: Endpoint) -> tuple[urllib3.HTTPConnectionPool | urllib3.ProxyManager, str]:
     """What sends requests there, and what comes before their paths. It trusts what the endpoint trusts."""
     if endpoint.socket_path:
         return _UnixPool("localhost", maxsize=_CONNECTIONS, path=endpoint.socket_path), ""
     settings: dict[str, Any] = {"maxsize": _CONNECTIONS}
-    if tls := endpoint.tls_context():
+    if tls := _trust(replace(endpoint, address=f"{urlsplit(endpoint.address).scheme}:", token="")):
         settings |= {"ssl_context": tls, "server_hostname": endpoint.server_name or None}
         settings["cert_reqs"] = tls.verify_mode
     if endpoint.proxy:

@@ -29,6 +29,7 @@ from drainproof.nomad.recording.follower import Follower, News, Skip
 from drainproof.nomad.recording.stream import TOPICS
 
 _LISTING = 0.5
+_EVENT_COMES = 0.5
 _TOPICS = (*TOPICS, "Evaluation")
 
 E = TypeVar("E", bound=Event)
@@ -45,7 +46,7 @@ class Recorder:
         self._locate = locate
         self._wanted = wanted
         self._tape = Tape()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._stopping = threading.Event()
         self._follower: Follower | None = None
         self._watching_removals = False
@@ -103,6 +104,16 @@ class Recorder:
         """Those of these states, read from the API, that the recording has not reached."""
         seen: dict[str, NodeState | Allocation] = {**self.latest(NodeState), **self.latest(Allocation)}
         return [state for state in states if self._wanted(state) and not reaches(seen.get(state.id), state)]
+
+    def reaches_soon(self, node_id: str, index: int) -> bool:
+        """Whether the node's event of that index comes. It does not if Nomad has dropped the change."""
+
+        def reached() -> bool:
+            node = self._tape.nodes.get(node_id)
+            return node is not None and node.index >= index
+
+        with self._lock:
+            return self._lock.wait_for(reached, _EVENT_COMES)
 
     def watch_removals(self, listed: Callable[[], list[Allocation]]) -> None:
         """A purge or a collection deletes allocations without an event, even those that still run.
@@ -172,6 +183,7 @@ class Recorder:
             for event in events:
                 self._tape.keep(event)
                 self._pass_on(event)
+            self._lock.notify_all()
 
     def _pass_on(self, event: Event) -> None:
         for listener in self.listeners:

@@ -2,7 +2,6 @@
 
 import http.client
 import io
-import json
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 from urllib.parse import urlencode, urlsplit
+
+import msgspec
 
 from drainproof.errors import NomadError
 from drainproof.history.records import Event
@@ -89,14 +90,14 @@ class EventStream:
         try:
             while line:
                 at = time.time()
-                frame = json.loads(line) if line.strip() else None
+                frame = msgspec.json.decode(line) if line.strip() else None
                 if isinstance(frame, dict) and frame.get("Events"):
                     yield at, Frame(frame["Index"], frame["Events"])
                 line = self._response.readline()
             self.broke = NomadError("the event stream was closed")
         except TimeoutError:
             return
-        except (OSError, ValueError, http.client.HTTPException) as error:
+        except (OSError, ValueError, msgspec.DecodeError, http.client.HTTPException) as error:
             self.broke = NomadError(f"the event stream broke off: {error}")
         finally:
             self._close()
