@@ -28,7 +28,7 @@ Source = Callable[[], Schedule | None]  # None if it has nothing to try until it
 Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
 
 _TICK = 0.2  # how soon an interruption is noticed
-_TWINS, _REAL = 2.6, 0.375  # for each worker, when both kinds run
+_TWINS, _REAL = 3.25, 0.5  # for each worker, when both kinds run
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Hierarchy(NamedTuple):
         return (self.top if self.top == TOP else self.current) / name
 
 
+@cache
 def hierarchies() -> list[Hierarchy]:
     mounts = {mount.point: mount for mount in host.mounts() if mount.point.is_relative_to(TOP)}
     if not any(mount.type.startswith("cgroup") for mount in mounts.values()):

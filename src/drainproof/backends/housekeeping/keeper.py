@@ -23,6 +23,7 @@ class Keeper:
         self.folder = Path()
         self.pids: dict[str, int] = {}
         self.statuses: dict[int, int] = {}
+        self.trees: list[Path] = []
         self.kept = False
         self.undo = ExitStack()
 
@@ -30,7 +31,7 @@ class Keeper:
         self, backend: str, path: str, ledgers: str, isolated: bool, details: dict[str, str]
     ) -> Isolation:
         self.folder, self.pids, self.statuses = Path(path), {}, {}
-        trees = isolation.places_for(self.folder.name) if isolated else []
+        self.trees = trees = isolation.places_for(self.folder.name) if isolated else []
         ledger = Ledger.create(backend, Path(ledgers), path=path, cgroups=list(map(str, trees)), **details)
         try:
             self.folder.mkdir(mode=0o700)
@@ -46,6 +47,10 @@ class Keeper:
         self.reap()
         sweep.remove(self.folder, trees, ledger if has_containers else None)
         ledger.settle()
+
+    def cgroup(self) -> str:
+        """One that holds all of the cluster's processes, if it has cgroups of its own."""
+        return str(self.trees[0])
 
     def remove(self) -> None:
         self.undo.close()

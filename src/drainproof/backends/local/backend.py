@@ -14,7 +14,7 @@ from drainproof.backends import agent_config
 from drainproof.backends.agent_config import Location
 from drainproof.backends.base import Capability
 from drainproof.backends.housekeeping import cgroups, host, sweep
-from drainproof.backends.housekeeping.isolation import Isolation, places_for
+from drainproof.backends.housekeeping.isolation import Isolation
 from drainproof.backends.housekeeping.ledger import LABEL, Ledger
 from drainproof.backends.local import ports, task_drivers
 from drainproof.backends.local.consul import Consul
@@ -161,7 +161,7 @@ class LocalBackend(OwnedBackend):
 
     def watch_processes(self) -> Callable[[], list[Process]]:
         assert self._keeper
-        cgroup = places_for(self._folder.name)[0] if self.isolation == Isolation.CGROUPS else None
+        cgroup = Path(self._tell("cgroup")) if self.isolation == Isolation.CGROUPS else None
         watch = ProcessWatch(self._keeper.pid, cgroup=cgroup, strangers=self._strangers)
         self._held.callback(watch.stop)
         return watch.records

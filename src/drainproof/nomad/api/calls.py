@@ -96,7 +96,7 @@ class Api:
 
     def _change(self, node_id: str, what: str, body: dict[str, Any]) -> int:
         """The index of the change, or 0 if there was nothing to change."""
-        return int((self.http.put("node", node_id, what, body=body) or {}).get("NodeModifyIndex") or 0)
+        return int((self.http.put("node", node_id, what, body=body) or {}).get("Index") or 0)
 
     def purge_node(self, node_id: str) -> None:
         self.http.put("node", node_id, "purge")
