@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,11 @@ class Agent:
     @property
     def up(self) -> bool:
         return not (self.leaving or self.frozen or self.cut_off)
+
+
+@lru_cache(maxsize=256)  # every request asks
+def _at(access: Endpoint, address: str) -> Endpoint:
+    return replace(access, address=address)
 
 
 class OwnedBackend(Backend):
@@ -265,7 +271,7 @@ class OwnedBackend(Backend):
     def endpoint(self, agent: str | None = None) -> Endpoint:
         agent = agent or (self._servers_up() or self.servers)[0]
         scheme = "https" if self.profile.closed else "http"
-        return replace(self._access, address=f"{scheme}://{self._host_and_port(self.agents[agent])}")
+        return _at(self._access, f"{scheme}://{self._host_and_port(self.agents[agent])}")
 
     def _servers_up(self) -> list[str]:
         """Those that have run longest come first: a restarted one may not have caught up."""

@@ -127,4 +127,11 @@ def remove(trees: Iterable[Path]) -> list[Path]:
 
 def _within(trees: Iterable[Path]) -> list[Path]:
     """Children before their parents."""
-    return [Path(group) for tree in trees for group, _, _ in os.walk(tree, topdown=False)]
+    groups = []
+    for tree in trees:
+        with suppress(OSError):
+            if tree.stat().st_nlink != 2:  # a leaf has two links, and dozens of files that are slow to list
+                with os.scandir(tree) as entries:
+                    groups += _within([Path(e) for e in entries if e.is_dir(follow_symlinks=False)])
+            groups.append(tree)
+    return groups
