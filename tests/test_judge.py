@@ -115,6 +115,15 @@ def test_a_gap_is_never_a_pass_and_never_blames_nomad(story):
     assert "evicted" in judgement.reason
 
 
+@pytest.mark.parametrize(
+    ("how", "killed", "outcome"),
+    [("skipped", True, "skipped"), ("skipped", False, "inconclusive"), ("finished", True, "inconclusive")],
+)
+def test_a_scenario_that_is_skipped_while_it_has_its_server_down_stays_skipped(how, killed, outcome):
+    story = good().fault(4, "kill", "server-1") if killed else good()
+    assert judge(story.add(Gap(at=EPOCH + 20, reason="no answer")), how=how).outcome == outcome
+
+
 def test_a_panic_needs_no_events():
     story = (
         good()

@@ -3,7 +3,7 @@
 import pytest
 from story import EPOCH, Story
 
-from drainproof.history.records import CsiNote, Deployment, Evaluation, TaskSpec
+from drainproof.history.records import CsiNote, Deployment, Evaluation, Process, TaskSpec
 
 
 def said(story, rule, trait, until=100):
@@ -241,6 +241,15 @@ def test_a_deleted_allocations_task_gets_its_kill_timeout_and_no_more(alive_at, 
     story.change(1, "web", stopped=True, purged=True).change(1, "old", status="removed")
 
     assert lingers(story.note(alive_at, "old", "alive")) == verdict
+
+
+@pytest.mark.parametrize(("seen_until", "verdict"), [(21, "held"), (90, ["deleted"])])
+def test_also_if_it_is_never_signalled_and_so_notes_nothing(seen_until, verdict):
+    story = Story().job("web", tasks={"app": TaskSpec(kill_timeout=20)}).running("old", "web", "a")
+    story.note(-5, "old", "start").change(1, "web", stopped=True, purged=True)
+    seen = Process(at=EPOCH - 5, until=EPOCH + seen_until, allocation_id="old", task="app", pid=9, launcher=7)
+
+    assert lingers(story.change(1, "old", status="removed").add(seen)) == verdict
 
 
 @pytest.mark.parametrize(

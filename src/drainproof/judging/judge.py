@@ -117,7 +117,10 @@ class _Hearing:
     def check_the_history(self) -> None:
         timeline, crash = self.timeline, self._crash
         gaps = [gap for gap in timeline.all(Gap) if not (crash and gap.at >= crash.at)]
-        self.doubts += [f"the history has a gap: {gap.reason}" for gap in gaps]
+        # One that is skipped with its servers down leaves nobody to ask, and claims nothing.
+        left_down = (o.start for o in timeline.outages if o.scope == "servers" and o.end == math.inf)
+        doubted_until = min(left_down, default=math.inf) if timeline.end.how == "skipped" else math.inf
+        self.doubts += [f"the history has a gap: {gap.reason}" for gap in gaps if gap.at < doubted_until]
         missing = [] if gaps or crash else list(holes.find(timeline))[:1]
         # A scenario that never got going has said why its history is bare.
         if timeline.nodes or timeline.end.how not in ("inconclusive", "skipped"):

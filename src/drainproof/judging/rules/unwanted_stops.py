@@ -79,14 +79,14 @@ def _judge_telling(timeline: Timeline, life: Life, asked: Action | None) -> Iter
 
 
 def _judge_ending(timeline: Timeline, life: Life) -> Iterator[Observation]:
-    """Once its tasks have exited, or if none had started. Of a deleted one, only its tasks' notes tell."""
+    """Once its tasks have exited, or if none had started. Of a deleted one, only notes and processes tell."""
     told = life.first(lambda state: state.desired != "run" or state.status == "removed")
     if not told or told.found or life.lost or not life.groups or (told.ended and told.status != "removed"):
         return
     longest, deleted = longest_stop(timeline, life), life.last.status == "removed"
     bounded = [t for t in life.tasks.values() if not stopping.runs_afterwards(life.spec_of(t.name))]
     if deleted:
-        since, until = life.last.at, max((task.notes[-1].at for task in bounded if task.notes), default=0)
+        since, until = life.last.at, max((task.last_alive_at or 0 for task in bounded), default=0)
     else:
         unfinished = [t for t in life.tasks.values() if t.started_at and not t.exited_at]
         if any(t not in bounded or (t.started_at or 0) < told.modified_at for t in unfinished):
