@@ -236,7 +236,7 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
     for detach in _detaches(scene):
         before = _calls_before(scene, detach)
         done = [note for note in before if note.phase == "end" and not note.error]
-        mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
+        mounted = {n.allocation_id for n in before if n.call == "NodePublishVolume"}  # or being mounted
         released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
         # Once the last of several has been unpublished, its unstage is still to come.
         holders = mounted - released or (released if len(released) > 1 else set())
