@@ -115,6 +115,14 @@ def test_an_update_that_can_be_made_in_place_is_no_reason():
     assert stops(unsaid.stop(10, "old")) == "held"
 
 
+@pytest.mark.parametrize(
+    ("node", "ends_at", "verdict"), [("a", 11, "held"), ("a", 3, ["servers"]), ("b", 11, ["servers"])]
+)
+def test_unless_a_predecessor_still_takes_up_its_node(node, ends_at, verdict):
+    story = web().evict(1, "old").end(ends_at, "old").place(1, "new", "web", node, previous_id="old")
+    assert stops(updated(story, 9, "one").stop(10, "new")) == verdict
+
+
 def test_a_lower_count_explains_as_many_stops_as_it_is_lower():
     story = web(count=3).running("second", "web", "a").running("third", "web", "a")
     assert stops(updated(story, 9, "one", count=2).stop(10, "third")) == "held"

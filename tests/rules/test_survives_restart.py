@@ -76,3 +76,10 @@ def test_tasks_are_not_judged_where_they_die_with_their_client_or_were_given_up(
     assert restarted(backend="docker").note(4, "x", "signal").says("survives-restart") == "not exercised"
     lost = restarted().change(2.5, "a", status="down").change(3.5, "a", status="ready").note(4, "x", "signal")
     assert lost.says("survives-restart") == "not exercised"
+
+
+@pytest.mark.parametrize(("asked_at", "verdict"), [(3.9, "held"), (4.1, [{"fault": "task-ended"}])])
+def test_a_client_may_hear_of_a_purge_before_we_do(asked_at, verdict):
+    story = restarted().act(asked_at, "purge", "j").note(4, "x", "signal")
+    story.change(4.2, "j", stopped=True, purged=True).change(4.2, "x", status="removed")
+    assert story.says("survives-restart") == verdict

@@ -7,9 +7,11 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, says, then, within
 from drainproof.bugs.scene import Scene
 from drainproof.history.lives import Life
-from drainproof.history.records import Fault
+from drainproof.history.records import AgentNote, Fault
 from drainproof.model.stopping import runs_afterwards
 from drainproof.model.timers import CLIENT_ACTS, CLIENT_SYNC
+
+_SHUTTING_DOWN = 1.0  # from a task's last sign of life until a client that has drained itself hangs up
 
 
 # Its registration writes back the status that it read before the heartbeat landed.
@@ -79,14 +81,21 @@ def kill_found_no_cgroup(scene: Scene) -> bool:
      "counts as pending or running for good.",
      breaks("survives-restart", fault="stop-forgotten") + breaks("one-process", fault="vanished")
      + breaks("unwanted-stops", since="told") + breaks("placed-starts", stage="not-reported")
-     + then("job-healthy"), introduced="1.6.0", racy=True)  # fmt: skip
+     + breaks("kill-timeout", fault="overstayed") + then("job-healthy"),
+     introduced="1.6.0", racy=True)  # fmt: skip
 def stopped_with_a_report_under_way(scene: Scene) -> bool:
-    """Its tasks started or exited while the servers were away, and the client was stopped soon after."""
+    """Its tasks started or exited just before its client stopped, and the report could not get through."""
     timeline = scene.timeline
     for life in scene.lives:
         if at := _unreported_change(life):
-            stopped = scene.client_had("stop", life.placed.node_id, at, at + timeline.allow(CLIENT_ACTS))
-            if stopped and timeline.servers_were_out(at, at + CLIENT_SYNC):
+            node_id, until = life.placed.node_id, at + timeline.allow(CLIENT_ACTS)
+            if timeline.servers_were_out(at, at + CLIENT_SYNC):
+                if scene.client_had("stop", node_id, at, until):
+                    return True
+            elif scene.client_had("stop", node_id, life.placed.at, until) and any(
+                note.agent == timeline.node_name(node_id) and "yamux: Failed to write" in note.text
+                for note in timeline.between(AgentNote, at, at + timeline.allow(_SHUTTING_DOWN))
+            ):
                 return True
     return False
 
@@ -95,8 +104,9 @@ def _unreported_change(life: Life) -> float | None:
     if life.last.status == "pending":
         starts = [note.at for task in life.tasks.values() for note in task.notes if note.what == "start"]
         return max(starts, default=None)
-    exited = not life.ended and all(task.noted("exit") for task in life.tasks.values())
-    return life.last_alive_at if exited else None
+    gone = life.processes and all(process.gone_at for process in life.processes)
+    exited = gone or all(task.noted("exit") for task in life.tasks.values())
+    return life.last_alive_at if exited and not life.ended else None
 
 
 # Since that commit, a blocked Alloc.GetAlloc answers with the allocation as it was before its deletion.

@@ -270,8 +270,7 @@ def detached_for_a_waiting_replacement(scene: Scene) -> bool:
      link="pull/20550", fixed="1.6.11 1.7.8 1.8.0", red="1.7.7", green="1.9.7")  # fmt: skip
 def publish_under_way(scene: Scene) -> bool:
     """A publish had begun and not ended. The client counted a user only once it had."""
-    unstages = [note for note in scene.shown(CsiNote) if note.call == "NodeUnstageVolume"]
-    before = _calls_before(scene, unstages[0]) if unstages else []
+    before = _calls_before(scene, unstage) if (unstage := _unstage(scene)) else []
     return [note.phase for note in before if note.call == "NodePublishVolume"][-1:] == ["begin"]
 
 
@@ -281,7 +280,7 @@ def publish_under_way(scene: Scene) -> bool:
      breaks("csi-order", fault="unstaged-early"), racy=True)  # fmt: skip
 def users_forgotten_in_a_restart(scene: Scene) -> bool:
     """The node's client has restarted, or got another plugin, since it gave the shared volume to a user."""
-    if not (unstage := next((n for n in scene.shown(CsiNote) if n.call == "NodeUnstageVolume"), None)):
+    if not (unstage := _unstage(scene)):
         return False
     mounts = [note for note in _calls_before(scene, unstage) if note.call == "NodePublishVolume"]
     if not (mounts and mounts[0].shared):
@@ -362,6 +361,12 @@ def calls_between(scene: Scene, start: float, end: float, *names: str) -> list[C
 
 def _detaches(scene: Scene) -> list[CsiNote]:
     return [n for n in scene.shown(CsiNote) if (n.call, n.phase) == ("ControllerUnpublishVolume", "begin")]
+
+
+def _unstage(scene: Scene) -> CsiNote | None:
+    """The one that came too early. The evidence may show other nodes' before it."""
+    begun = (n for n in scene.shown(CsiNote)[::-1] if (n.call, n.phase) == ("NodeUnstageVolume", "begin"))
+    return next(begun, None)
 
 
 def _calls_before(scene: Scene, call: CsiNote) -> list[CsiNote]:

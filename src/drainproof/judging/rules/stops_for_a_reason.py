@@ -83,8 +83,12 @@ def _job_has_changed(timeline: Timeline, life: Life, stop: Allocation) -> bool:
     since_placed = [*slots.jobs_behind(timeline, life, life.placed), *life.jobs_until(stop.at)]
     if any(not scheduler.wants(job, stop.group) for job in since_placed):
         return True
-    # An update in place needs its node to pass every check again, as it may not with a volume in use.
-    strict = not any(states[0].plugin for states in timeline.job_states.values())
+    # An update in place needs its node to pass every check again. It may not with a volume in use, or beside
+    # a predecessor that is still stopping, which counts for distinct_hosts and holds its resources.
+    before = timeline.lives.get(life.placed.previous_id or "")
+    state = before.state_at(stop.at - slots.TOGETHER) if before else None
+    crowded = state and state.node_id == stop.node_id and not state.ended
+    strict = not (crowded or any(states[0].plugin for states in timeline.job_states.values()))
     return any(
         scheduler.cannot_update_in_place(old, new, stop.group) or (old.version != new.version and not strict)
         for old in scheduler.may_run_under(life.placed, so_far) or so_far

@@ -4,7 +4,7 @@ from itertools import pairwise
 from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.outages import Outage
-from drainproof.history.records import Fault, NodeState, Record
+from drainproof.history.records import Action, Fault, NodeState, Record
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.model import stopping
@@ -73,8 +73,10 @@ def _judge_tasks(timeline: Timeline, start: Fault, outage: Outage, life: Life) -
         return
     label, stop = timeline.label(state.id), life.stopped
     told_at = stop.modified_at - timeline.header.clock_skew if stop else float("inf")
-    if life.last.status == "removed":  # a purge asks for the stop without an event
-        told_at = min(told_at, life.ended.at if life.ended else told_at)
+    if life.last.status == "removed":  # a purge has no stamp, and the client may hear of it before we do
+        asked = timeline.between(Action, state.at, life.last.at)
+        purges = (a.at for a in asked if isinstance(a.asked, actions.Purge) and a.target == state.job_id)
+        told_at = min([told_at, life.ended.at if life.ended else told_at, *purges])
     until = min(outage.end, timeline.end.at)
 
     def broken(
