@@ -12,7 +12,8 @@ from drainproof.support.builds import Build
 from drainproof.support.luck import Rate
 
 LIMIT = 600.0  # seconds for all findings. What is unsettled by then stays new
-_ROUND, _MOST = rates.ROUNDS[0], 60  # runs on each build
+_ROUND, _FOR_A_RATE = rates.ROUNDS  # runs on each build
+_MOST = 60  # for the baseline to show it at all
 _SCHEDULES = 3  # of a finding, besides its simplest, since one symptom may have an old cause and a new one
 
 
@@ -66,7 +67,7 @@ class _Tally:
         before, after = self.of(discovery, *schedules)
         if not before.shown:
             return schedules if sum(self._started[schedule] for schedule in schedules) < _MOST else []
-        if rates.is_open(before, after, _MOST):
+        if rates.is_open(before, after, _FOR_A_RATE):
             return schedules
         return [schedule for schedule in schedules if _is_open(*self.of(discovery, schedule))]
 
@@ -84,4 +85,4 @@ class _Tally:
 
 
 def _is_open(before: Rate, after: Rate) -> bool:
-    return min(before.attempts, after.attempts) < _ROUND or rates.is_open(before, after, _MOST)
+    return min(before.attempts, after.attempts) < _ROUND or rates.is_open(before, after, _FOR_A_RATE)
