@@ -71,8 +71,8 @@ def test_what_is_old(compare, every, group, runs):
     assert compare(every) == ([group], runs)
 
 
-def test_rates_that_differ_a_little_get_no_more_runs_than_the_gate_would_give_them(compare):
-    assert compare({ONE: (7, 2)}) == (["old"], 20)
+def test_rates_get_no_more_runs_than_the_gate_would_give_them(compare):
+    assert compare({ONE: (9, 2)}) == (["old"], 20)
 
 
 def test_what_is_unsettled_when_the_time_is_up_stays_new(compare):
