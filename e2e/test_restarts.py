@@ -121,6 +121,25 @@ def test_a_task_keeps_its_volume_and_then_releases_it(cluster):
         assert "NodeUnstageVolume" in volume.steps(on=source)
 
 
+@pytest.mark.nomad(clients=1, profile="csi", needs=["csi", "faults"], exercises="kill-timeout", seconds=20)
+def test_a_task_stops_beside_its_plugin_once_their_client_is_back(cluster):
+    (node,) = cluster.nodes
+    plugin = csi.run_plugin(cluster, layout="monolith")
+    job = plugin.run_writer(plugin.create_volume(), on=node)
+    (old,) = job.wait_healthy(on=node)
+    node.agent.stop()
+    node.agent.wait_exit()
+    node.drain(force=True)
+    with premise("the task and its plugin were both told to stop"):
+        eventually(lambda: not any(allocation.live for allocation in node.allocations()))
+
+    node.agent.start()
+    node.agent.wait_ready()
+
+    with promise("restored-volume-user-stops"):
+        eventually(lambda: cluster.life_of(old).task.signalled_at, timeout=8)
+
+
 @pytest.mark.nomad(clients=2, exercises="stays-closed", seconds=14)
 def test_a_waiting_replacement_does_not_keep_its_client_from_stopping(cluster):
     source, spare = cluster.nodes

@@ -5,9 +5,11 @@ from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, only, s
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
 from drainproof.history.records import AgentNote, CsiNote
+from drainproof.model.timers import CLIENT_ACTS
 
 # For the servers to write the claim twice, as they do between an unmount and its detach.
 _DETACHING = 0.5
+_PLUGIN_PATIENCE = 60.0  # csimanager/manager.go: WaitForPlugin
 _LEAVES_ATTACHED = breaks("csi-order", fault="plugin-stopped-first", left="attached")
 _STILL_LISTED = says(
     "old-plugin-name-is-collected",
@@ -165,6 +167,32 @@ def controller_not_yet_listed_again(scene: Scene) -> bool:
     if not release or any(note.call == "ControllerUnpublishVolume" for note in release):
         return False
     return scene.client_had("start", controller.placed.node_id, release[-1].at - UNLISTED, release[-1].at)
+
+
+# The allocation is restored as one that is to run, so csiHook.Prerun waits for the plugin. Only the task's
+# runner sends the signal, and that starts afterwards.
+@Bug("restored-task-waits-for-its-plugin", "If a client restarts as a task and its CSI plugin are both to "
+     "stop, the task gets no signal for a minute.",
+     breaks("kill-timeout", fault="overstayed") + breaks("survives-restart", fault="stop-forgotten")
+     + fails("restored-volume-user-stops"),
+     shown_by="test_restarts.py::test_a_task_stops_beside_its_plugin_once_their_client_is_back",
+     red="1.11.3", racy=True)  # fmt: skip
+def plugin_stopped_as_it_was_restored(scene: Scene) -> bool:
+    """The plugin that mounted its volume was stopped as their client came back, at most a minute ago."""
+    timeline, end = scene.timeline, scene.timeline.end.at
+    for life in scene.suspects:
+        calls = calls_between(scene, life.placed.at, end, "NodePublishVolume")
+        plugins = {call.plugin_allocation_id for call in calls if call.allocation_id == life.placed.id}
+        signalled_at = min((task.signalled_at or end for task in life.tasks.values()), default=0)
+        for stop in calls_between(scene, life.placed.at, signalled_at, "Stop"):
+            since = stop.at - timeline.allow(UNLISTED)
+            if (
+                stop.plugin_allocation_id in plugins
+                and scene.client_had("start", life.placed.node_id, since, stop.at)
+                and signalled_at < stop.at + _PLUGIN_PATIENCE + timeline.allow(CLIENT_ACTS)
+            ):
+                return True
+    return False
 
 
 @Bug("25307", "A CSI plugin that does not answer within its health_timeout is failed, and not restarted.",
