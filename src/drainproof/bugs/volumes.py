@@ -264,6 +264,25 @@ def detached_for_a_waiting_replacement(scene: Scene) -> bool:
     return False
 
 
+# The servers begin a release of their own once the allocation counts as ended. controllerUnpublishVolume
+# then goes by the claims that the volume had when that release began.
+@Bug("second-release-detaches-the-successor", "If an unmount is slow, a CSI volume is released twice, and "
+     "the second detach can take it from the next allocation on that node.",
+     breaks("csi-order", fault="unmount-skipped"), racy=True)  # fmt: skip
+def release_began_before_the_attach(scene: Scene) -> bool:
+    """The earlier user was unpublished twice before the latest attach, and detached only once."""
+    for detach in _detaches(scene):
+        begun = [note for note in _calls_before(scene, detach) if note.phase == "begin" and note != detach]
+        attaches = [note.at for note in begun if note.call == "ControllerPublishVolume"]
+        if len(attaches) > 1:
+            earlier = [note for note in begun if attaches[-2] < note.at < attaches[-1]]
+            users = [note.allocation_id for note in earlier if note.call == "NodeUnpublishVolume"]
+            detaches = sum(note.call == detach.call for note in begun if note.at > attaches[-2])
+            if len(users) == 2 and len(set(users)) == 1 and detaches == 1:
+                return True
+    return False
+
+
 @Bug("20550", "A shared volume is unstaged for one user while it is being published for another.",
      breaks("csi-order", fault="unstaged-early") + CUTS_A_RELEASE_SHORT, shown_by="test_csi_ordering.py::"
      "test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_there_leaves",
