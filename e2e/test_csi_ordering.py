@@ -338,3 +338,20 @@ def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_the
         eventually(lambda: volume.claims() == {new.id} and f"{new.id} opened" in volume.read("data"))
     with promise("csi-order"):
         assert volume.steps(on=spare) == [*plugin.mount_steps, "NodeUnpublishVolume"]
+
+
+@pytest.mark.nomad(clients=1, seconds=16)
+def test_a_slow_release_leaves_the_volume_to_its_next_user_on_that_node(cluster):
+    (node,) = cluster.nodes
+    plugin = csi.run_plugin(cluster, layout="monolith")
+    job, other = (plugin.run_writer(plugin.create_volume(), on=node) for _ in range(2))
+    (old,) = job.wait_healthy()
+    other.wait_healthy()
+    plugin.slow_down("NodeUnstageVolume", 1.5)  # the next user's second claim comes after 2 s
+
+    job.update(stop_seconds=0.1)
+    eventually(lambda: cluster.life_of(old).ended)
+    other.stop()  # any release has the servers look at every volume
+
+    eventually(lambda: any(new.id != old.id and new.status != "pending" for new in job.allocations()))
+    node.drain(ignore_system=True).wait_complete()

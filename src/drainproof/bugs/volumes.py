@@ -268,7 +268,9 @@ def detached_for_a_waiting_replacement(scene: Scene) -> bool:
 # then goes by the claims that the volume had when that release began.
 @Bug("second-release-detaches-the-successor", "If an unmount is slow, a CSI volume is released twice, and "
      "the second detach can take it from the next allocation on that node.",
-     breaks("csi-order", fault="unmount-skipped"), racy=True)  # fmt: skip
+     breaks("csi-order", fault="unmount-skipped") + breaks("csi-order", fault="taken-in-use"),
+     shown_by="test_csi_ordering.py::test_a_slow_release_leaves_the_volume_to_its_next_user_on_that_node",
+     red="1.11.3", racy=True)  # fmt: skip
 def release_began_before_the_attach(scene: Scene) -> bool:
     """The earlier user was unpublished twice before the latest attach, and detached only once."""
     for detach in _detaches(scene):
