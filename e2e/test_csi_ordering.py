@@ -340,8 +340,9 @@ def test_a_shared_volume_stays_staged_for_work_that_arrives_as_its_last_user_the
         assert volume.steps(on=spare) == [*plugin.mount_steps, "NodeUnpublishVolume"]
 
 
-@pytest.mark.nomad(clients=1, seconds=16)
+@pytest.mark.nomad(clients=1, since=["1.8.18", "1.10.6", "1.11.0"], seconds=16)
 def test_a_slow_release_leaves_the_volume_to_its_next_user_on_that_node(cluster):
+    """Its timing counts on a client that makes one call for a volume at a time (26832)."""
     (node,) = cluster.nodes
     plugin = csi.run_plugin(cluster, layout="monolith")
     job, other = (plugin.run_writer(plugin.create_volume(), on=node) for _ in range(2))
