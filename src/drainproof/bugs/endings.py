@@ -4,6 +4,7 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import TAKES_THE_VOLUME, breaks, fails, moves_on, only, stays_draining, then
 from drainproof.bugs.scene import Scene, cause
 from drainproof.bugs.wakeups import job_purged
+from drainproof.history import actions
 from drainproof.history.lives import Life
 from drainproof.history.records import CsiNote, Fault
 from drainproof.model.stopping import runs_afterwards
@@ -79,10 +80,12 @@ def purged_as_it_mounted(scene: Scene) -> bool:
 def collected_during_shutdown_delay(scene: Scene) -> bool:
     """A stopped, pending allocation is collected: it is pending in a task's delay, and before a poststop."""
     collections = {fault.at for fault in scene.timeline.all(Fault) if fault.name == "gc"}
+    # A collection takes a stopped job too, which looks like a purge.
+    unasked = collections and not scene.was_asked(actions.Purge, "purge", 0, scene.at)
     return any(
         life.stopped
         and life.last.status == "removed"
-        and (life.last.at in collections or not life.purged_before(life.last.at))
+        and (unasked or life.last.at in collections or not life.purged_before(life.last.at))
         and any(state.status == "pending" for state in life.states if state.at >= life.stopped.at)
         and any(t.shutdown_delay or runs_afterwards(t) for g in life.groups for t in g.tasks.values())
         for life in scene.given_up

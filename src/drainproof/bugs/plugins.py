@@ -3,12 +3,10 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, only, says, then
 from drainproof.bugs.scene import Scene, cause
-from drainproof.bugs.volumes import RELEASE, UNLISTED, calls_between
+from drainproof.bugs.volumes import DETACHING, RELEASE, UNLISTED, calls_between
 from drainproof.history.records import AgentNote, CsiNote
 from drainproof.model.timers import CLIENT_ACTS
 
-# For the servers to write the claim twice, as they do between an unmount and its detach.
-_DETACHING = 0.5
 _PLUGIN_PATIENCE = 60.0  # csimanager/manager.go: WaitForPlugin
 _LEAVES_ATTACHED = breaks("csi-order", fault="plugin-stopped-first", left="attached")
 _STILL_LISTED = says(
@@ -108,7 +106,7 @@ def stop_overtook_the_detach(scene: Scene) -> bool:
     unmounted_at = calls[-1].at
     if any("detach" in note.text for note in timeline.all(AgentNote)) or not (user.ended and plugin.stopped):
         return False
-    return user.ended.modified_at < unmounted_at and plugin.stopped.modified_at < unmounted_at + _DETACHING
+    return user.ended.modified_at < unmounted_at and plugin.stopped.modified_at < unmounted_at + DETACHING
 
 
 # HasControllerCapability is false while none is registered, so controllerUnpublishVolume frees the claim.

@@ -1,5 +1,6 @@
 """Bugs in the release of CSI volumes and their claims."""
 
+import math
 import re
 
 from drainproof.bugs.bug import Bug
@@ -14,13 +15,14 @@ from drainproof.bugs.effects import (
     then,
 )
 from drainproof.bugs.endings import user_purged
-from drainproof.bugs.scene import Scene, cause
+from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.history import actions
 from drainproof.history.records import Action, AgentNote, CsiNote, Evaluation, Fault, JobState
 
 RELEASE = ("NodeUnpublishVolume", "NodeUnstageVolume", "ControllerUnpublishVolume")
 _NO_SERVER = re.compile("failed to get conn|No cluster leader|no servers|EOF|connection reset|stream closed")
 UNLISTED = 10.0  # client/client.go: twice nodeUpdateRetryIntv
+DETACHING = 0.5  # for the servers to write the claim twice, as they do between an unmount and its detach
 _NO_SUCH_NODE = "*error releasing volume claims*missing external node ID*Unknown node*"
 
 
@@ -236,7 +238,7 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
     for detach in _detaches(scene):
         before = _calls_before(scene, detach)
         done = [note for note in before if note.phase == "end" and not note.error]
-        mounted = {n.allocation_id for n in before if n.call == "NodePublishVolume"}  # or being mounted
+        mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
         released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
         # Once the last of several has been unpublished, its unstage is still to come.
         holders = mounted - released or (released if len(released) > 1 else set())
@@ -264,24 +266,22 @@ def detached_for_a_waiting_replacement(scene: Scene) -> bool:
     return False
 
 
-# The servers begin a release of their own once the allocation counts as ended. controllerUnpublishVolume
-# then goes by the claims that the volume had when that release began.
-@Bug("second-release-detaches-the-successor", "If an unmount is slow, a CSI volume is released twice, and "
-     "the second detach can take it from the next allocation on that node.",
+# controllerUnpublishVolume goes by the claims that the volume had when the release began. After a slow
+# unmount the gap is wide: the servers begin a second release once the allocation counts as ended.
+@Bug("release-detaches-the-successor", "If an allocation gets a CSI volume while another on its node is "
+     "releasing it, that release may still detach it.",
      breaks("csi-order", fault="unmount-skipped") + breaks("csi-order", fault="taken-in-use"),
      shown_by="test_csi_ordering.py::test_a_slow_release_leaves_the_volume_to_its_next_user_on_that_node",
      red="1.11.3", racy=True)  # fmt: skip
 def release_began_before_the_attach(scene: Scene) -> bool:
-    """The earlier user was unpublished twice before the latest attach, and detached only once."""
+    """An earlier user's unmount was under way at the latest attach, and the detach came right after it."""
     for detach in _detaches(scene):
-        begun = [note for note in _calls_before(scene, detach) if note.phase == "begin" and note != detach]
-        attaches = [note.at for note in begun if note.call == "ControllerPublishVolume"]
-        if len(attaches) > 1:
-            earlier = [note for note in begun if attaches[-2] < note.at < attaches[-1]]
-            users = [note.allocation_id for note in earlier if note.call == "NodeUnpublishVolume"]
-            detaches = sum(note.call == detach.call for note in begun if note.at > attaches[-2])
-            if len(users) == 2 and len(set(users)) == 1 and detaches == 1:
-                return True
+        latest = {(note.call, note.phase): note.at for note in _calls_before(scene, detach)}
+        attached = latest.get(("ControllerPublishVolume", "begin"), 0)
+        began = latest.get(("NodeUnpublishVolume", "begin"), math.inf)
+        ended = max(latest.get((call, "end"), 0) for call in RELEASE[:2])
+        if began - AT_ONCE < attached < ended and detach.at < ended + scene.timeline.allow(DETACHING):
+            return True
     return False
 
 
