@@ -350,9 +350,9 @@ def test_a_slow_release_leaves_the_volume_to_its_next_user_on_that_node(cluster)
     other.wait_healthy()
     plugin.slow_down("NodeUnstageVolume", 1.5)  # the next user's second claim comes after 2 s
 
+    other.stop()  # the end of its release has the servers look at every volume
+    other.wait_ended()
     job.update(stop_seconds=0.1)
-    eventually(lambda: cluster.life_of(old).ended)
-    other.stop()  # any release has the servers look at every volume
 
     eventually(lambda: any(new.id != old.id and new.status != "pending" for new in job.allocations()))
     node.drain(ignore_system=True).wait_complete()
