@@ -1,6 +1,5 @@
 """Bugs in the release of CSI volumes and their claims."""
 
-import math
 import re
 
 from drainproof.bugs.bug import Bug
@@ -276,11 +275,15 @@ def detached_for_a_waiting_replacement(scene: Scene) -> bool:
 def release_began_before_the_attach(scene: Scene) -> bool:
     """An earlier user's unmount was under way at the latest attach, and the detach came right after it."""
     for detach in _detaches(scene):
-        latest = {(note.call, note.phase): note.at for note in _calls_before(scene, detach)}
-        attached = latest.get(("ControllerPublishVolume", "begin"), 0)
-        began = latest.get(("NodeUnpublishVolume", "begin"), math.inf)
-        ended = max(latest.get((call, "end"), 0) for call in RELEASE[:2])
-        if began - AT_ONCE < attached < ended and detach.at < ended + scene.timeline.allow(DETACHING):
+        latest = {(note.call, note.phase): note for note in _calls_before(scene, detach)}
+        calls = "NodeUnpublishVolume", "ControllerPublishVolume", "NodePublishVolume"
+        unmount, attach, mount = (latest.get((call, "begin")) for call in calls)
+        if not (unmount and attach and mount):
+            continue
+        its_own = mount.at > attach.at and mount.allocation_id == unmount.allocation_id
+        ended = max((latest[call, "end"].at for call in RELEASE[:2] if (call, "end") in latest), default=0)
+        soon = detach.at < ended + scene.timeline.allow(DETACHING)
+        if unmount.at - AT_ONCE < attach.at < ended and soon and not its_own:
             return True
     return False
 
