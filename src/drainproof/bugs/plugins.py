@@ -176,17 +176,17 @@ def controller_not_yet_listed_again(scene: Scene) -> bool:
      shown_by="test_restarts.py::test_a_task_stops_beside_its_plugin_once_their_client_is_back",
      red="1.11.3", racy=True)  # fmt: skip
 def plugin_stopped_as_it_was_restored(scene: Scene) -> bool:
-    """The plugin that mounted its volume was stopped as their client came back, at most a minute ago."""
+    """The plugin that mounted its volume was stopped around their client's restart, at most a minute ago."""
     timeline, end = scene.timeline, scene.timeline.end.at
     for life in scene.suspects:
         calls = calls_between(scene, life.placed.at, end, "NodePublishVolume")
         plugins = {call.plugin_allocation_id for call in calls if call.allocation_id == life.placed.id}
         signalled_at = min((task.signalled_at or end for task in life.tasks.values()), default=0)
         for stop in calls_between(scene, life.placed.at, signalled_at, "Stop"):
-            since = stop.at - timeline.allow(UNLISTED)
+            near = timeline.allow(UNLISTED)
             if (
                 stop.plugin_allocation_id in plugins
-                and scene.client_had("start", life.placed.node_id, since, stop.at)
+                and scene.client_had("start", life.placed.node_id, stop.at - near, stop.at + near)
                 and signalled_at < stop.at + _PLUGIN_PATIENCE + timeline.allow(CLIENT_ACTS)
             ):
                 return True
