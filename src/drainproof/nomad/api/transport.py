@@ -142,7 +142,7 @@ def _insist(
 def _json(response: Response, path: tuple[str, ...]) -> Any:
     try:
         return msgspec.json.decode(response.data)
-    except msgspec.DecodeError:
+    except (ValueError, msgspec.DecodeError):
         raise NomadError(f"/v1/{'/'.join(path)}: the answer is not Nomad's JSON") from None
 
 
