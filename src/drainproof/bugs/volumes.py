@@ -383,14 +383,17 @@ def calls_between(scene: Scene, start: float, end: float, *names: str) -> list[C
     return [note for note in scene.timeline.between(CsiNote, start, end) if note.call in names]
 
 
+def _begun(scene: Scene, call: str) -> list[CsiNote]:
+    return [note for note in scene.shown(CsiNote) if (note.call, note.phase) == (call, "begin")]
+
+
 def _detaches(scene: Scene) -> list[CsiNote]:
-    return [n for n in scene.shown(CsiNote) if (n.call, n.phase) == ("ControllerUnpublishVolume", "begin")]
+    return _begun(scene, "ControllerUnpublishVolume")
 
 
 def _unstage(scene: Scene) -> CsiNote | None:
     """The one that came too early. The evidence may show other nodes' before it."""
-    begun = (n for n in scene.shown(CsiNote)[::-1] if (n.call, n.phase) == ("NodeUnstageVolume", "begin"))
-    return next(begun, None)
+    return next(reversed(_begun(scene, "NodeUnstageVolume")), None)
 
 
 def _calls_before(scene: Scene, call: CsiNote) -> list[CsiNote]:

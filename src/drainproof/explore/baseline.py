@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from drainproof.explore.discoveries import Discoveries, Discovery
-from drainproof.explore.runner import Attempt, Key, Runner
+from drainproof.explore.runner import Attempt, Runner
 from drainproof.explore.schedule import Schedule
 from drainproof.gate import rates
+from drainproof.judging.findings import Key
 from drainproof.support.builds import Build
 from drainproof.support.luck import Rate
 
@@ -51,7 +52,7 @@ class _Tally:
         """On the baseline, and on the build under test."""
 
         def rate(on_baseline: bool) -> Rate:
-            shown = sum(self._shown[schedule, on_baseline, discovery.key] for schedule in schedules)
+            shown = sum(self._shown[schedule, on_baseline, discovery.finding.key] for schedule in schedules)
             return Rate(shown, sum(self._played[schedule, on_baseline] for schedule in schedules))
 
         return rate(True), rate(False)

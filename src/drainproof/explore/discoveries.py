@@ -10,11 +10,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from drainproof.explore import bug_report, scenario_file
-from drainproof.explore.runner import Attempt, Key
+from drainproof.explore.runner import Attempt
 from drainproof.explore.schedule import Schedule
 from drainproof.explore.simplify import size
 from drainproof.history.records import Allocation
-from drainproof.judging.findings import Finding
+from drainproof.judging.findings import Finding, Key
 from drainproof.support import files
 
 Group = Literal["new", "old", "known"]  # an old finding is no known issue, but the baseline has it too
@@ -27,14 +27,10 @@ class Discovery:
     example: Attempt  # of the simplest schedule that has shown it
     path: Path  # of the schedule; the folder of the same name has the history and the logs
     sightings: int = 0
-    schedules: list[Schedule] = field(default_factory=list)  # that have shown it, in that order
+    schedules: list[Schedule] = field(default_factory=list)  # that have shown a new one, in that order
     reproduced: str | None = None
     compared: str = ""  # with the baseline
     hints: list[set[int]] = field(default_factory=list)  # steps that it probably does not need
-
-    @property
-    def key(self) -> Key:
-        return self.finding.signature, self.finding.known_issue
 
     @property
     def is_new(self) -> bool:
@@ -53,7 +49,7 @@ class Discovery:
         return self.path.with_name(f"test_{self.path.stem.replace('-', '_')}.py")
 
     def is_in(self, attempt: Attempt) -> bool:
-        return self.key in attempt.findings
+        return self.finding.key in attempt.findings
 
     def keep(self, attempt: Attempt, finding: Finding) -> None:
         """Makes this attempt the example of the finding."""
@@ -126,7 +122,8 @@ class Discoveries:
                 self.by_key[key] = Discovery(finding, group, attempt, path)
             discovery = self.by_key[key]
             discovery.sightings += 1
-            discovery.schedules += [attempt.schedule] if attempt.schedule not in discovery.schedules else []
+            if discovery.is_new and attempt.schedule not in discovery.schedules:
+                discovery.schedules.append(attempt.schedule)
             if discovery.sightings == 1 or size(attempt.schedule) < size(discovery.schedule):
                 discovery.keep(attempt, finding)
                 changed.append(discovery)

@@ -19,13 +19,12 @@ from drainproof.explore.ingredients import Ingredients
 from drainproof.explore.player import Player, Trace
 from drainproof.explore.schedule import Schedule
 from drainproof.history.timeline import Timeline
-from drainproof.judging.findings import Finding, Judgement
+from drainproof.judging.findings import Finding, Judgement, Key
 from drainproof.judging.judge import Judge
 from drainproof.running.trial import Trial
 from drainproof.support.builds import Build
 
 Source = Callable[[], Schedule | None]  # None if it has nothing to try until it hears of another attempt
-Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
 
 _TICK = 0.2  # how soon an interruption is noticed
 _TWINS, _REAL = 3.25, 0.5  # for each worker, when both kinds run
@@ -44,7 +43,7 @@ class Attempt:
 
     @property
     def findings(self) -> dict[Key, Finding]:
-        return {(finding.signature, finding.known_issue): finding for finding in self.judgement.findings}
+        return {finding.key: finding for finding in self.judgement.findings}
 
     @property
     def seconds(self) -> float:
@@ -112,7 +111,8 @@ class Runner:
                 taken = (1 - _REAL) * len(twins) / (most_twins or 1)
                 while len(real) < max(1, round(self.workers * (1 - taken))) and (schedule := source()):
                     real.add(start(schedule, self.settings))
-                    real.update([start(schedule, self.settings, beside)] if beside else [])
+                    if beside:
+                        real.add(start(schedule, self.settings, beside))
                 if not (real or twins):
                     return
                 for future in wait(real | twins, min(left, _TICK), FIRST_COMPLETED).done:

@@ -8,6 +8,7 @@ from drainproof.history.records import AnyRecord
 
 Outcome = Literal["passed", "failed", "known", "skipped", "inconclusive"]
 Verdict = Literal["held", "broken", "not exercised", "unknown"]
+Key = tuple[str, str | None]  # the same symptom with another cause, or with none, is another finding
 
 STALE = "known-issue-is-stale"  # the finding of `--known-issues strict`
 
@@ -30,6 +31,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def known_issues(self) -> list[str]:
         return [self.known_issue, *self.also_known] if self.known_issue else []
+
+    @property
+    def key(self) -> Key:
+        return self.signature, self.known_issue
 
     @property
     def signature(self) -> str:
