@@ -2,7 +2,10 @@ import pytest
 from story import EPOCH, Story
 
 from drainproof.history.records import TaskSpec
+from drainproof.history.timeline import Timeline
+from drainproof.nomad.api import decode
 
+LOST = {"ExitCode": -1, "Message": "executor: error waiting on process: rpc error: code = Unavailable"}
 RULE = "kill-timeout"
 EARLY_SIGNAL, EARLY_KILL, OVERSTAYED = (
     [{"fault": f}] for f in ("signalled-early", "killed-early", "overstayed")
@@ -175,6 +178,29 @@ def test_a_sidecar_does_not_inherit_the_time_that_the_main_task_left_unused(at, 
 def test_a_task_that_ends_while_saying_that_it_is_alive_was_killed_whatever_nomad_reports():
     assert stopped().note(11.9, "w", "alive").end(12, "w").says(RULE) == EARLY_KILL
     assert stopped().note(11.8, "w", "alive").note(11.9, "w", "exit").end(12, "w").says(RULE) == "held"
+
+
+@pytest.mark.parametrize(
+    ("status", "took", "delay", "was_killed"),
+    [
+        (LOST, 5.03, 0, True),
+        (LOST, 4.9, 0, False),
+        (LOST, 7.9, 3, False),
+        (LOST, 8.03, 3, True),
+        ({}, 5.03, 0, False),
+    ],
+)
+def test_without_notes_or_an_exit_status_the_time_of_the_end_tells_a_kill(status, took, delay, was_killed):
+    events = [
+        {"Type": "Started", "Time": 1e9},
+        {"Type": "Killing", "Time": 10e9, "KillTimeout": 5e9},
+        {"Type": "Terminated", "Time": (10 + took) * 1e9} | status,
+    ]
+    reported = decode._task({"State": "dead", "Events": events})
+    story = stopped(shutdown_delay=delay).change(20, "w", tasks={"app": reported})
+
+    (life,) = Timeline(story.history()).lives.values()
+    assert life.task.killed == was_killed
 
 
 def test_the_signal_of_a_restart_is_not_that_of_a_run_that_had_no_time_to_note_its_start():

@@ -4,7 +4,6 @@ from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
 from drainproof.history.records import Fault, Process, TaskNote
-from drainproof.judging.rules.stops import own_delay
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
 
@@ -51,7 +50,7 @@ def stopped_as_it_was_restored(scene: Scene) -> bool:
     for life in scene.suspects:
         if life.stopped:
             since = life.stopped.modified_at - timeline.allow(CLIENT_ACTS)
-            until = signal.at - own_delay(life, signal.task) if signal else scene.at
+            until = signal.at - life.delay_of(signal.task) if signal else scene.at
             faults = {(fault.name, fault.agent) for fault in timeline.between(Fault, since, until)}
             return ("start", timeline.node_name(life.placed.node_id)) in faults
     return False
@@ -70,7 +69,7 @@ def all_stopped_as_they_were_restored(scene: Scene) -> bool:
         faults = timeline.between(Fault, since, life.last_alive_at or since)
         for start in (fault.at for fault in faults if (fault.name, fault.agent) == ("start", client)):
             told = [
-                task.signalled_at - own_delay(life, task.name) if task.signalled_at else task.stopping_at or 0
+                task.signalled_at - life.delay_of(task.name) if task.signalled_at else task.stopping_at or 0
                 for task in life.tasks.values()
                 if task.ran_after(start) and (task.started_at or start) < start
             ]

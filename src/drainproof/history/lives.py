@@ -31,6 +31,7 @@ class TaskRun:
     notes: list[TaskNote]
     clock_skew: float = 0.0
     seen_until: float = 0.0  # when the operating system last showed its own process
+    delay: float = 0.0  # its own shutdown_delay
 
     def __repr__(self) -> str:
         return f"<task {self.name}, {self.reported.state}>"
@@ -49,9 +50,14 @@ class TaskRun:
 
     @property
     def killed(self) -> bool:
-        """It ended by SIGKILL. Nomad can lose that exit status, so a last note of `alive` counts too."""
-        cut_off = bool(self.notes and self.notes[-1].what == "alive" and self.reported.exited_at)
-        return self.reported.killed or cut_off
+        """It ended by SIGKILL. If Nomad has lost the exit status, its notes or the time of its end tell."""
+        if self.reported.killed:
+            return True
+        if not self.reported.exited_at or self.noted("exit"):
+            return False
+        overran = self.reported.lost_status_after
+        outlasted = overran is not None and overran >= self.delay
+        return outlasted or bool(self.notes and self.notes[-1].what == "alive")
 
     @property
     def signalled_at(self) -> float | None:
@@ -203,6 +209,11 @@ class Life:
     def spec_of(self, task: str) -> TaskSpec | None:
         return next((group.tasks[task] for group in self.groups if task in group.tasks), None)
 
+    def delay_of(self, task: str | None) -> float:
+        """The least shutdown_delay that any version of the job gave that task, or else the group."""
+        levels = (group if task is None else group.tasks.get(task) for group in self.groups)
+        return 0 if self.skips_delay else min((level.shutdown_delay for level in levels if level), default=0)
+
     @cached_property
     def tasks(self) -> dict[str, TaskRun]:
         reported = {name: task for state in self.states for name, task in state.tasks.items()}
@@ -216,7 +227,14 @@ class Life:
         pending = TaskState(state="pending")
         seen = {p.task: p.until for p in sorted(self.processes, key=lambda p: p.until) if p.launcher}
         return {
-            name: TaskRun(name, reported.get(name, pending), notes, self.clock_skew, seen.get(name, 0.0))
+            name: TaskRun(
+                name,
+                reported.get(name, pending),
+                notes,
+                self.clock_skew,
+                seen.get(name, 0.0),
+                self.delay_of(name),
+            )
             for name, notes in runs.items()
         }
 

@@ -66,6 +66,8 @@ class TaskState(_Part, frozen=True, kw_only=True):
     killing_at: float | None = None
     exited_at: float | None = None
     killed: bool = False  # it ended by SIGKILL
+    # Only if the client lost its exit status: by how much its stop outlasted its kill_timeout.
+    lost_status_after: float | None = None
     restarts: int = 0
     set_up_at: float | None = None  # when the client first prepared it, which is after any disk has arrived
     prodded: bool = False  # an operator, a template, a check or the kernel has signalled or restarted it

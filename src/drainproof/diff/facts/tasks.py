@@ -8,6 +8,7 @@ from drainproof.diff.fact import Fact, Steps
 from drainproof.diff.facts.reading import Json, Reading, once, role, yes
 from drainproof.history.lives import Life, TaskRun
 from drainproof.model import stopping
+from drainproof.nomad.api import decode
 
 _KEPT = 10  # of a task's events
 _OF_SIBLINGS = ("Leader Task Dead", "Main Tasks Dead", "Sibling Task Failed")  # if it has not gone by then
@@ -84,8 +85,7 @@ def _events(reading: Reading, life: Life, task: TaskRun, state: Json) -> Iterato
     settled = bool(life.ended and _was_settled(life) and state.get("State") == "dead")
     types = [event.get("Type", "") for event in events]
     for event, name in zip(events, types, strict=True):
-        # The client can close the executor too soon, and so lose the exit status.
-        garbled = name == "Terminated" and (task.killed or "executor" in event.get("Message", ""))
+        garbled = decode.lost_status(event) or (name == "Terminated" and task.killed)
         if (settled or name in (*_BEFORE_THE_START, "Started")) and not garbled:
             about = f"The task event “{name}”"
             yield fact(about, f"{of}, {role(life)}" if settled else of, _said(reading, event))

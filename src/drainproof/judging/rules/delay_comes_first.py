@@ -6,7 +6,7 @@ from drainproof.history.records import Fault
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.orders import Order, orders
-from drainproof.judging.rules.stops import EARLY, own_delay, undisturbed_stops
+from drainproof.judging.rules.stops import EARLY, undisturbed_stops
 
 _AT_ONCE = 1.0
 
@@ -26,7 +26,7 @@ def delay_comes_first(timeline: Timeline) -> Iterator[Observation]:
         for order in orders(timeline, life):
             if order.by == "servers" and life.placed.id in plain and order.task.signalled_at:
                 continue
-            own, shared = own_delay(life, order.task.name), own_delay(life, None) if order.group_at else 0
+            own, shared = life.delay_of(order.task.name), life.delay_of(None) if order.group_at else 0
             if (own or shared) and (at := _signalled_by(timeline, life, order)):
                 yield _judge(timeline, life, order, at, own, shared)
 
@@ -65,6 +65,6 @@ def _signalled_by(timeline: Timeline, life: Life, order: Order) -> float | None:
         return None
     others = (task.exited_at for task in life.tasks.values() if task is not order.task and task.exited_at)
     alone = not any(order.at - _AT_ONCE < exited_at < order.exited_at for exited_at in others)
-    early = order.exited_at < order.at + own_delay(life, order.task.name)
+    early = order.exited_at < order.at + life.delay_of(order.task.name)
     sudden = alone and order.exited_at < order.at + _AT_ONCE and life.job_type in ("service", "system")
     return order.exited_at if order.by == "restart" or sudden or not early else None

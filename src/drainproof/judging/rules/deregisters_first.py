@@ -6,7 +6,6 @@ from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.listings import PROMPT, TRAITS, due_out, traits_of
 from drainproof.judging.rules.orders import Order, orders
-from drainproof.judging.rules.stops import own_delay
 from drainproof.model import stopping
 
 
@@ -42,7 +41,7 @@ def _was_purged(timeline: Timeline, life: Life) -> bool:
 
 def _judge_stop(timeline: Timeline, life: Life, service: Service, order: Order) -> Iterator[Observation]:
     task = life.owner_of(service)
-    if (delay := own_delay(life, task)) <= timeline.allow(PROMPT):
+    if (delay := life.delay_of(task)) <= timeline.allow(PROMPT):
         return
     # The client turns to the tasks once the group's delay is over.
     began = order.at if task else max(order.at - delay, order.group_at or order.at)

@@ -5,7 +5,7 @@ from drainproof.history.lives import Life, TaskRun
 from drainproof.history.records import Allocation
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
-from drainproof.judging.rules.stops import EARLY, judged_stops, own_delay, running_at, was_interrupted
+from drainproof.judging.rules.stops import EARLY, judged_stops, running_at, was_interrupted
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
 
@@ -35,7 +35,7 @@ def _judge(timeline: Timeline, life: Life, stop: Allocation, task: TaskRun) -> I
     who = f"task {task.name} of {timeline.label(stop.id)}"
     evidence = [stop, *(note for note in task.notes if note.what in ("signal", "exit")), life.ended]
     timeout = min(stopping.kill_timeout(spec, timeline.header.max_kill_timeout) for spec in specs)
-    earliest_signal = _earliest_stopping(timeline, life, stop, task) + own_delay(life, task.name)
+    earliest_signal = _earliest_stopping(timeline, life, stop, task) + life.delay_of(task.name)
 
     def broken(fault: str, message: str, late: tuple[float, float] | None = None) -> Violation:
         return Violation(f"{who} {message}", evidence, {"fault": fault}, late, lives=[life])
@@ -70,10 +70,10 @@ def _earliest_stopping(timeline: Timeline, life: Life, stop: Allocation, task: T
         for other in others
     )
     if was_interrupted(timeline, life, stop):  # the beginning that its client reports may be the second
-        return 0 if by_itself else min(told_at + own_delay(life, None), task.stopping_at or math.inf)
+        return 0 if by_itself else min(told_at + life.delay_of(None), task.stopping_at or math.inf)
     if by_itself or (task.stopping_at or told_at) < told_at:
         return task.stopping_at or 0
-    return max(told_at + own_delay(life, None), task.stopping_at or 0)
+    return max(told_at + life.delay_of(None), task.stopping_at or 0)
 
 
 def _is_one_off(life: Life, task: TaskRun) -> bool:

@@ -6,7 +6,7 @@ from drainproof.history.records import Allocation, Service
 from drainproof.history.timeline import Timeline
 from drainproof.judging.rules.base import HELD, Observation, Violation, rule
 from drainproof.judging.rules.listings import PROMPT, TRAITS, due_out, traits_of
-from drainproof.judging.rules.stops import judged_stops, own_delay, running_at
+from drainproof.judging.rules.stops import judged_stops, running_at
 
 
 @rule(
@@ -25,7 +25,7 @@ def spares_callers(timeline: Timeline) -> Iterator[Observation]:
             if not (signalled_at and any(not r.error and r.at < signalled_at for r in requests)):
                 continue
             withdrawn = _withdrawal(events)
-            listed_until, delay = withdrawn.at if withdrawn else math.inf, own_delay(life, task)
+            listed_until, delay = withdrawn.at if withdrawn else math.inf, life.delay_of(task)
             due = due_out(timeline, life, service, signalled_at - delay, PROMPT)
             owed = [
                 r for r in requests if r.until + r.slowest >= signalled_at and r.at < listed_until + delay
@@ -52,7 +52,7 @@ def _signalled_at(timeline: Timeline, life: Life, stop: Allocation, owner: str |
     """The latest that the stop can have signalled the first of the service's tasks, by our clock."""
     moments = [
         # A task that takes no notes may have crashed within its own delay.
-        task.signalled_at or max(task.exited_at, task.stopping_at + own_delay(life, task.name))
+        task.signalled_at or max(task.exited_at, task.stopping_at + life.delay_of(task.name))
         for task in running_at(life, stop)
         if owner in (None, task.name) and task.exited_at and task.stopping_at
         if task.stopping_at >= stop.modified_at - timeline.header.clock_skew

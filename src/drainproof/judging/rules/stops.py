@@ -79,9 +79,3 @@ def running_at(life: Life, stop: Allocation) -> list[TaskRun]:
         if (spec := life.spec_of(task.name)) and not stopping.runs_afterwards(spec)
         if task.started_at and task.started_at < stop.modified_at < (task.exited_at or float("inf"))
     ]
-
-
-def own_delay(life: Life, task: str | None) -> float:
-    """The least shutdown_delay that any version of the job gave that task, or else the group."""
-    levels = (group if task is None else group.tasks.get(task) for group in life.groups)
-    return 0 if life.skips_delay else min((level.shutdown_delay for level in levels if level), default=0)

@@ -171,6 +171,7 @@ def _task(state: Json) -> TaskState:
         killing_at=times.get("Killing"),
         exited_at=times.get("Terminated") or times.get("Killed"),
         killed=end.get("Signal") == _SIGKILL or end.get("ExitCode") == 128 + _SIGKILL,
+        lost_status_after=_lost_status_after(first.get("Killing", {}), end),
         restarts=state.get("Restarts", 0),
         set_up_at=next((seconds(e["Time"]) for e in events if e["Type"] == "Task Setup"), None),
         prodded=bool(first.keys() & {"Signaling", "Restart Signaled"}) or out_of_memory,
@@ -179,6 +180,17 @@ def _task(state: Json) -> TaskState:
         and first.keys() & {"Killing", "Terminated", "Killed"} == _NOT_RESUMED,
         ordered_restarts=tuple(_ordered_restarts(events)),
     )
+
+
+def lost_status(event: Json) -> bool:
+    """The client closed the executor before it had heard how the task ended. drivers/rawexec: StopTask"""
+    return event.get("Type") == "Terminated" and "executor: error waiting" in event.get("Message", "")
+
+
+def _lost_status_after(killing: Json, end: Json) -> float | None:
+    if not (lost_status(end) and killing.get("KillTimeout")):
+        return None
+    return seconds(end["Time"] - killing["Time"] - killing["KillTimeout"])
 
 
 def _ordered_restarts(events: list[Json]) -> Iterator[tuple[float, float]]:
