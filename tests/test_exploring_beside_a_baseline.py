@@ -1,6 +1,8 @@
-"""A finding is old only if the baseline shows it too, by the same schedules and about as often."""
+"""A finding is old if the baseline shows it about as often, and new if it does so much less often."""
 
 import dataclasses
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -52,7 +54,9 @@ def compare(tmp_path):
         ({ONE: (1, 1)}, "old", 6),
         ({ONE: (25, 25)}, "old", 25),
         ({ONE: (NEVER, 1)}, "new", 6),
-        ({ONE: (NEVER, NEVER)}, "new", 60),
+        ({ONE: (NEVER, NEVER)}, "undecided", 60),
+        ({ONE: (NEVER, 30)}, "undecided", 60),
+        ({ONE: (NEVER, 5)}, "new", 45),
         ({ONE: (5, 1)}, "new", 8),
         ({ONE: (1, 1), OTHER: (NEVER, NEVER)}, "old", 12),
         ({ONE: (1, 1), OTHER: (1, 1), THIRD: (NEVER, 1)}, "new", 18),
@@ -62,6 +66,8 @@ def compare(tmp_path):
         "rare on both",
         "regression",
         "never again",
+        "twice here and never there",
+        "a race here and never there",
         "wider race",
         "luck",
         "two causes",
@@ -75,8 +81,8 @@ def test_rates_get_no_more_runs_than_the_gate_would_give_them(compare):
     assert compare({ONE: (9, 2)}) == (["old"], 20)
 
 
-def test_what_is_unsettled_when_the_time_is_up_stays_new(compare):
-    assert compare({ONE: (1, 1)}, time_for=5) == (["new"], 5)
+def test_what_is_unsettled_when_the_time_is_up_is_undecided(compare):
+    assert compare({ONE: (1, 1)}, time_for=5) == (["undecided"], 5)
 
 
 def test_a_bug_that_the_baseline_is_known_to_have_excuses_no_finding_without_that_cause(compare):
@@ -104,6 +110,25 @@ def test_on_real_nomad(drainproof, tmp_path, nomad, earlier, status, group):
     assert result.judgement.outcome == ("failed" if status else "known")
     assert "on the baseline" in result.explanation
     assert (tmp_path / result.folder / "history.jsonl").exists()
+
+
+def test_an_undecided_finding_is_neither_a_regression_nor_a_pass(tmp_path):
+    slow = Run(job="a", node=1, stop_seconds=2.5)
+    Schedule(clients=2, steps=(slow, Drain(node=1))).save(tmp_path / "given.yaml")
+    without_time = (
+        "import sys; from drainproof.commands import explore\n"
+        "explore.baseline.LIMIT = 0; sys.exit(explore.main(sys.argv[1:]))"
+    )
+    options = "--nomad=1.5.0 --baseline=1.5.6 --replay=given.yaml --repeat=1 --known-issues=fail"
+
+    done = subprocess.run(
+        [sys.executable, "-c", without_time, *options.split(), "--artifacts=."], cwd=tmp_path
+    )
+
+    assert done.returncode == 3
+    assert {path.parent.name for path in tmp_path.glob("*/*.md")} == {"undecided"}
+    assert results.Run.load(tmp_path).results[1].judgement.outcome == "inconclusive"
+    assert "too seldom to tell" in (tmp_path / "junit.xml").read_text()
 
 
 def test_a_build_is_not_its_own_baseline(drainproof):

@@ -9,13 +9,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from textwrap import indent
+from typing import get_args
 
 from drainproof.backends.settings import Settings
 from drainproof.commands import Exit, add_artifacts_option, add_judging_options, parser_for
 from drainproof.errors import BadInput
 from drainproof.explore import baseline, outcome
 from drainproof.explore.corpus import Corpus
-from drainproof.explore.discoveries import Discoveries, Discovery
+from drainproof.explore.discoveries import Discoveries, Discovery, Group
 from drainproof.explore.hunt import Hunt
 from drainproof.explore.runner import Runner, each_of
 from drainproof.explore.schedule import Schedule
@@ -78,7 +79,9 @@ def main(arguments: list[str]) -> int:
     matrix = Matrix(outcome.run_of(found, nomad, judge.known_issues, began, replay, suspects))
     markdown.append(markdown.render(matrix))
     _say(f"Report: {publish(matrix, found.folder).absolute()}")
-    return Exit.BROKEN if found.new else Exit.GOOD if found.is_conclusive else Exit.INCONCLUSIVE
+    if found.new:
+        return Exit.BROKEN
+    return Exit.GOOD if found.is_conclusive and not found.has("undecided") else Exit.INCONCLUSIVE
 
 
 def _replay_command(given: argparse.Namespace, spec: str) -> list[str]:
@@ -172,7 +175,7 @@ def _replay(runner: Runner, found: Discoveries, schedule: Schedule, tries: int) 
 
 def _summarize(found: Discoveries, suspects: Iterable[Suspect], replay: list[str]) -> None:
     _say(f"\n{found}")
-    for discovery in sorted(found.by_key.values(), key=lambda d: ("known", "old", "new").index(d.group)):
+    for discovery in sorted(found.by_key.values(), key=lambda d: get_args(Group).index(d.group)):
         rate = f", reproduced {discovery.reproduced}" if discovery.reproduced else ""
         _say(f"{_title(discovery)}\n  {discovery.finding.message}")
         _say(f"  seen in {discovery.sightings} run(s); {len(discovery.schedule.steps)} steps{rate}")

@@ -12,14 +12,14 @@ from drainproof.judging.findings import Key
 from drainproof.support.builds import Build
 from drainproof.support.luck import Rate
 
-LIMIT = 600.0  # seconds for all findings. What is unsettled by then stays new
+LIMIT = 600.0  # seconds for all findings. What is unsettled by then is undecided
 _ROUND, _FOR_A_RATE = rates.ROUNDS  # runs on each build
 _MOST = 60  # for the baseline to show it at all
 _SCHEDULES = 3  # of a finding, besides its simplest, since one symptom may have an old cause and a new one
 
 
 def compare(runner: Runner, baseline: Build, found: Discoveries) -> Iterator[Discovery]:
-    """Files each new finding as old if the baseline shows it about as often. Yields those met on the way."""
+    """A finding stays new only if the baseline shows it much less often. Yields those met on the way."""
     tally = _Tally(found)
     with closing(runner.run(tally.next_to_play, LIMIT, beside=baseline)) as attempts:
         for attempt in attempts:
@@ -29,8 +29,9 @@ def compare(runner: Runner, baseline: Build, found: Discoveries) -> Iterator[Dis
     for discovery in found.new:
         before, after = tally.of(discovery, *_schedules(discovery))
         discovery.compared = f"its schedules showed it in {after} runs, and in {before} on the baseline"
-        if before.shown and not tally.is_worse(discovery) and not tally.unsettled(discovery):
-            found.file_as_old(discovery)
+        if not tally.is_worse(discovery):
+            is_old = before.shown and not tally.unsettled(discovery)
+            found.file_as("old" if is_old else "undecided", discovery)
 
 
 def _schedules(discovery: Discovery) -> list[Schedule]:

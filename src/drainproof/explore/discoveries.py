@@ -5,7 +5,7 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
@@ -17,7 +17,8 @@ from drainproof.history.records import Allocation
 from drainproof.judging.findings import Finding, Key
 from drainproof.support import files
 
-Group = Literal["new", "old", "known"]  # an old finding is no known issue, but the baseline has it too
+# Only the first is a known issue. The baseline has an old one too, and may have an undecided one.
+Group = Literal["known", "old", "undecided", "new"]
 
 
 @dataclass
@@ -94,6 +95,9 @@ class Discoveries:
     def new(self) -> list[Discovery]:
         return [discovery for discovery in self.by_key.values() if discovery.is_new]
 
+    def has(self, group: Group) -> bool:
+        return any(discovery.group == group for discovery in self.by_key.values())
+
     @property
     def is_conclusive(self) -> bool:
         kinds = self.outcomes, *filter(None, [self.on_twins])
@@ -102,8 +106,8 @@ class Discoveries:
     def __str__(self) -> str:
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in sorted(self.outcomes.items()))
         count = Counter(discovery.group for discovery in self.by_key.values())
-        old = f" {count['old']} old," if count["old"] else ""
-        findings = f"{count['new']} new,{old} {count['known']} known"
+        named = (group for group in reversed(get_args(Group)) if count[group] or group in ("new", "known"))
+        findings = ", ".join(f"{count[group]} {group}" for group in named)
         twins = f" and {self.on_twins.total()} on the twin" if self.on_twins else ""
         return f"{self.outcomes.total()} schedules ({outcomes}){twins}; findings: {findings}"
 
@@ -129,13 +133,13 @@ class Discoveries:
                 changed.append(discovery)
         return changed
 
-    def file_as_old(self, discovery: Discovery) -> None:
-        (folder := self.folder / "old").mkdir(exist_ok=True)
+    def file_as(self, group: Group, discovery: Discovery) -> None:
+        (folder := self.folder / group).mkdir(exist_ok=True)
         history = discovery.path.with_suffix("")
         for path in discovery.path, history, discovery.report_path, discovery.scenario_path:
             shutil.rmtree(folder / path.name, ignore_errors=True)  # of an earlier search into this folder
             path.replace(folder / path.name)
-        discovery.group, discovery.path = "old", folder / discovery.path.name
+        discovery.group, discovery.path = group, folder / discovery.path.name
 
     def _add_inconclusive(self, attempt: Attempt) -> None:
         kind = re.sub(r"\S*\d\S*", "_", attempt.judgement.reason.partition("\n")[0])[:100]

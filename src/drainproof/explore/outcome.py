@@ -18,6 +18,7 @@ from drainproof.support.builds import Build
 
 _OLD = "also-in-the-baseline"
 _OLD_ISSUE = Issue(summary="No known issue explains it, but it is no regression: the baseline does the same")
+_UNDECIDED = "it has shown too seldom to tell whether the baseline does the same"
 
 
 def run_of(
@@ -39,8 +40,7 @@ def run_of(
         seconds=seconds,
     )
     results = [search, *(_result(discovery, found, build, replay) for discovery in found.by_key.values())]
-    has_old = any(discovery.group == "old" for discovery in found.by_key.values())
-    named = issues_in(results, issues) | ({_OLD: _OLD_ISSUE} if has_old else {})
+    named = issues_in(results, issues) | ({_OLD: _OLD_ISSUE} if found.has("old") else {})
     return Run(started_at=began, seconds=seconds, known_issues=named, results=results)
 
 
@@ -52,9 +52,11 @@ def _result(discovery: Discovery, found: Discoveries, build: Build, replay: Sequ
     """Its example may show other findings too, but each of those has a result of its own."""
     timeline, folder = discovery.example.timeline, discovery.path.with_suffix("").relative_to(found.folder)
     finding = replace(discovery.finding, known_issue=_OLD) if discovery.group == "old" else discovery.finding
+    undecided = discovery.group == "undecided"
     judgement = replace(
         discovery.example.judgement,
-        outcome="failed" if discovery.is_new else "known",
+        outcome="failed" if discovery.is_new else "inconclusive" if undecided else "known",
+        reason=_UNDECIDED if undecided else "",
         findings=(finding,),
     )
     return Result(
