@@ -186,6 +186,21 @@ def test_a_deletion_is_not_put_down_to_a_collection_while_a_purge_is_under_way()
     assert recorder.latest(Allocation)["x"].at == now
 
 
+def test_a_deletion_comes_after_an_event_that_the_listing_overtook():
+    recorder, now = Recorder(lambda: None, lambda _: True), time.time()
+    names = {"id": "x", "name": "j.g[0]", "job_id": "j", "group": "g", "node_id": "n", "status": "pending"}
+    recorder.keep(Allocation(at=now - 9, index=1, desired="run", **names))
+    recorder.add(Fault(at=now - 0.2, name="gc"))
+    recorder.watch_removals(list)
+
+    recorder.keep(Allocation(at=now, index=2, desired="stop", **names))
+    recorder.watch_removals(list)
+    recorder.stop()
+
+    states = [(state.desired, state.status) for state in recorder.all(Allocation)]
+    assert states == [("run", "pending"), ("stop", "pending"), ("stop", "removed")]
+
+
 def test_a_deployment_with_a_null_group_is_read():
     deployment = {"ID": "d", "JobID": "j", "Namespace": "default", "Status": "running"}
     groups = {"none": None, "web": {"DesiredCanaries": 1}}
