@@ -99,7 +99,7 @@ class Node:
         arguments = cli.drain_arguments(self.id, request)
         self._context.change_node(self.id, via, token, lambda api: api.drain(self.id, request), arguments)
         # Nomad 1.5.0 can drop a drain, and answer that all is well.
-        if self.registered and not self.last_drain:
+        if not self.last_drain and self.registered:
             self._context.refused()
         return drain
 

@@ -4,7 +4,8 @@ import os
 import ssl
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from drainproof.support import redaction
@@ -80,6 +81,13 @@ class Endpoint:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
         return context
+
+    def shared_tls_context(self) -> ssl.SSLContext | None:
+        """To load certificates costs as much as several requests, and a cluster's agents want the same."""
+        return _tls_context(replace(self, address=f"{urlsplit(self.address).scheme}:", token=""))
+
+
+_tls_context = lru_cache(maxsize=128)(Endpoint.tls_context)
 
 
 def basic(credentials: str) -> str:

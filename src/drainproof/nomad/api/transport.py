@@ -180,17 +180,13 @@ class _UnixPool(urllib3.HTTPConnectionPool):
     ConnectionCls = _UnixConnection
 
 
-# Loading certificates costs as much as several requests, and a cluster's agents all want the same.
-_trust = lru_cache(maxsize=128)(Endpoint.tls_context)
-
-
 @lru_cache(maxsize=128)  # more than the agents that an explorer has at once
 def _connections(endpoint: Endpoint) -> tuple[urllib3.HTTPConnectionPool | urllib3.ProxyManager, str]:
     """What sends requests there, and what comes before their paths. It trusts what the endpoint trusts."""
     if endpoint.socket_path:
         return _UnixPool("localhost", maxsize=_CONNECTIONS, path=endpoint.socket_path), ""
     settings: dict[str, Any] = {"maxsize": _CONNECTIONS}
-    if tls := _trust(replace(endpoint, address=f"{urlsplit(endpoint.address).scheme}:", token="")):
+    if tls := endpoint.shared_tls_context():
         settings |= {"ssl_context": tls, "server_hostname": endpoint.server_name or None}
         settings["cert_reqs"] = tls.verify_mode
     if endpoint.proxy:

@@ -137,7 +137,7 @@ def _connect(connection: http.client.HTTPConnection, endpoint: Endpoint) -> sock
         connection.sock.connect(endpoint.socket_path)
     else:
         connection.connect()
-    if tls := endpoint.tls_context():
+    if tls := endpoint.shared_tls_context():
         name = endpoint.server_name or urlsplit(endpoint.address).hostname
         connection.sock = tls.wrap_socket(connection.sock, server_hostname=name)
     return cast(socket.socket, connection.sock)
