@@ -60,10 +60,10 @@ def run_plugin(cluster: Cluster, layout: Layout = "system", *, controller_on: No
             )
         plugin.node_job = plugin.run("node", job_type=layout, on=nodes if layout == "service" else None)
     controllers = len(nodes) if layout == "monolith" else int(plugin.offers("controller"))
-    plugin.wait_healthy(nodes=len(nodes), controllers=controllers)
-    if controllers:
+    if controllers:  # the jobs come first, since waiting for them costs no request
         plugin.controller_job.wait_healthy()
     plugin.node_job.wait_healthy()
+    plugin.wait_healthy(nodes=len(nodes), controllers=controllers)
     plugin._wait_known_to_followers(controllers)
     return plugin
 
