@@ -60,6 +60,17 @@ def test_a_canary_is_not_replaced_by_the_successor_of_its_namesake(previous, ver
     assert replaced(story.end(5, "old"), 4, previous_id=previous).says(RULE) == verdict
 
 
+@pytest.mark.parametrize(
+    ("promoted_at", "previous", "verdict"),
+    [(0.5, None, "not exercised"), (0.5, "old", overlap("direct")), (1.5, None, overlap("none"))],
+)
+def test_a_canary_that_was_promoted_before_the_stop_is_the_replacement(promoted_at, previous, verdict):
+    story = Story().job("web").running("old", "web", "a", slot=0)
+    story.place(0.1, "canary", "web", "b", slot=0, canary=True).start(0.2, "canary")
+    story.change(promoted_at, "canary", canary=False).drain(0, "a").evict(1, "old")
+    assert replaced(story.end(5, "old"), 4, previous_id=previous).says(RULE) == verdict
+
+
 def test_a_system_allocation_is_replaced_only_on_its_own_node():
     assert replaced(evicted("system").end(5, "old"), 4, node="a").says(RULE) == overlap("none", "system")
     assert replaced(evicted("system").end(5, "old"), 4, node="b").says(RULE) == "not exercised"

@@ -22,7 +22,7 @@ def of_marked(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
         waiting: list[Life] = []
         for new in lives:
             if new.started_at and not new.placed.canary:
-                replaced = [old for old in waiting if _replaces(new, old)]
+                replaced = [old for old in waiting if _replaces(new, old, lives)]
                 yield from ((old, new) for old in replaced)
                 # The rest are out of the running once a later allocation has filled the slot.
                 waiting = [old for old in waiting if old.marked and old.marked.at > new.placed.at]
@@ -30,16 +30,25 @@ def of_marked(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
                 waiting.append(new)
 
 
-def _replaces(new: Life, old: Life) -> bool:
+def _replaces(new: Life, old: Life, namesakes: list[Life]) -> bool:
     if not old.marked or new.placed.found or new.placed.at < old.marked.at:
         return False
     if new.placed.previous_id == old.placed.id:
         return True
     if old.marked.canary and new.placed.previous_id:  # it shares a name with the one that it was to succeed
         return False
+    if any(_was_promoted_over(other, old) for other in namesakes):  # so that one has its place
+        return False
     if not (old.job and new.job) or old.purged_before(new.placed.at):
         return False
     return new.job.version == old.jobs_until(old.marked.at)[-1].version
+
+
+def _was_promoted_over(canary: Life, old: Life) -> bool:
+    if not (canary.placed.canary and old.stopped and old.placed.at < canary.placed.at):
+        return False
+    promoted = canary.first(lambda state: state.live and not state.canary)
+    return promoted is not None and promoted.at <= old.stopped.at
 
 
 def of_disks(timeline: Timeline) -> list[tuple[Life, Life]]:
