@@ -1,10 +1,13 @@
+import json
+from collections import Counter
+
 import pytest
 from msgspec.structs import replace
 
 from drainproof.commands.track_record import report
 from drainproof.judging.findings import Finding, Judgement
 from drainproof.judging.known_issues import KnownIssue, Signature
-from drainproof.judging.results import Result
+from drainproof.judging.results import Result, Run
 from drainproof.support.builds import Build
 
 BUG = KnownIssue(
@@ -56,6 +59,31 @@ def test_it_proves_a_real_bug_and_writes_its_report(drainproof, tmp_path):
     text = (tmp_path / "reports" / "14348.md").read_text()
     assert text.startswith("# A drain completes") and "Seen on Nomad 1.5.0" in text
     assert text.index("cat >job-1.json") < text.index("-json job-1.json") < text.rindex("nomad node drain")
+
+
+def test_a_race_is_red_if_any_attempt_shows_it_and_green_only_if_none_does():
+    red = [result("1.5.0", "passed"), result("1.5.0", "known", "it")]
+    assert report([BUG], [*red, result("1.5.6", "passed")]) == 0
+    assert report([BUG], [*red, result("1.5.6", "passed"), result("1.5.6", "failed", "it")]) == 1
+
+
+def test_only_a_race_gets_several_attempts(drainproof, tmp_path):
+    (tmp_path / "test_mine.py").write_text(
+        "import pytest\npytestmark = pytest.mark.nomad(clients=1)\n"
+        "@pytest.mark.parametrize('way', ['up'])\ndef test_race(cluster, way): pytest.skip()\n"
+        "def test_sure(cluster): pytest.skip()\n"
+    )
+    common = {"summary": "It breaks.", "signatures": [{"assertion": "it"}], "red": "1.11.3"}
+    issues = [
+        common | {"id": "race", "shown_by": "test_mine.py::test_race[up]", "racy": True},
+        common | {"id": "sure", "shown_by": "test_mine.py::test_sure"},
+    ]
+    (tmp_path / "mine.yaml").write_text(json.dumps({"version": 1, "issues": issues}))
+
+    done = drainproof("track-record", "race", "sure", "--known-issues-file=mine.yaml", "--artifacts=out")
+
+    runs = Counter(result.scenario for result in Run.load(tmp_path / "out").results)
+    assert runs == {"test_mine.py::test_race[up]": 5, "test_mine.py::test_sure": 1}, done.output
 
 
 def test_an_unknown_id_is_bad_usage(drainproof):

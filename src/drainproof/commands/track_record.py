@@ -82,6 +82,7 @@ def main(arguments: list[str]) -> int:
         [
             *("-q", "--tb=no", f"--artifacts={folder}", f"--time-scale={given.time_scale}"),
             *(("-p", "drainproof.plugin.ingredients") if given.reports else ()),
+            *("-p", "drainproof.plugin.races", *(f"--race={i.shown_by}" for i in issues if i.racy)),
             *(f"--known-issues-file={path}" for path in given.known_issues_file),
             *(f"--rules={path}" for path in given.rules),
             *dict.fromkeys(f"--nomad={version}" for _, version in runs),

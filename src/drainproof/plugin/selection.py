@@ -22,6 +22,7 @@ from drainproof.twisting.moments import MOMENTS
 from drainproof.twisting.twist import NONE, Timed, Twist
 
 _FIXTURE = "_drainproof_variant"
+_AT_A_RACE = 5  # attempts
 _TWISTS = pytest.StashKey[dict[str, Twist]]()
 
 
@@ -33,8 +34,8 @@ class Variant(NamedTuple):
     label: str = ""  # all that it adds to pytest's id
 
 
-def variants(config: pytest.Config, more_twists: Sequence[str] = ()) -> list[Variant]:
-    specs, attempts = options.specs(config), options.get(config, "repeat") or 1
+def variants(config: pytest.Config, more_twists: Sequence[str] = (), racy: bool = False) -> list[Variant]:
+    specs, attempts = options.specs(config), _AT_A_RACE if racy else options.get(config, "repeat") or 1
     tags = [f"@{label}" for label in _labels(*specs)] if len(specs) > 1 else [""]
     named = [*filter(None, map(twist_in, options.get(config, "scenario") or ())), *more_twists]
     wishes = list(dict.fromkeys([*_wishes(config, options.get(config, "twist")), *_wishes(config, named)]))
@@ -92,7 +93,9 @@ def _label(spec: str) -> str:
 
 
 def multiply(metafunc: pytest.Metafunc, more_twists: Sequence[str]) -> None:
-    if len(found := variants(metafunc.config, more_twists)) > 1:
+    races = (pattern.partition("[")[0] for pattern in metafunc.config.getoption("race", []))
+    racy = any(known_issues.covers(test, plain_id(metafunc.definition)) for test in races)
+    if len(found := variants(metafunc.config, more_twists, racy)) > 1:
         metafunc.parametrize(_FIXTURE, found, ids=[variant.label for variant in found], indirect=True)
 
 
