@@ -161,6 +161,27 @@ def stopped_before_its_client_saw_it(scene: Scene) -> bool:
     )
 
 
+# The task's executor outlives the client and starts it, while the next client finds it still to be run.
+@Bug("poststop-starts-twice", "If a client exits just as it starts a poststop task, the next client starts a "
+     "second copy beside the first.",
+     breaks("survives-restart", fault="task-restarted"), racy=True)  # fmt: skip
+def poststop_started_as_the_client_left(scene: Scene) -> bool:
+    """Its first copy began after its client was told to stop, and that client never reported it."""
+    timeline = scene.timeline
+    for life in scene.lives:
+        for name in (name for name in life.tasks if runs_afterwards(life.spec_of(name))):
+            starts = [note.at for note in life.notes if (note.task, note.what) == (name, "start")]
+            if len(starts) != 2:
+                continue
+            node_id, (first, second) = life.placed.node_id, starts
+            away = timeline.node_name(node_id) in (out.agent for out in timeline.outages_during(first, first))
+            reports = (state.tasks.get(name) for state in life.states if state.at < second)
+            unreported = all(report.state == "pending" for report in reports if report)
+            if away and unreported and scene.client_had("start", node_id, first, second):
+                return True
+    return False
+
+
 Bug("17971", "When a client collects an allocation, it wipes the servers' record of its poststop task.",
     says("collection-keeps-poststop-state", "assert TaskState(state='', *"),
     shown_by="test_leftovers.py::test_collecting_a_drained_allocation_keeps_the_record_of_its_poststop_task",

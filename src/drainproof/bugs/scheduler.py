@@ -47,6 +47,7 @@ def room_for_a_new_version_came_late(scene: Scene) -> bool:
      NEVER_STOPS + REPLACES_TWICE
      + only(breaks("placed-for-a-reason", fault="too-many")
             + breaks("placed-for-a-reason", fault="same-name"), cause="surplus-of-a-rejected-stop")
+     + only(breaks("disk-follows", fault="missing", link="direct"), cause="linked-to-a-rejected-stop")
      + only(breaks("unwanted-stops", since="surplus"), cause="scaled-down-beside-a-failure"),
      racy=True)  # fmt: skip
 def stop_rejected_beside_a_failure(scene: Scene) -> bool:
@@ -63,6 +64,15 @@ def stop_rejected_beside_a_failure(scene: Scene) -> bool:
         return False
     states = (life.state_at(planned_at) for life in lives if life.placed.node_id == node_id)
     return any(state and (state.desired, state.status) == ("run", "failed") for state in states)
+
+
+@cause
+def linked_to_a_rejected_stop(scene: Scene) -> bool:
+    """The replacement names a neighbour that was left running like that, and so fetched the wrong disk."""
+    named = scene.timeline.lives.get(scene.lives[-1].placed.previous_id or "")
+    if not named or named is scene.lives[0]:
+        return False
+    return stop_rejected_beside_a_failure(replace(scene, lives=[named]))
 
 
 @cause
