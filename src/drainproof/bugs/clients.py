@@ -167,14 +167,13 @@ def stopped_before_its_client_saw_it(scene: Scene) -> bool:
      breaks("survives-restart", fault="task-restarted"), racy=True)  # fmt: skip
 def poststop_started_as_the_client_left(scene: Scene) -> bool:
     """Its first copy began after its client was told to stop, and that client never reported it."""
-    timeline = scene.timeline
     for life in scene.lives:
         for name in (name for name in life.tasks if runs_afterwards(life.spec_of(name))):
             starts = [note.at for note in life.notes if (note.task, note.what) == (name, "start")]
             if len(starts) != 2:
                 continue
             node_id, (first, second) = life.placed.node_id, starts
-            away = timeline.node_name(node_id) in (out.agent for out in timeline.outages_during(first, first))
+            away = scene.timeline.client_was_out(node_id, first, first)
             reports = (state.tasks.get(name) for state in life.states if state.at < second)
             unreported = all(report.state == "pending" for report in reports if report)
             if away and unreported and scene.client_had("start", node_id, first, second):

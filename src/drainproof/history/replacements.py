@@ -30,14 +30,14 @@ def of_marked(timeline: Timeline) -> Iterator[tuple[Life, Life]]:
                 waiting.append(new)
 
 
-def _replaces(new: Life, old: Life, namesakes: list[Life]) -> bool:
+def _replaces(new: Life, old: Life, slot: list[Life]) -> bool:
     if not old.marked or new.placed.found or new.placed.at < old.marked.at:
         return False
     if new.placed.previous_id == old.placed.id:
         return True
     if old.marked.canary and new.placed.previous_id:  # it shares a name with the one that it was to succeed
         return False
-    if any(_was_promoted_over(other, old) for other in namesakes):  # so that one has its place
+    if any(_was_promoted_over(other, old) for other in slot):  # so that one has its place
         return False
     if not (old.job and new.job) or old.purged_before(new.placed.at):
         return False
