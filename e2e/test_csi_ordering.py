@@ -203,6 +203,30 @@ def test_the_controllers_own_node_is_drained(cluster):
     check_volumes_move(cluster, plugin, job, old, volumes, spare, timeout=60)
 
 
+@pytest.mark.nomad(since="1.10.5", seconds=16)
+def test_another_controller_takes_over_an_attach_that_the_drain_cuts_off(cluster):
+    """In one drain this is a race, so the plugin gets a drain of its own, once its attach is under way."""
+    source, spare = sorted(cluster.nodes, key=lambda node: node.id)  # as the servers choose one (26640)
+    plugin = csi.run_plugin(cluster, "monolith")
+    volumes = [plugin.create_volume()]
+    job, old = start_writer(plugin, volumes, source)
+    (controller,) = plugin.controller_job.running(on=source)
+    plugin.slow_down("ControllerPublishVolume", 100)
+    source.drain(ignore_system=True).wait_complete()
+    with premise("the drained node's controller is attaching the volume for the replacement"):
+        attach = eventually(lambda: plugin.notes("ControllerPublishVolume", on=spare))[0]
+        assert attach.plugin_allocation_id == controller.id
+
+    source.drain().wait_complete()
+
+    plugin.controller_job.wait_ended(on=source)
+    plugin.slow_down("ControllerPublishVolume", 0)
+    with promise("attach-is-retried"):
+        eventually(lambda: job.allocations(on=spare)[0].status != "pending")
+        assert job.allocations(on=spare)[0].status == "running"
+    check_volumes_move(cluster, plugin, job, old, volumes, spare)
+
+
 @pytest.mark.nomad(clients=3)
 def test_a_controller_on_an_ineligible_node_still_serves(cluster):
     source, spare, closed = cluster.nodes

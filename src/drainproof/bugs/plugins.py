@@ -2,12 +2,13 @@
 
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import CUTS_A_RELEASE_SHORT, breaks, fails, only, says, then
-from drainproof.bugs.scene import Scene, cause
+from drainproof.bugs.scene import AT_ONCE, Scene, cause
 from drainproof.bugs.volumes import DETACHING, RELEASE, UNLISTED, calls_between
 from drainproof.history.records import AgentNote, CsiNote
-from drainproof.model.timers import CLIENT_ACTS
+from drainproof.model.timers import CLIENT_ACTS, RESCHEDULE_DELAY
 
 _PLUGIN_PATIENCE = 60.0  # csimanager/manager.go: WaitForPlugin
+_ATTACH_CUT_OFF = "CSI.ControllerAttachVolume: rpc error: code = Unavailable"
 _LEAVES_ATTACHED = breaks("csi-order", fault="plugin-stopped-first", left="attached")
 _STILL_LISTED = says(
     "old-plugin-name-is-collected",
@@ -165,6 +166,33 @@ def controller_not_yet_listed_again(scene: Scene) -> bool:
     if not release or any(note.call == "ControllerUnpublishVolume" for note in release):
         return False
     return scene.client_had("start", controller.placed.node_id, release[-1].at - UNLISTED, release[-1].at)
+
+
+# The servers choose the controller with the lowest node id, draining or not. ControllerAttachVolume asks gRPC
+# to try again, but its connection has no interceptor for that, and no caller takes the error for retryable.
+@Bug("attach-dies-with-its-controller", "If a drain stops a CSI controller as it attaches a volume, the "
+     "replacement fails, though another controller is there, and has to be rescheduled.",
+     fails("attach-is-retried") + fails("volume-moves", message="waited * s for * healthy allocation*"),
+     shown_by="test_csi_ordering.py::test_another_controller_takes_over_an_attach_that_the_drain_cuts_off",
+     red="1.11.3")  # fmt: skip
+def attach_cut_off_by_a_drain(scene: Scene) -> bool:
+    """It failed for a connection that broke as a drained controller stopped, and is not yet overdue again."""
+    timeline = scene.timeline
+    called = {
+        note.plugin_allocation_id for note in timeline.all(CsiNote) if note.call.startswith("Controller")
+    }
+    stops = [
+        (life.stopped.modified_at, life.over_at + timeline.allow(AT_ONCE))
+        for life in timeline.lives.values()
+        if life.placed.id in called and life.drained and life.stopped
+    ]
+    since = timeline.end.at - RESCHEDULE_DELAY - timeline.allow(CLIENT_ACTS)
+    return any(
+        life.placed.id in note.text and scene.is_about(life.placed.job_id)
+        for note in timeline.between(AgentNote, since, timeline.end.at)
+        if _ATTACH_CUT_OFF in note.text and any(start <= note.at <= end for start, end in stops)
+        for life in scene.suspects
+    )
 
 
 # The allocation is restored as one that is to run, so csiHook.Prerun waits for the plugin. Only the task's

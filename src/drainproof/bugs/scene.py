@@ -45,6 +45,11 @@ class Scene:
         lives = waited_for if self.lives else self.suspects
         return [life for life in lives if life.over_at <= self.at]
 
+    def is_about(self, job_id: str) -> bool:
+        """False if a wait ran out that names another job."""
+        end = self.timeline.end
+        return end.how != "timeout" or job_id in end.message.partition("\n")[0]
+
     def was_asked(self, kind: type[actions.Asked], word: str, start: float, end: float) -> bool:
         """Whether the scenario asked for that between these moments, or ran a command with that word."""
         commands = self.timeline.asked(actions.Cli, start, end)

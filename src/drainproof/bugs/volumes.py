@@ -156,9 +156,7 @@ def claim_cut_off(scene: Scene) -> bool:
     ]
     failed = (life for life in scene.suspects if life.last.status == "failed")
     return any(
-        life.placed.id in note.text and _is_about(scene, life.placed.job_id)
-        for life in failed
-        for note in cut
+        life.placed.id in note.text and scene.is_about(life.placed.job_id) for life in failed for note in cut
     )
 
 
@@ -176,7 +174,7 @@ def every_failed_release_cut_off(scene: Scene) -> bool:
 def cut_off_release_never_made_up(scene: Scene) -> bool:
     """The servers look at a volume only when it changes, and a request that they never got changes none."""
     return any(
-        life.placed.id in note.text and _is_about(scene, life.placed.job_id)
+        life.placed.id in note.text and scene.is_about(life.placed.job_id)
         for note in _failed_releases(scene)
         if _cut_off(scene, note) and not calls_between(scene, note.at, scene.timeline.end.at, RELEASE[-1])
         for life in scene.suspects
@@ -189,12 +187,6 @@ def _failed_releases(scene: Scene) -> list[AgentNote]:
 
 def _cut_off(scene: Scene, note: AgentNote) -> bool:
     return bool(_NO_SERVER.search(note.text)) and scene.timeline.servers_were_out(note.at, note.at)
-
-
-def _is_about(scene: Scene, job_id: str) -> bool:
-    """A wait names its job."""
-    end = scene.timeline.end
-    return end.how != "timeout" or job_id in end.message.partition("\n")[0]
 
 
 @Bug("shared-volume-detached-early",

@@ -21,6 +21,7 @@ CSI_CALL = 120.0
 KILL_TIMEOUT = 5.0  # nomad/structs/structs.go: DefaultKillTimeout
 MAX_KILL_TIMEOUT = 30.0  # command/agent/config.go: DefaultConfig
 HEALTHY_DEADLINE = 300.0  # nomad/structs/structs.go: DefaultMigrateStrategy
+RESCHEDULE_DELAY = 30.0  # nomad/structs/structs.go: DefaultServiceJobReschedulePolicy
 
 # The rest are bounds that we set. Past one of them, Nomad is stuck.
 
