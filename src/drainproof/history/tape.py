@@ -39,7 +39,9 @@ class Tape:
         """Makes it its object's latest state, and records it if that has changed."""
         latest, key = self.latest(type(event)), event.job_key if isinstance(event, JobState) else event.id
         before, latest[key] = latest.get(key), event
-        if before is None or _content(event) != _content(before):
+        if isinstance(before, Allocation) and before.status == "removed":  # a listing overtook the stream
+            self.records[self.records.index(before)] = event
+        elif before is None or _content(event) != _content(before):
             self.records.append(event)
 
     def keep_removal(self, allocation: Allocation, at: float) -> None:

@@ -188,6 +188,7 @@ class Recording(Tape):
 
     def note_deletions(self) -> None:
         """Nomad deletes jobs, allocations and services without an event. Only what is ending can be hit."""
+        listed_at = time.time()
         self._note_removals(self.allocations.values())
         for service in list(self.services.values()):
             owner = self.allocations.get(service.allocation_id)
@@ -195,6 +196,7 @@ class Recording(Tape):
                 registered = Api(self._survey.http).services(service.name, service.namespace)
                 if service.id not in {other.id for other in registered}:
                     self.keep(replace(service, at=self._at + 1e-6, registered=False))
+        self._at = max(self._at, listed_at)  # whatever is missing next time was still there now
 
     def _note_removals(self, among: Iterable[Allocation]) -> None:
         stopping = [a for a in among if not a.ended and not self._is_wanted(a)]

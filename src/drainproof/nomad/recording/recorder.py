@@ -181,9 +181,6 @@ class Recorder:
     def keep(self, *events: Event) -> None:
         with self._lock:
             for event in events:
-                before = self._tape.allocations.get(event.id)
-                if before and before.status == "removed":  # too soon: a listing has overtaken the stream
-                    self._tape.records.remove(before)
                 self._tape.keep(event)
                 self._pass_on(event)
             self._lock.notify_all()
