@@ -12,6 +12,9 @@ from drainproof.nomad.builds import build
 
 # A script's background job ignores Ctrl-C, and so would the runs that these tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Likewise a hang-up under nohup. A child inherits an ignored signal, but not a handler.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
