@@ -148,7 +148,8 @@ def _failed_to_unmount(scene: Scene, volume: str, start: float, end: float) -> l
 # have been committed, and a failed allocation does not release what it does not know that it has.
 @Bug("claim-dies-with-its-server", "If a server goes away while it is asked for a CSI volume, the allocation "
      "fails, and its claim can keep the volume from the next one until a collection.",
-     OUTLASTS_ANY_WAIT + fails("shared-volume-is-released", "release-is-retried", scenario="*@*]"),
+     OUTLASTS_ANY_WAIT
+     + fails("shared-volume-is-released", "release-is-retried", "attach-is-retried", scenario="*@*]"),
      racy=True)  # fmt: skip
 def claim_cut_off(scene: Scene) -> bool:
     cut = [
