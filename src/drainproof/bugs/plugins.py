@@ -198,9 +198,10 @@ def attach_cut_off_by_a_drain(scene: Scene) -> bool:
 # The allocation is restored as one that is to run, so csiHook.Prerun waits for the plugin. Only the task's
 # runner sends the signal, and that starts afterwards.
 @Bug("restored-task-waits-for-its-plugin", "If a client restarts as a task and its CSI plugin are both to "
-     "stop, the task gets no signal for a minute.",
+     "stop, the task gets no signal for a minute, and may then count as failed.",
      breaks("kill-timeout", fault="overstayed") + breaks("survives-restart", fault="stop-forgotten")
-     + fails("restored-volume-user-stops"),
+     + fails("restored-volume-user-stops")
+     + only(breaks("survives-restart", fault="task-ended"), cause="wait-for-the-stopped-plugin-ran-out"),
      shown_by="test_restarts.py::test_a_task_stops_beside_its_plugin_once_their_client_is_back",
      red="1.11.3", racy=True)  # fmt: skip
 def plugin_stopped_as_it_was_restored(scene: Scene) -> bool:
@@ -219,6 +220,16 @@ def plugin_stopped_as_it_was_restored(scene: Scene) -> bool:
             ):
                 return True
     return False
+
+
+@cause
+def wait_for_the_stopped_plugin_ran_out(scene: Scene) -> bool:
+    return plugin_stopped_as_it_was_restored(scene) and any(
+        life.placed.id in note.text and note.at <= life.over_at
+        for note in scene.timeline.all(AgentNote)
+        if "restoring mounts" in note.text and "did not become ready" in note.text
+        for life in scene.lives
+    )
 
 
 @Bug("25307", "A CSI plugin that does not answer within its health_timeout is failed, and not restarted.",
