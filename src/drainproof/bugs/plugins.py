@@ -91,7 +91,8 @@ def release_under_way(scene: Scene) -> bool:
     # The latest call of each kind is still open, or has failed and is to be tried again.
     latest = {(note.volume, note.call): note for note in calls if note.call.startswith("Node") or not skipped}
     unfinished = any(note.phase == "begin" or note.error for note in latest.values())
-    return unfinished or (calls[-1].at > plugin.drained.at and not skipped)
+    # The plugin's stop can come between two calls, and before we hear of its mark.
+    return unfinished or (calls[-1].at > min(plugin.drained.at, stopped_at - AT_ONCE) and not skipped)
 
 
 @cause

@@ -5,7 +5,8 @@ from dataclasses import replace
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import NEVER_STOPS, REPLACES_TWICE, breaks, fails, only, says, then, within
 from drainproof.bugs.scene import AT_ONCE, Scene, cause
-from drainproof.history.records import Allocation, Deployment, Evaluation, JobState, NodeState
+from drainproof.history.lives import Life
+from drainproof.history.records import Allocation, CsiNote, Deployment, Evaluation, JobState, NodeState
 
 _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job_type="system"))
 
@@ -20,7 +21,7 @@ _AWAITS_AN_EVALUATION = within("the-next-evaluation", breaks("work-returns", job
      shown_by="test_capacity.py::test_a_replacement_that_finds_room_late_still_waits_for_the_old_task",
      link="issues/16117", red="1.11.3")  # fmt: skip
 def room_came_after_the_stop(scene: Scene) -> bool:
-    """The plan that stopped it could place nothing: the replacement's node was closed or full then."""
+    """The plan that stopped it could place nothing: the replacement's node was closed, full or not ready."""
     if len(scene.lives) != 2:
         return False
     timeline, (old, new) = scene.timeline, scene.lives
@@ -30,7 +31,16 @@ def room_came_after_the_stop(scene: Scene) -> bool:
     states = timeline.node_during(node, since, new.placed.at)
     closed = not timeline.node_at(node, since) or not all(state.open for state in states)
     changes = timeline.between(Allocation, since, new.placed.at)
-    return closed or any(state.node_id == node and not state.live for state in changes)
+    full = any(state.node_id == node and not state.live for state in changes)
+    return closed or full or _plugin_came_late(scene, new, since)
+
+
+def _plugin_came_late(scene: Scene, life: Life, since: float) -> bool:
+    """The CSI plugin that mounted its volume did not run yet."""
+    mounts = (note for note in scene.timeline.all(CsiNote) if note.allocation_id == life.placed.id)
+    plugins = filter(None, (scene.timeline.lives.get(note.plugin_allocation_id) for note in mounts))
+    states = (plugin.state_at(since) for plugin in plugins if plugin.placed.at < life.placed.at)
+    return any(not state or state.status == "pending" for state in states)
 
 
 @cause
