@@ -120,14 +120,15 @@ def updated_from_before_its_mark(scene: Scene) -> bool:
 
 
 # updateByReschedulable leaves an allocation of a running deployment to the deployment's watcher, which no
-# longer looks once the same evaluation has found the deployment successful.
+# longer looks once the same evaluation has found the deployment successful. A drain's mark changes nothing.
 @Bug("fails-as-its-deployment-succeeds", "An allocation that fails between getting healthy and the end of "
      "its deployment is not rescheduled.",
-     breaks("work-returns", after="failure"), racy=True)  # fmt: skip
+     breaks("work-returns", after="failure") + breaks("work-returns", after="drain", short_of="count"),
+     racy=True)  # fmt: skip
 def failed_just_before_success(scene: Scene) -> bool:
     """And its job has had no new evaluation since, which would have put that right."""
     timeline = scene.timeline
-    for end in filter(None, (life.ended for life in scene.lives)):
+    for end in filter(None, (life.ended for life in scene.lives if not life.stopped)):
         later = (d for d in timeline.between(Deployment, end.at, timeline.end.at) if d.job_key == end.job_key)
         success = next((deployment for deployment in later if deployment.status != "running"), None)
         fell_ill = end.status == "failed" and end.healthy and end.in_deployment
