@@ -1,6 +1,8 @@
-"""Reopening a node sets the scheduler to work. A job may be purged at that very moment."""
+"""A job may be purged at an awkward moment: as its node reopens, or while its client is busy."""
 
 import pytest
+
+from drainproof import eventually, promise
 
 
 @pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="no-panic", seconds=20)
@@ -16,3 +18,21 @@ def test_the_leader_survives_a_purge_as_a_node_reopens(cluster):
             job.stop(purge=True)
 
     assert cluster.wait_leader()
+
+
+@pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="unwanted-stops", seconds=12)
+def test_a_client_hears_of_two_purges_in_a_row(cluster):
+    """The first answers the client's open question. It is frozen, so the second comes before its next."""
+    (node,) = cluster.nodes
+    staying, *jobs = cluster.run("system"), cluster.run("service"), cluster.run("service")
+    staying.wait_healthy()
+    purged = [allocation for job in jobs for allocation in job.wait_healthy()]
+
+    node.agent.freeze()
+    for job in jobs:
+        job.stop(purge=True)
+    node.agent.thaw()
+
+    with promise("purged-tasks-stop"):
+        eventually(lambda: all(life.task.exited_at for life in cluster.lives_of(purged)), timeout=10)
+    node.drain(ignore_system=True).wait_complete()

@@ -3,7 +3,7 @@
 from drainproof.bugs.bug import Bug
 from drainproof.bugs.effects import breaks, fails, then
 from drainproof.bugs.scene import Scene
-from drainproof.history.records import Fault, Process, TaskNote
+from drainproof.history.records import Allocation, Fault, Process, TaskNote
 from drainproof.model import stopping
 from drainproof.model.timers import CLIENT_ACTS
 
@@ -16,6 +16,27 @@ from drainproof.model.timers import CLIENT_ACTS
 def executor_died(scene: Scene) -> bool:
     """The process that should have gone had lost its executor."""
     return any(process.orphaned for process in scene.shown(Process)[:1])
+
+
+# GetClientAllocs notices a deletion only while it blocks. The next write about that node puts this right.
+# As with the other bugs of a purge, 1.7.7 is the oldest release that was seen to have it.
+@Bug("28394", "If a job is purged just as a client has heard of another change, the client does not hear of "
+     "the purge, and the tasks run on.",
+     breaks("one-process", fault="outlived") + fails("purged-tasks-stop"),
+     shown_by="test_purging.py::test_a_client_hears_of_two_purges_in_a_row", link="pull/28394",
+     introduced="1.7.7", fixed="1.10.15 1.11.9 2.0.5", red="1.11.3", green="2.0.5")  # fmt: skip
+def purged_between_two_questions(scene: Scene) -> bool:
+    """Its tasks had no signal, and the last write about its node came just before, or in the same outage."""
+    timeline = scene.timeline
+    for life in scene.suspects:
+        gone, signalled = life.last, any(task.signalled_at for task in life.tasks.values())
+        if gone.status == "removed" and life.purged_before(gone.at) and not signalled:
+            writes = timeline.between(Allocation, timeline.header.at, scene.at)
+            last = max((w.at for w in writes if w.node_id == gone.node_id and w.id != gone.id), default=0)
+            out = all(timeline.client_was_out(gone.node_id, at, at) for at in (last, gone.at))
+            if abs(last - gone.at) < timeline.allow(1) or (out and last < gone.at):
+                return True
+    return False
 
 
 # restartImpl deregisters and kills. Only handleKill waits in between.
