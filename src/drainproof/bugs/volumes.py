@@ -232,6 +232,7 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
         done = [note for note in before if note.phase == "end" and not note.error]
         mounted = {note.allocation_id for note in done if note.call == "NodePublishVolume"}
         released = {note.allocation_id for note in done if note.call == "NodeUnpublishVolume"}
+        released |= _ended_without_a_plugin(scene, mounted, detach)
         # Once the last of several has been unpublished, its unstage is still to come.
         holders = mounted - released or (released if len(released) > 1 else set())
         stops = [scene.timeline.lives[user].stopped for user in holders & scene.timeline.lives.keys()]
@@ -239,6 +240,17 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
         if stopping and released and any(note.shared for note in before):
             return True
     return False
+
+
+def _ended_without_a_plugin(scene: Scene, users: set[str], detach: CsiNote) -> set[str]:
+    """Their release leaves no call, since their node's plugin had stopped."""
+    timeline = scene.timeline
+    return {
+        life.placed.id
+        for life in filter(None, map(timeline.lives.get, users))
+        for note in timeline.between(CsiNote, life.placed.at, detach.at)
+        if (note.call, note.node_id) == ("Stop", detach.node_id) and (life.last_alive_at or 0) < detach.at
+    }
 
 
 @cause
