@@ -280,7 +280,8 @@ class Job:
                         f"the deployment of {self.id} failed; it left {self._describe()}", "job-healthy"
                     )
                 if self.deployment_status != "successful":
-                    if enough and all(a.healthy for a in found):
+                    # Before 1.11.3, an evaluation loses any health that a system job reports meanwhile.
+                    if enough and all(a.healthy for a in self.allocations() if a.live and a.in_deployment):
                         hurry()
                     return None
             return sorted(found, key=lambda a: (a.name, self._node_name(a))) if enough else None
