@@ -30,9 +30,10 @@ def purged_between_two_questions(scene: Scene) -> bool:
     timeline = scene.timeline
     for life in scene.suspects:
         gone, signalled = life.last, any(task.signalled_at for task in life.tasks.values())
-        if gone.status == "removed" and life.purged_before(gone.at) and not signalled:
-            writes = timeline.between(Allocation, timeline.header.at, scene.at)
-            last = max((w.at for w in writes if w.node_id == gone.node_id and w.id != gone.id), default=0)
+        if gone.status == "removed" and not signalled:
+            here = (w for w in timeline.all(Allocation) if w.node_id == gone.node_id and w.at <= scene.at)
+            # One purge deletes all of a job's allocations in one write.
+            last = max((w.at for w in here if (w.status, w.job_key) != ("removed", gone.job_key)), default=0)
             out = all(timeline.client_was_out(gone.node_id, at, at) for at in (last, gone.at))
             if abs(last - gone.at) < timeline.allow(1) or (out and last < gone.at):
                 return True
