@@ -244,12 +244,11 @@ def detached_while_its_user_stopped(scene: Scene) -> bool:
 
 def _ended_without_a_plugin(scene: Scene, users: set[str], detach: CsiNote) -> set[str]:
     """Their release leaves no call, since their node's plugin had stopped."""
-    timeline = scene.timeline
     return {
         life.placed.id
-        for life in filter(None, map(timeline.lives.get, users))
-        for note in timeline.between(CsiNote, life.placed.at, detach.at)
-        if (note.call, note.node_id) == ("Stop", detach.node_id) and (life.last_alive_at or 0) < detach.at
+        for life in filter(None, map(scene.timeline.lives.get, users))
+        for stop in calls_between(scene, life.placed.at, detach.at, "Stop")
+        if stop.node_id == detach.node_id and (life.last_alive_at or 0) < detach.at
     }
 
 
