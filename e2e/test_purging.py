@@ -22,7 +22,10 @@ def test_the_leader_survives_a_purge_as_a_node_reopens(cluster):
 
 @pytest.mark.nomad(clients=1, needs=["own-cluster"], exercises="unwanted-stops", seconds=12)
 def test_a_client_hears_of_two_purges_in_a_row(cluster):
-    """The first answers the client's open question. It is frozen, so the second comes before its next."""
+    """The first purge ends the client's blocking query, and the second comes before it can send another.
+
+    One job stays, since the servers do notice a purge that leaves the node with no allocations.
+    """
     (node,) = cluster.nodes
     staying, *jobs = cluster.run("system"), cluster.run("service"), cluster.run("service")
     staying.wait_healthy()
